@@ -1,0 +1,212 @@
+"""Read users' YAML and JSON files into JSON values, within limits, and write files atomically."""
+
+import json
+import os
+import re
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from contracts.constraints import quote
+
+MAX_BYTES = 64 * 2**20
+MAX_DEPTH = 100
+MAX_ALIASED_VALUES = 1_000_000
+
+_TOO_DEEP = f"it is nested more than {MAX_DEPTH} levels deep"
+
+
+class DocumentError(ValueError):
+    """A file cannot be used. The message names the file and the cause."""
+
+    def __init__(self, path: str | os.PathLike[str], problem: object) -> None:
+        super().__init__(os.fspath(path), str(problem))
+
+    def __str__(self) -> str:
+        return ": ".join(self.args)
+
+
+def read_text(path: str | os.PathLike[str]) -> str:
+    try:
+        with Path(path).open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+        if len(data) > MAX_BYTES:
+            raise DocumentError(path, f"it is larger than {MAX_BYTES // 2**20} MiB")
+        return data.decode("utf-8-sig")
+    except OSError as error:
+        raise DocumentError(path, error.strerror) from None
+    except UnicodeDecodeError as error:
+        raise DocumentError(path, f"byte {error.start} is not UTF-8; save it as UTF-8") from None
+
+
+def read_document(path: str | os.PathLike[str]) -> Any:
+    """Read a `.json` file as JSON and any other as YAML 1.2. Keys and dates stay strings."""
+    text = read_text(path)
+    try:
+        if not text.strip():
+            raise ValueError("it is empty")
+        return parse_json(text) if Path(path).suffix.lower() == ".json" else _parse_yaml(text)
+    except ValueError as error:
+        raise DocumentError(path, error) from None
+
+
+def write_atomically(path: str | os.PathLike[str], content: str) -> None:
+    """Leave either the old file or the whole new one, whenever the process dies."""
+    target = Path(path).resolve()
+    with tempfile.TemporaryDirectory(dir=target.parent, prefix=f".{target.name}.") as folder:
+        draft = Path(folder, "draft")
+        draft.write_text(content, encoding="utf-8", newline="\n")
+        if target.exists():
+            draft.chmod(target.stat().st_mode)
+        draft.replace(target)
+
+
+def parse_json(text: str) -> Any:
+    # orjson would keep the last of two equal keys, and round integers beyond 64 bits.
+    try:
+        value = json.loads(text, object_pairs_hook=_unique_keys, parse_constant=_refuse_constant)
+    except json.JSONDecodeError as error:
+        raise ValueError(f"it is not valid JSON: {error}") from None
+    except RecursionError:
+        raise ValueError(_TOO_DEEP) from None
+    if too_deep(value):
+        raise ValueError(_TOO_DEEP)
+    return value
+
+
+def too_deep(value: object) -> bool:
+    level = [value]
+    for _ in range(MAX_DEPTH + 1):
+        containers = [
+            item.values() if isinstance(item, dict) else item
+            for item in level
+            if isinstance(item, dict | list)
+        ]
+        if not containers:
+            return False
+        level = [item for container in containers for item in container]
+    return True
+
+
+def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    mapping = {}
+    for key, value in pairs:
+        if key in mapping:
+            raise ValueError(f"the key {quote(key)} is given twice")
+        mapping[key] = value
+    return mapping
+
+
+def _refuse_constant(name: str) -> None:
+    raise ValueError(f"{name} is not a JSON value")
+
+
+def _parse_yaml(text: str) -> Any:
+    from ruamel.yaml import YAML
+    from ruamel.yaml.error import YAMLError
+
+    try:
+        return _YamlValues(YAML(typ="safe").parse(text)).document()
+    except YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        place = f" at line {mark.line + 1}" if mark else ""
+        cause = getattr(error, "problem", None) or str(error).splitlines()[0]
+        raise ValueError(f"it is not valid YAML{place}: {cause}") from None
+
+
+_WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
+# A leading zero makes a string: `007` and `01234` are codes, and a number would lose digits.
+_INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]*)|0x[0-9a-fA-F]+|0o[0-7]+")
+_FLOAT = re.compile(r"[-+]?(\.[0-9]+|(0|[1-9][0-9]*)(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
+_JSON_TAGS = {
+    f"tag:yaml.org,2002:{name}" for name in ("str", "int", "float", "bool", "null", "seq", "map")
+}
+
+
+class _YamlValues:
+    """Builds values from the parser's events, so that a limit stops the work when it is passed."""
+
+    def __init__(self, events: Iterator[Any]) -> None:
+        self._events = events
+        self._event: Any = None
+        self._anchors: dict[str, tuple[Any, int]] = {}
+        self._size = self._aliased = 0
+
+    def document(self) -> Any:
+        self._next()
+        if self._next() == "StreamEndEvent":
+            raise ValueError("it is empty")
+        try:
+            value = self._value(self._next(), depth=0)
+            self._next()
+            if self._next() != "StreamEndEvent":
+                raise ValueError("a second document starts; keep one in each file")
+        except ValueError as error:
+            raise ValueError(f"line {self._event.start_mark.line + 1}: {error}") from None
+        if self._aliased and too_deep(value):
+            raise ValueError(_TOO_DEEP)
+        return value
+
+    def _next(self) -> str:
+        self._event = next(self._events)
+        return type(self._event).__name__
+
+    def _value(self, kind: str, depth: int) -> Any:
+        event, size_before = self._event, self._size
+        if kind == "AliasEvent":
+            return self._alias(event.anchor)
+        if event.tag is not None and event.tag not in _JSON_TAGS:
+            raise ValueError(f"the tag {quote(event.tag)} is not supported")
+        self._size += 1
+        if kind == "ScalarEvent":
+            value = self._scalar(event)
+        elif depth >= MAX_DEPTH:
+            raise ValueError(_TOO_DEEP)
+        elif kind == "SequenceStartEvent":
+            value = [self._value(item, depth + 1) for item in iter(self._next, "SequenceEndEvent")]
+        else:
+            value = self._mapping(depth + 1)
+        if event.anchor:
+            self._anchors[event.anchor] = value, self._size - size_before
+        return value
+
+    def _alias(self, name: str) -> Any:
+        if name not in self._anchors:
+            raise ValueError(f"the alias {quote(name)} names no finished anchor")
+        value, size = self._anchors[name]
+        self._size += size
+        self._aliased += size
+        if self._aliased > MAX_ALIASED_VALUES:
+            raise ValueError(f"aliases expand to more than {MAX_ALIASED_VALUES:,} values")
+        return value
+
+    def _mapping(self, depth: int) -> dict[str, Any]:
+        mapping: dict[str, Any] = {}
+        merged: dict[str, Any] = {}
+        for kind in iter(self._next, "MappingEndEvent"):
+            if kind != "ScalarEvent":
+                raise ValueError("a key must be a string")
+            key, plain = self._event.value, not self._event.style
+            if key in mapping:
+                raise ValueError(f"the key {quote(key)} is given twice")
+            value = self._value(self._next(), depth)
+            if key == "<<" and plain:
+                for other in value if isinstance(value, list) else [value]:
+                    if not isinstance(other, dict):
+                        raise ValueError("<< merges mappings only")
+                    merged = other | merged
+            else:
+                mapping[key] = value
+        return merged | mapping if merged else mapping
+
+    @staticmethod
+    def _scalar(event: Any) -> Any:
+        text = event.value
+        if event.tag.endswith(":str") if event.tag else event.style:
+            return text
+        if text.lower() in _WORDS:
+            return _WORDS[text.lower()]
+        if _INTEGER.fullmatch(text):
+            return int(text, 0)
+        return float(text) if _FLOAT.fullmatch(text) else text

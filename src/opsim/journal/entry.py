@@ -1,0 +1,119 @@
+"""A call as the journal keeps it, and the entry that readers get of it."""
+
+import contextlib
+import copy
+import time
+from collections.abc import Callable
+from datetime import datetime
+from typing import Any
+
+import attrs
+
+from contracts.wire import format_instant
+from opsim.journal.masking import mask
+
+Source = Callable[[], Any]
+"""Makes a fresh copy of a recorded value. Recording stays cheap: the reader pays for decoding."""
+
+_IMMUTABLE = frozenset({str, int, float, bool, bytes, type(None)})
+
+
+def snapshot(value: Any) -> Any:
+    """A deep copy. What cannot be copied, such as a socket or a lock, is kept as it is."""
+    if type(value) in _IMMUTABLE:
+        return value
+    with contextlib.suppress(RecursionError):
+        if type(value) is dict:
+            return {key: snapshot(item) for key, item in value.items()}
+        if type(value) is list or type(value) is tuple:
+            return type(value)(snapshot(item) for item in value)
+    try:
+        return copy.deepcopy(value)
+    except Exception:
+        return value
+
+
+@attrs.frozen(kw_only=True, repr=False)
+class Entry:
+    """One call at the moment of reading. It holds real values; printing it masks them."""
+
+    seq: int
+    at: datetime
+    operation: str
+    tenant: str | None
+    input: Any
+    output: Any
+    """What the caller got, or None if it got nothing."""
+    error: str | None
+    """The exception that a Python call raised, or that crashed a served double."""
+    simulated: bool
+    fault: str | None
+    phase: str | None
+    duration_ms: float | None
+    """None while the call is in flight."""
+    effect: dict[str, Any] | None
+    """What really changed, whether or not the caller heard of it."""
+    delivered: bool
+    """Whether the real reply went out whole."""
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "seq": self.seq,
+            "at": format_instant(self.at),
+            "operation": self.operation,
+            "tenant": self.tenant,
+            "input": mask(self.input),
+            "output": mask(self.output),
+            "error": mask(self.error),
+            "simulated": self.simulated,
+            "fault": self.fault,
+            "phase": self.phase,
+            "durationMs": self.duration_ms,
+            "effect": mask(self.effect),
+            "delivered": self.delivered,
+        }
+
+    def __repr__(self) -> str:
+        return f"Entry({self.to_json()})"
+
+
+@attrs.define(eq=False, repr=False, weakref_slot=False)
+class Call:
+    """The record that a double fills in between `Journal.begin` and `Journal.finish`."""
+
+    seq: int
+    at: datetime
+    operation: str
+    tenant: str | None
+    input: Source
+    simulated: bool
+    size_bytes: int
+    started_s: float = attrs.field(factory=time.perf_counter)
+    output: Source | None = None
+    error: str | None = None
+    fault: str | None = None
+    phase: str | None = None
+    duration_ms: float | None = None
+    effect: dict[str, Any] | None = None
+    delivered: bool = False
+    kept: bool = True
+    verified: bool = False
+
+    def entry(self) -> Entry:
+        # Read first because it is written last: a finished entry is never half filled in.
+        duration_ms = self.duration_ms
+        return Entry(
+            seq=self.seq,
+            at=self.at,
+            operation=self.operation,
+            tenant=self.tenant,
+            input=self.input(),
+            output=self.output() if self.output else None,
+            error=self.error,
+            simulated=self.simulated,
+            fault=self.fault,
+            phase=self.phase,
+            duration_ms=duration_ms,
+            effect=snapshot(self.effect),
+            delivered=self.delivered,
+        )

@@ -1,0 +1,70 @@
+"""How an HTTP request and its reply look in an entry. They are kept as bytes until read."""
+
+from collections.abc import Iterable
+from typing import Any
+from urllib.parse import parse_qsl, unquote
+
+import orjson
+
+from opsim.documents import too_deep
+
+
+class HttpInput(dict[str, Any]):
+    """`method`, `path`, `query`, `headers` and `body`."""
+
+
+def pack_headers(headers: Iterable[tuple[bytes, bytes]]) -> bytes:
+    return b"\n".join(map(b":".join, headers))
+
+
+def request_view(method: str, target: str, headers: bytes, body: bytes) -> HttpInput:
+    path, _, query = target.partition("?")
+    unpacked = (line.decode(errors="replace").partition(":") for line in headers.split(b"\n"))
+    named = grouped((name.lower(), value) for name, _, value in unpacked if name)
+    return HttpInput(
+        method=method,
+        path=unquote(path),
+        query=grouped(parse_qsl(query, keep_blank_values=True)),
+        headers=named,
+        body=body_view(body, str(named.get("content-type"))),
+    )
+
+
+def reply_view(status: int, headers: Iterable[tuple[str, str]], body: bytes) -> dict[str, Any]:
+    named = grouped((name.lower(), value) for name, value in headers)
+    return {
+        "status": status,
+        "headers": named,
+        "body": body_view(body, str(named.get("content-type"))),
+    }
+
+
+def grouped(pairs: Iterable[tuple[str, str]]) -> dict[str, str | list[str]]:
+    """Each name's value or, where the name is repeated, the list of its values."""
+    values: dict[str, list[str]] = {}
+    for name, value in pairs:
+        values.setdefault(name, []).append(value)
+    return {name: found[0] if len(found) == 1 else found for name, found in values.items()}
+
+
+def body_view(body: bytes, content_type: str) -> Any:
+    """JSON as its value, a form as its fields, other text as a string, and the rest as bytes."""
+    if not body:
+        return None
+    # Whatever the declared type: `curl -d` labels JSON as a form.
+    try:
+        value = orjson.loads(body)
+        if not too_deep(value):
+            return value
+    except orjson.JSONDecodeError:
+        pass
+    # A multipart body stays bytes, which never print: its fields could hold credentials.
+    if content_type.lower().startswith("multipart/"):
+        return body
+    try:
+        text = body.decode()
+    except UnicodeDecodeError:
+        return body
+    if content_type.lower().startswith("application/x-www-form-urlencoded") and text[0] not in "{[":
+        return grouped(parse_qsl(text, keep_blank_values=True))
+    return text

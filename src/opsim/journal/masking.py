@@ -1,0 +1,123 @@
+"""The one function that hides credentials wherever a call is printed, served or saved."""
+
+import dataclasses
+import functools
+import math
+import re
+from collections.abc import Mapping, Set
+from datetime import date, time
+from decimal import Decimal
+from enum import Enum
+from pathlib import PurePath
+from typing import Any
+from urllib.parse import unquote_plus
+from uuid import UUID
+
+import attrs
+
+from opsim.documents import MAX_DEPTH
+
+MASK = "***"
+
+_SECRET = re.compile(
+    r"passw(or)?d|passphrase|passcode|secret|credential|authori[sz]ation|cookie|bearer|signature"
+    r"|token(?!iz|is)|(api|access|private|signing|auth|encryption|subscription|master|app)_?key"
+    r"|session_?(id|key)|(^|_)(auth|pwd|pass|jwt|otp|cvv|cvc|pin|sig|dsn|assertion)(_|$)"
+)
+# Cursors and labels that merely sound secret. A masked cursor would break a recording's paging.
+_HARMLESS = re.compile(r"idempot|(page|next|continuation|sync)_?token|token_?type")
+_WORD_BREAK = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|[^A-Za-z0-9]+")
+
+# Credentials inside other text: a URL's password, name=value, and "name": "value".
+_URL_PASSWORD = re.compile(r"(://[^/\s:@]{0,256}:)[^/\s]{1,1024}(?=@)")
+_ASSIGNMENT = re.compile(r"(?<![\w.%\[\]-])([\w.%\[\]-]{1,64})=(?=[^&\s;])")
+_ASSIGNED = re.compile(r"""'[^']*'|"[^"]*"|[^&\s;"'<>]+""")
+_MEMBER = re.compile(r"""["']([\w.-]{1,64})["']\s{0,8}:\s{0,8}(?=["'])""")
+_MEMBER_VALUE = re.compile(r""""(?:[^"\\]|\\.)*"?|'[^']*'?""")
+
+
+@functools.lru_cache(maxsize=1024)
+def is_secret(name: str) -> bool:
+    words = _WORD_BREAK.sub("_", name).lower()
+    return bool(_SECRET.search(words)) and not _HARMLESS.search(words)
+
+
+def mask(value: object) -> Any:
+    """Return `value` as JSON values, with every string under a secret-looking name hidden."""
+    return _masked(value, secret=False, enclosing=())
+
+
+def _masked(value: Any, *, secret: bool, enclosing: tuple[int, ...]) -> Any:
+    if isinstance(value, Enum):
+        value = value.value
+    if value is None or isinstance(value, int):
+        return value
+    if isinstance(value, float):
+        return value if math.isfinite(value) else repr(value)
+    if isinstance(value, str):
+        return MASK if secret else _masked_text(value)
+    if isinstance(value, bytes | bytearray):
+        return MASK if secret else f"<{len(value)} bytes>"
+    if id(value) in enclosing or len(enclosing) > MAX_DEPTH + 10:
+        return "..."
+    enclosing = (*enclosing, id(value))
+    if (fields := _fields(value)) is not None:
+        return {
+            _printable(str(name)): _masked(
+                item, secret=secret or is_secret(str(name)[:200]), enclosing=enclosing
+            )
+            for name, item in fields.items()
+        }
+    if isinstance(value, list | tuple | Set):
+        items = sorted(value, key=repr) if isinstance(value, Set) else value
+        # Headers are often passed as (name, value) tuples.
+        if isinstance(value, tuple) and len(value) == 2 and isinstance(value[0], str):
+            hidden = secret or is_secret(value[0][:200])
+            return [
+                _masked(value[0], secret=secret, enclosing=enclosing),
+                _masked(value[1], secret=hidden, enclosing=enclosing),
+            ]
+        return [_masked(item, secret=secret, enclosing=enclosing) for item in items]
+    if isinstance(value, date | time):
+        return value.isoformat()
+    if isinstance(value, Decimal | UUID | PurePath):
+        return MASK if secret else str(value)
+    return MASK if secret else _masked_text(repr(value))
+
+
+def _fields(value: Any) -> Mapping[Any, Any] | None:
+    if isinstance(value, Mapping):
+        return value
+    cls = type(value)
+    if attrs.has(cls):
+        names = [field.name for field in attrs.fields(cls)]
+    elif dataclasses.is_dataclass(cls):
+        names = [field.name for field in dataclasses.fields(cls)]
+    else:  # a named tuple, or a pydantic model
+        names = list(getattr(cls, "_fields", None) or getattr(cls, "model_fields", ()))
+    return {name: getattr(value, name, None) for name in names} if names else None
+
+
+def _printable(text: str) -> str:
+    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
+
+
+def _masked_text(text: str) -> str:
+    text = _printable(text)
+    if "=" in text:
+        text = _hide_values(text, _ASSIGNMENT, _ASSIGNED)
+    if ":" in text:
+        text = _hide_values(_URL_PASSWORD.sub(rf"\g<1>{MASK}", text), _MEMBER, _MEMBER_VALUE)
+    return text
+
+
+def _hide_values(text: str, names: re.Pattern[str], values: re.Pattern[str]) -> str:
+    parts, position = [], 0
+    for name in names.finditer(text):
+        if name.start() < position or not is_secret(unquote_plus(name[1])):
+            continue
+        if value := values.match(text, name.end()):
+            quote = value[0][0] if value[0][0] in "'\"" else ""
+            parts += [text[position : name.end()], quote, MASK, quote]
+            position = value.end()
+    return "".join(parts) + text[position:]

@@ -1,0 +1,81 @@
+"""Entries as short, masked lines for people."""
+
+import json
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from opsim.journal.entry import Entry
+from opsim.journal.http import HttpInput
+from opsim.journal.masking import mask
+
+_BARE = re.compile(r"[\w*./:@-]+")
+_MAX_VALUE = 40
+_MAX_ARGUMENTS = 120
+_SILENT_FAULTS = {"drop": "dropped", "rst": "reset", "hang": "withheld"}
+
+
+def show(value: Any, limit: int = _MAX_VALUE) -> str:
+    """A masked value on one line, with nothing in it that a terminal would obey."""
+    bare = isinstance(value, str) and _BARE.fullmatch(value)
+    text = value if bare else json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    text = text if len(text) <= limit else text[: limit - 3] + "..."
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def arguments(entry: Entry) -> dict[str, Any]:
+    """What the caller asked, masked: a call's arguments, or a request's query and body fields."""
+    asked = mask(entry.input)
+    if not isinstance(entry.input, HttpInput):
+        return asked if isinstance(asked, dict) else {"input": asked}
+    body = asked["body"]
+    fields = body if isinstance(body, dict) else {} if body is None else {"body": body}
+    # Two segments or more can hold an id, which is part of what was asked.
+    has_target = asked["path"].count("/") > 1 or not fields or entry.operation == "unknown"
+    return ({"path": asked["path"]} if has_target else {}) | asked["query"] | fields  # type: ignore[no-any-return]
+
+
+def outcome(entry: Entry) -> str:
+    """What really happened, then what the caller got: `paid, reply dropped`."""
+    did = [str(entry.effect.get("action", "took effect"))] if entry.effect else []
+    return ", ".join([*did, _reply(entry)])
+
+
+def _reply(entry: Entry) -> str:
+    if entry.duration_ms is None:
+        return f"in flight ({entry.fault})" if entry.fault else "in flight"
+    if entry.error:
+        return f"raised {show(mask(entry.error), 100)}"
+    if not isinstance(entry.input, HttpInput):
+        return f"returned {show(mask(entry.output))}"
+    if entry.fault in _SILENT_FAULTS:
+        lost = "reply" if entry.phase == "after" else "request"
+        return f"{lost} {_SILENT_FAULTS[entry.fault]}"
+    got = str(entry.output["status"]) if entry.output else "caller had left"
+    return f"{got} ({entry.fault} fault)" if entry.fault else got
+
+
+def line(entry: Entry, *, named: bool = True) -> str:
+    asked = " ".join(f"{show(name)}={show(value)}" for name, value in arguments(entry).items())
+    parts = [
+        f"#{entry.seq}",
+        show(entry.operation, 80) if named else "",
+        f"[{show(entry.tenant)}]" if entry.tenant else "",
+        asked if len(asked) <= _MAX_ARGUMENTS else asked[: _MAX_ARGUMENTS - 3] + "...",
+        outcome(entry),
+    ]
+    return "  ".join(filter(None, parts))
+
+
+def timeline(entries: Sequence[Entry], *, named: bool = True, limit: int = 20) -> str:
+    """One indented line per entry. Past `limit` the middle is left out, and counted."""
+    if len(entries) <= limit:
+        return "\n".join(f"  {line(entry, named=named)}" for entry in entries)
+    half = limit // 2
+    return "\n".join(
+        [
+            timeline(entries[:half], named=named, limit=limit),
+            f"  ... {len(entries) - 2 * half} more ...",
+            timeline(entries[-half:], named=named, limit=limit),
+        ]
+    )

@@ -1,0 +1,242 @@
+"""Checks on a journal that pass only on evidence, and show it when they fail."""
+
+import math
+import time
+from collections.abc import Callable
+from typing import Any, NoReturn, Self
+
+import attrs
+
+from opsim.journal.entry import Call, Entry
+from opsim.journal.journal import Journal
+from opsim.journal.misses import nearest_misses
+from opsim.journal.timeline import timeline
+
+Predicate = Callable[[Entry], object]
+
+SETTLE_TIMEOUT_S = 5.0
+_POLL_S = 0.005
+
+
+class _OutcomeUnknownError(Exception):
+    pass
+
+
+class _InFlight:
+    """Stands for an entry whose outcome is still open, so that no check can rely on it."""
+
+    def __init__(self, entry: Entry) -> None:
+        self._entry = entry
+
+    def __getattr__(self, name: str) -> Any:
+        value = getattr(self._entry, name)
+        if name in ("output", "error", "delivered", "effect") and not value:
+            raise _OutcomeUnknownError
+        return value
+
+
+def _fail(headline: str, *evidence: str) -> NoReturn:
+    __tracebackhide__ = True
+    shown = [text for text in evidence if text]
+    raise AssertionError("\n".join([f"{headline}:", *shown]) if shown else f"{headline}.")
+
+
+def _refuse(evicted: int, question: str) -> NoReturn:
+    __tracebackhide__ = True
+    _fail(
+        f"Cannot tell {question}: the journal evicted {_counted(evicted, 'call')} that could "
+        "change the answer. Use a larger journal, or clear it before the part under test"
+    )
+
+
+def _counted(count: float, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def _entries(calls: list[Call]) -> list[Entry]:
+    return [call.entry() for call in calls]
+
+
+def _mark_verified(calls: list[Call]) -> None:
+    for call in calls:
+        call.verified = True
+
+
+@attrs.frozen
+class Calls:
+    """Some calls to one operation. Narrow them, then end with a check."""
+
+    _journal: Journal = attrs.field(repr=False)
+    _operation: str
+    _tenant: str | None = None
+    _predicates: tuple[Predicate, ...] = ()
+    _timeout_s: float = 0
+
+    def for_tenant(self, tenant: object) -> Self:
+        return attrs.evolve(self, tenant=str(tenant))
+
+    def matching(self, predicate: Predicate) -> Self:
+        """Keep the calls whose whole `Entry` the predicate accepts."""
+        return attrs.evolve(self, predicates=(*self._predicates, predicate))
+
+    def within(self, timeout_s: float) -> Self:
+        """Let the check wait this long for calls that are made in the background.
+
+        A check for none, or for at most some, can only pass by watching for the whole time.
+        """
+        return attrs.evolve(self, timeout_s=timeout_s)
+
+    def was_called(self, times: int | None = None) -> None:
+        """Check for exactly `times` calls, or for at least one."""
+        __tracebackhide__ = True
+        self._expect(*((1, math.inf) if times is None else (times, times)))
+
+    def was_never_called(self) -> None:
+        __tracebackhide__ = True
+        self._expect(0, 0)
+
+    def at_least(self, times: int) -> None:
+        __tracebackhide__ = True
+        self._expect(times, math.inf)
+
+    def at_most(self, times: int) -> None:
+        __tracebackhide__ = True
+        self._expect(0, times)
+
+    def took_effect(self, times: int) -> None:
+        """Check that exactly `times` calls really changed something, whatever the caller saw."""
+        __tracebackhide__ = True
+        self._expect(times, times, effects=True)
+
+    def all_simulated(self) -> None:
+        __tracebackhide__ = True
+        self._expect_simulated(True)
+
+    def none_simulated(self) -> None:
+        __tracebackhide__ = True
+        self._expect_simulated(False)
+
+    def __bool__(self) -> bool:
+        raise TypeError("this only selects calls: end it with a check, such as .was_called()")
+
+    def __str__(self) -> str:
+        tenant = f" for tenant {self._tenant}" if self._tenant is not None else ""
+        return f"{self._operation}{tenant}{' matching the predicate' if self._predicates else ''}"
+
+    def _select(self, *, effects: bool = False) -> tuple[list[Call], list[Call]]:
+        """The calls that count, and those that may yet count once they end."""
+        calls = self._journal.calls(self._operation, self._tenant)
+        if not (self._predicates or effects):
+            return calls, []
+        found, open_calls = [], []
+        for call in calls:
+            entry: Any = call.entry()
+            if entry.duration_ms is None:
+                entry = _InFlight(entry)
+            try:
+                if all(accepts(entry) for accepts in self._predicates) and (
+                    not effects or entry.effect is not None
+                ):
+                    found.append(call)
+            except _OutcomeUnknownError:
+                open_calls.append(call)
+        return found, open_calls
+
+    def _watch(self, low: int, high: float, *, effects: bool = False) -> list[Call]:
+        """Select calls until waiting longer cannot change whether their number is in range."""
+        __tracebackhide__ = True
+        deadline = time.monotonic() + self._timeout_s
+        while True:
+            found, open_calls = self._select(effects=effects)
+            overdue_s = time.monotonic() - deadline
+            if len(found) > high or (len(found) >= low > 0 and len(found + open_calls) <= high):
+                return found
+            if overdue_s >= 0 and (not open_calls or low <= len(found) <= high - len(open_calls)):
+                return found
+            if overdue_s >= SETTLE_TIMEOUT_S:
+                _fail(
+                    f"Cannot tell how calls to {self} ended: still in flight after "
+                    f"{self._timeout_s + SETTLE_TIMEOUT_S:g} s. Wait longer with .within(seconds)",
+                    timeline(_entries(open_calls)),
+                )
+            time.sleep(_POLL_S)
+
+    def _expect(self, low: int, high: float, *, effects: bool = False) -> None:
+        __tracebackhide__ = True
+        if low < 0 or high < 0:
+            raise ValueError(f"a number of calls cannot be negative: {min(low, high)}")
+        found = self._watch(low, high, effects=effects)
+        bound = "" if low == high else "at least " if high == math.inf else "at most "
+        count = _counted(low if high == math.inf else high, "effect" if effects else "call")
+        wanted = f"{bound}{count} {'of' if effects else 'to'} {self}"
+        headline = f"Expected {wanted}, found {len(found)}"
+        evicted = self._journal.evicted_of(self._operation, self._tenant)
+        if len(found) > high:
+            _fail(headline, self._show(found))
+        if len(found) + evicted < low:
+            _fail(headline, self._show(found), self._misses(found))
+        if len(found) < low or len(found) + evicted > high:
+            _refuse(evicted, f"whether there were {wanted}")
+        _mark_verified(found)
+
+    def _expect_simulated(self, simulated: bool) -> None:
+        __tracebackhide__ = True
+        found = self._watch(1, math.inf)
+        wanted = f"{'every' if simulated else 'no'} call to {self} to be simulated"
+        if wrong := [call for call in found if call.simulated != simulated]:
+            _fail(f"Expected {wanted}, found {len(wrong)} otherwise", self._show(wrong))
+        if evicted := self._journal.evicted_of(self._operation, self._tenant):
+            _refuse(evicted, f"whether calls to {self} were simulated")
+        if not found:
+            _fail(f"Expected {wanted}, but there was no such call", self._misses(found))
+        _mark_verified(found)
+
+    def _show(self, calls: list[Call]) -> str:
+        return timeline(_entries(calls), named="*" in self._operation)
+
+    def _misses(self, found: list[Call]) -> str:
+        return nearest_misses(self._journal, self._operation, self._tenant, self._predicates, found)
+
+
+class Verifier:
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+
+    def method(self, name: str) -> Calls:
+        """The calls to an operation or a glob of them. A misspelt name is an error."""
+        __tracebackhide__ = True
+        self._journal.operations.check(name)
+        return Calls(self._journal, name)
+
+    def in_order(self, *steps: str | Calls) -> None:
+        """Check for one call per step, arriving in this order. Others may come between."""
+        __tracebackhide__ = True
+        if not steps:
+            raise ValueError("in_order needs at least one step")
+        selections = [self.method(step) if isinstance(step, str) else step for step in steps]
+        chain: list[Call] = []
+        for step in selections:
+            after = chain[-1].seq if chain else 0
+            later = step.matching(lambda entry, after=after: entry.seq > after)  # type: ignore[misc]
+            if found := later._watch(1, math.inf):
+                chain.append(found[0])
+                continue
+            order = ", then ".join(map(str, selections))
+            if evicted := sum(
+                self._journal.evicted_of(s._operation, s._tenant) for s in selections
+            ):
+                _refuse(evicted, f"whether there was {order}")
+            where = f" after #{after}" if chain else ""
+            _fail(
+                f"Expected {order}, but found no call to {step}{where}",
+                timeline(self._journal.entries()),
+            )
+        _mark_verified(chain)
+
+    def no_unverified_calls(self) -> None:
+        """Check that every call was counted by a check that passed."""
+        __tracebackhide__ = True
+        if left := [call for call in self._journal.calls() if not call.verified]:
+            _fail(f"Expected no unverified calls, found {len(left)}", timeline(_entries(left)))
+        if evicted := self._journal.evicted:
+            _refuse(evicted, "whether every call was verified")

@@ -1,0 +1,1 @@
+"""A hostile payment rail."""
