@@ -1,0 +1,203 @@
+"""The answers that one method can give."""
+
+import threading
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+import attrs
+
+from contracts.wire import InvalidInputError, suggestion
+from opsim.documents import DocumentError
+from opsim.simulation.interface import Method
+from opsim.simulation.keys import ABSENT, Key, at_path
+from opsim.simulation.values import copied, freeze
+
+
+class CorpusError(ValueError):
+    """An entry, a key or a name does not fit the interface."""
+
+
+@attrs.frozen(kw_only=True, eq=False)
+class CorpusEntry:
+    input: Any = None
+    output: Any = None
+    error: BaseException | None = None
+    tenant: str | None = None
+    """None means every tenant."""
+    key: Any = None
+    """A key that the entry answers to, besides the one that its input gives."""
+    recorded_at: datetime | None = None
+    origin: tuple[str, int] | None = None
+    """The file that it came from, and its place among the method's entries there."""
+
+
+@attrs.define
+class _Index:
+    groups: dict[tuple[str | None, Hashable], list[CorpusEntry]] = attrs.Factory(dict)
+    fields_seen: set[str] = attrs.Factory(set)
+    size: int = 0
+
+
+class Corpus:
+    """One method's entries, in the order added. Without an interface it holds any values."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.method: Method | None = None
+        self.key = Key()
+        """What a keyed strategy that names no key of its own goes by."""
+        self.derive: Callable[[Any], Any] | None = None
+        self._lock = threading.RLock()
+        self._entries: list[CorpusEntry] = []
+        self._visible: dict[str | None, list[CorpusEntry]] = {}
+        self._indexes = {self.key: _Index()}
+
+    @property
+    def parameters(self) -> dict[str, Any] | None:
+        """Each parameter's annotation, or None until the interface is known."""
+        return self.method and self.method.parameters  # type: ignore[return-value]
+
+    @property
+    def returns(self) -> Any:
+        """The type of an output. It is `Any` until the interface is known."""
+        return self.method.returns if self.method else Any
+
+    def add(
+        self,
+        input: Any = None,
+        output: Any = ABSENT,
+        *,
+        error: BaseException | type[BaseException] | None = None,
+        tenant: object = None,
+        key: Any = None,
+        recorded_at: datetime | None = None,
+        origin: tuple[str, int] | None = None,
+    ) -> CorpusEntry:
+        """Keep a copy of one answer: an output, an error to raise, or what a descriptor derives."""
+        error = error() if isinstance(error, type) else error
+        if error is not None and not (isinstance(error, BaseException) and output is ABSENT):
+            raise CorpusError(f"{self.name}: give an output, or an exception as error=, not both")
+        with self._lock:
+            if output is ABSENT and error is None and self.derive:
+                output = self.derive(self.method.fit_input(input or {}) if self.method else input)
+            entry = CorpusEntry(
+                input=copied(input),
+                output=None if output is ABSENT else copied(output),
+                error=error,
+                tenant=None if tenant is None else str(tenant),
+                key=copied(key),
+                recorded_at=recorded_at or (None if origin else datetime.now(UTC)),
+                origin=origin,
+            )
+            entry = self._fitted(entry, self.method, len(self._entries) + 1)
+            self._entries.append(entry)
+            self._visible.clear()
+            self._index_ahead()
+        return entry
+
+    def __iter__(self) -> Iterator[CorpusEntry]:
+        return iter(self._entries.copy())
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def __repr__(self) -> str:
+        return f"<Corpus of {self.name}: {len(self)} entries>"
+
+    def bind(self, method: Method) -> None:
+        """Fit the entries, present and future, to the interface."""
+        with self._lock:
+            if method is not self.method:
+                self._replace([self._fitted(e, method, n) for n, e in enumerate(self._entries, 1)])
+                self.method = method
+
+    def unload(self, file: str) -> None:
+        with self._lock:
+            kept = [entry for entry in self._entries if not entry.origin or entry.origin[0] != file]
+            if len(kept) < len(self._entries):
+                self._replace(kept)
+
+    def check_fields(self, fields: Sequence[str]) -> None:
+        for field in fields:
+            name = field.partition(".")[0]
+            if self.parameters is not None and name not in self.parameters:
+                hint = suggestion(name, self.parameters)
+                raise CorpusError(f"{self.name} has no parameter {name!r} to match on; {hint}")
+
+    def index_by(self, key: Key) -> None:
+        """Pay for the index while the corpus is filled, and not in the first call."""
+        with self._lock:
+            self._indexes = {key: self._indexes.get(key, _Index())}
+            self._index_ahead()
+
+    def visible_to(self, tenant: str | None) -> Sequence[CorpusEntry]:
+        with self._lock:
+            if tenant not in self._visible:
+                self._visible[tenant] = [e for e in self._entries if e.tenant in (None, tenant)]
+            return self._visible[tenant]
+
+    def find(self, key: Key, value: Hashable, tenant: str | None) -> Sequence[CorpusEntry]:
+        """The tenant's own entries with this frozen key or, if it has none, the shared ones."""
+        with self._lock:
+            groups = self._index(key).groups
+            return groups.get((tenant, value)) or groups.get((None, value), ())
+
+    def fields_never_seen(self, key: Key) -> list[str]:
+        with self._lock:
+            return [field for field in key.fields if field not in self._index(key).fields_seen]
+
+    def _fitted(self, entry: CorpusEntry, method: Method | None, number: int) -> CorpusEntry:
+        if method is None:
+            return entry
+        try:
+            keyed_only = entry.input is None and entry.key is not None
+            input = (
+                None if keyed_only else method.fit_input({} if entry.input is None else entry.input)
+            )
+            output = None
+            if entry.error is None:
+                output = method.fit_output(entry.output, from_file=bool(entry.origin))
+        except InvalidInputError as problem:
+            if entry.origin:
+                file, number = entry.origin
+                raise DocumentError(file, f"{self.name}, entry {number}: {problem}") from None
+            raise CorpusError(f"{self.name}, entry {number}: {problem}") from None
+        return attrs.evolve(entry, input=input, output=output)
+
+    def _replace(self, entries: list[CorpusEntry]) -> None:
+        self._entries, self._visible = entries, {}
+        self._indexes = {key: _Index() for key in self._indexes}
+        self._index_ahead()
+
+    def _index_ahead(self) -> None:
+        for key in self._indexes:
+            if not key.function:  # which may need the typed inputs that `bind` has yet to make
+                self._index(key)
+
+    def _index(self, key: Key) -> _Index:
+        index = self._indexes.get(key) or self._indexes.setdefault(key, _Index())
+        while index.size < len(self._entries):
+            entry = self._entries[index.size]
+            values = self._keys_of(entry, key, index.size + 1)
+            for value in values:
+                if key.fields and isinstance(value, dict):
+                    index.fields_seen.update(value)
+            for frozen in set(map(freeze, values)):
+                index.groups.setdefault((entry.tenant, frozen), []).append(entry)
+            index.size += 1
+        return index
+
+    def _keys_of(self, entry: CorpusEntry, key: Key, number: int) -> list[Any]:
+        stated = [] if entry.key is None else [key.stated(entry.key)]
+        if stated and (
+            not entry.input or any(at_path(entry.input, f) is ABSENT for f in key.fields)
+        ):
+            return stated
+        try:
+            return [*stated, key({} if entry.input is None else entry.input)]
+        except Exception as error:
+            if stated:
+                return stated
+            problem = f"the key function raised {error!r} on its input"
+            raise CorpusError(f"{self.name}, entry {number}: {problem}") from error

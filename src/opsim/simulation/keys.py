@@ -1,0 +1,63 @@
+"""What part of an input identifies a call."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import attrs
+
+ABSENT: Any = object()
+
+KeyPart = str | Callable[[Any], Any]
+
+
+def at_path(value: Any, path: str) -> Any:
+    """Follow a dotted path through mappings, lists and attributes, or return ABSENT."""
+    if type(value) is dict and path in value:
+        return value[path]
+    step, _, rest = path.partition(".")
+    if value is None:
+        return None
+    if isinstance(value, Mapping):
+        value = value.get(step, ABSENT)
+    elif isinstance(value, list | tuple) and step.isdecimal():
+        value = value[int(step)] if int(step) < len(value) else ABSENT
+    elif type(value) in (str, bytes, list, tuple, int, float, bool) or step.startswith("_"):
+        return ABSENT
+    else:
+        value = getattr(value, step, ABSENT)
+    return at_path(value, rest) if rest and value is not ABSENT else value
+
+
+@attrs.frozen(cache_hash=True)
+class Key:
+    """Some fields of the input, a function of it or, with neither, all of it."""
+
+    fields: tuple[str, ...] = ()
+    function: Callable[[Any], Any] | None = None
+
+    @classmethod
+    def of(cls, *parts: KeyPart) -> "Key":
+        if len(parts) == 1 and callable(parts[0]):
+            return cls(function=parts[0])
+        if not all(isinstance(part, str) and part for part in parts):
+            raise TypeError(f"a key is some field names or one function, not {parts!r}")
+        return cls(tuple(map(str, parts)))
+
+    def __bool__(self) -> bool:
+        return bool(self.fields or self.function)
+
+    def __call__(self, input: Any) -> Any:
+        if self.function:
+            return self.function(input)
+        if not self.fields:
+            return input
+        return {f: value for f in self.fields if (value := at_path(input, f)) is not ABSENT}
+
+    def stated(self, key: Any) -> Any:
+        """An entry's own key, where `gold` is short for `{plan: gold}`."""
+        if not self.fields or (isinstance(key, Mapping) and key.keys() <= set(self.fields)):
+            return key
+        values = [key] if len(self.fields) == 1 else key
+        if isinstance(values, list | tuple) and len(values) == len(self.fields):
+            return dict(zip(self.fields, values, strict=True))
+        return key

@@ -1,0 +1,309 @@
+"""Fits a value to an annotation. It coerces nothing, and keeps what already has the type."""
+
+import collections.abc as abc
+import contextlib
+import dataclasses
+import functools
+import types
+import typing
+from collections import deque
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from enum import Enum
+from pathlib import Path, PurePath
+from typing import Any, Literal, NoReturn, TypeVar, get_args, get_origin
+from uuid import UUID
+
+import attrs
+import cattrs
+import orjson
+
+from contracts.constraints import quote
+from contracts.wire import InvalidInputError, fold, suggestion
+from opsim.journal import MASK
+from opsim.simulation.values import TYPE_TAG, field_names, plain
+
+_JSON = (dict, list, str, int, float, bool, type(None))
+_WORDING = {str: "a string", int: "an integer", float: "a number", bool: "true or false"}
+_ARRAYS: dict[Any, Any] = {
+    **{cls: cls for cls in (list, tuple, set, frozenset, deque)},
+    **dict.fromkeys((abc.Sequence, abc.MutableSequence, abc.Collection, abc.Iterable), list),
+    **dict.fromkeys((abc.Set, abc.MutableSet), set),
+}
+
+
+class OpaqueTypeError(InvalidInputError):
+    """JSON cannot say how to build this class."""
+
+
+def structure(value: Any, hint: Any, path: str) -> Any:
+    """Raises InvalidInputError, with `path` leading the name of the field that does not fit."""
+    try:
+        return _converter.structure(value, hint)
+    except InvalidInputError as error:
+        raise type(error)([(path + place, problem) for place, problem in error.problems]) from None
+    except (ValueError, TypeError) as error:  # a hook's, or the class's own validator's
+        raise InvalidInputError([(path, str(error))]) from None
+
+
+def _name(hint: Any) -> str:
+    return hint.__name__ if isinstance(hint, type) else str(hint).replace("typing.", "")
+
+
+def _refuse(wanted: str, value: Any) -> NoReturn:
+    raise ValueError(f"must be {wanted}, not {quote(value)}")
+
+
+def _class(hint: Any) -> Any:
+    return get_origin(hint) or hint
+
+
+def _is(*bases: Any) -> abc.Callable[[Any], bool]:
+    return lambda hint: isinstance(_class(hint), type) and issubclass(_class(hint), bases)
+
+
+def _other(value: Any, hint: Any) -> Any:
+    cls = _class(hint)
+    if isinstance(hint, typing.NewType):
+        return structure(value, hint.__supertype__, "")
+    if hasattr(cls, "__value__"):  # a `type` statement
+        return structure(value, _filled(cls.__value__, hint), "")
+    if not isinstance(cls, type) or type(value) not in _JSON:
+        return value
+    with contextlib.suppress(TypeError):  # a protocol that cannot be checked
+        if isinstance(value, cls):
+            return value
+    problem = f"cannot be built from {quote(value)}: add a {_name(cls)} from code, or make it"
+    raise OpaqueTypeError([("", f"{problem} an attrs class, a dataclass or a pydantic model")])
+
+
+def _primitive(value: Any, cls: Any) -> Any:
+    base = next(base for base in (bool, int, float, str) if issubclass(cls, base))
+    if base is float and (type(value) is int or value in ("nan", "inf", "-inf")):
+        value = float(value)
+    if not isinstance(value, base) or isinstance(value, bool) != (base is bool):
+        _refuse(_WORDING[base], value)
+    return value if isinstance(value, cls) else cls(value)
+
+
+def _none(value: Any, _: Any) -> None:
+    if value is not None:
+        _refuse("null", value)
+
+
+def _textual(value: Any, cls: Any) -> Any:
+    if isinstance(value, cls) or (value == MASK and not issubclass(cls, bytes | bytearray)):
+        return value
+    with contextlib.suppress(ValueError, ArithmeticError):
+        if type(value) in (int, float) and cls in (Decimal, timedelta):
+            return Decimal(str(value)) if cls is Decimal else timedelta(seconds=value)
+        if isinstance(value, str | bytes) and issubclass(cls, bytes | bytearray):
+            return cls(value.encode() if isinstance(value, str) else value)
+        if isinstance(value, str) and cls is not timedelta:
+            return getattr(cls, "fromisoformat", cls)(value)
+    example = {datetime: " such as 2026-09-01T00:00:00Z", date: " such as 2026-09-01"}.get(cls, "")
+    return _refuse("a number of seconds" if cls is timedelta else f"a {_name(cls)}{example}", value)
+
+
+def _choice(value: Any, hint: Any) -> Any:
+    is_enum = isinstance(hint, type)
+    if isinstance(value, hint) if is_enum else value == MASK:
+        return value
+    choices = [(plain(choice), choice) for choice in (hint if is_enum else get_args(hint))]
+    given = plain(value)
+    exact = [c for v, c in choices if v == given and isinstance(v, bool) == isinstance(given, bool)]
+    alike = [c for v, c in choices if isinstance(v, str) and v.lower() == str(given).lower()]
+    if exact or (isinstance(value, str) and len(alike) == 1):
+        return (exact or alike)[0]
+    if is_enum and type(value) is int:
+        return hint(value)  # several flags at once
+    return _refuse(f"one of {', '.join(str(v) for v, _ in choices)}", value)
+
+
+def _union(value: Any, hint: Any) -> Any:
+    members = get_args(hint)
+    if type(value) in members:
+        return value
+    members = tuple(member for member in members if member is not type(None))
+    fitting, errors = [], []
+    for member in members:
+        try:
+            fitting.append(structure(value, member, ""))
+        except InvalidInputError as error:
+            errors.append(error)
+    if not fitting:
+        if opaque := [error for error in errors if isinstance(error, OpaqueTypeError)]:
+            raise opaque[0]
+        if len(errors) == 1:
+            raise errors[0]
+        raise ValueError(f"fits no part of {_name(hint)}: {'; or '.join(map(str, errors))}")
+    records = {type(fit).__name__ for fit in fitting if field_names(type(fit)) is not None}
+    if len(records) > 1:
+        raise ValueError(f"fits {' and '.join(sorted(records))}; choose with a {TYPE_TAG} field")
+    return fitting[0]
+
+
+def _array(value: Any, hint: Any) -> Any:
+    cls, hints = _class(hint), get_args(hint) or (Any, ...)
+    if not isinstance(value, list | tuple | abc.Set | deque):
+        return value if _ARRAYS[cls] is not cls and _is_a(value, cls) else _refuse("a list", value)
+    if cls is not tuple or hints[-1] is ...:
+        hints = hints[:1] * len(value)
+    elif len(value) != len(hints):
+        _refuse(f"a list of {len(hints)}", value)
+    pairs = enumerate(zip(value, hints, strict=True))
+    items = [structure(item, item_hint, f"[{index}]") for index, (item, item_hint) in pairs]
+    return (type(value) if type(value) in _ARRAYS and _is_a(value, cls) else _ARRAYS[cls])(items)
+
+
+def _is_a(value: Any, cls: Any) -> bool:
+    return isinstance(value, cls) and not isinstance(value, str | dict)
+
+
+def _mapping(value: Any, hint: Any) -> Any:
+    if not isinstance(value, abc.Mapping):
+        _refuse("a mapping", value)
+    if type(value) is not dict:
+        return value
+    key_hint, item_hint = (*get_args(hint), Any, Any)[:2]
+    items = {_key(k, key_hint): structure(v, item_hint, f".{k}") for k, v in value.items()}
+    cls = _class(hint)
+    return items if isinstance(items, cls) or cls.__name__ == "defaultdict" else cls(items)
+
+
+def _key(key: Any, hint: Any) -> Any:
+    try:
+        return structure(key, hint, f".{key}")
+    except InvalidInputError as error:
+        try:  # a file can only spell a key as a string
+            return structure(orjson.loads(key.lower()), hint, "")
+        except (ValueError, AttributeError):
+            raise error from None
+
+
+def _filled(hint: Any, generic: Any) -> Any:
+    """`hint` with the type arguments of `generic`, such as `Page[User]`, put in."""
+    cls = _class(generic)
+    variables = getattr(cls, "__parameters__", ())
+    given = dict(zip(variables, get_args(generic), strict=False))
+    if isinstance(hint, TypeVar):
+        return given.get(hint, Any)
+    if get_origin(hint) and (used := getattr(hint, "__parameters__", ())):
+        return hint[tuple(given.get(variable, Any) for variable in used)]
+    return hint
+
+
+@functools.lru_cache(maxsize=1024)
+def _layout(cls: Any) -> dict[str, tuple[Any, str | None, bool]]:
+    """Each field's annotation, its name in the constructor, and whether it is required."""
+    try:
+        hints = typing.get_type_hints(cls, localns={cls.__name__: cls})
+    except NameError as error:
+        raise OpaqueTypeError([("", f"cannot be built: in {_name(cls)}, {error}")]) from None
+    if attrs.has(cls):
+        fields = [
+            (f.name, f.init and f.alias, f.default is attrs.NOTHING) for f in attrs.fields(cls)
+        ]
+    elif dataclasses.is_dataclass(cls):
+        fields = [
+            (f.name, f.init and f.name, f.default is f.default_factory)  # both MISSING
+            for f in dataclasses.fields(cls)
+        ]
+    elif issubclass(cls, tuple):
+        fields = [(name, name, name not in cls._field_defaults) for name in cls._fields]  # type: ignore[attr-defined]
+    else:  # postponed annotations hide NotRequired from __required_keys__
+        marks = typing.get_type_hints(cls, localns={cls.__name__: cls}, include_extras=True)
+        optional = {name for name in hints if get_origin(marks[name]) is typing.NotRequired}
+        fields = [(name, name, name in cls.__required_keys__ - optional) for name in hints]
+    return {n: (hints.get(n, Any), a or None, bool(a) and needed) for n, a, needed in fields}
+
+
+def _subclass(cls: Any, name: Any) -> Any:
+    """A file chooses only among the annotated class and its descendants."""
+    family = [cls]
+    for member in family:
+        if member.__name__ == name:
+            return member
+        family += member.__subclasses__()
+    raise ValueError(f"must be a {_name(cls)}, not a {quote(name)}")
+
+
+def spelling(key: Any, names: abc.Collection[str]) -> str | None:
+    """The one name that `key` is, letter case and separators aside."""
+    if key in names:
+        return str(key)
+    alike = [name for name in names if fold(name) == fold(str(key))]
+    return alike[0] if len(alike) == 1 else None
+
+
+def _record(value: Any, hint: Any) -> Any:
+    cls = _class(hint)
+    if not issubclass(cls, dict) and isinstance(value, cls):
+        return value
+    if hasattr(cls, "model_validate_json"):
+        return _model(value, cls)
+    if not isinstance(value, dict):
+        _refuse(f"a mapping with the fields of {_name(cls)}", value)
+    value = dict(value)
+    cls = _subclass(cls, value.pop(TYPE_TAG, cls.__name__))
+    layout, fields = _layout(cls), {}
+    for key, item in value.items():
+        if (name := spelling(key, layout)) is None or name in fields:
+            problem = f"is not a field of {_name(cls)} ({suggestion(str(key), layout)})"
+            raise InvalidInputError([(f".{key}", "is given twice" if name else problem)])
+        fields[name] = structure(item, _filled(layout[name][0], hint), f".{name}")
+    if missing := [name for name, (*_, needed) in layout.items() if needed and name not in fields]:
+        raise InvalidInputError([(f".{name}", "is required") for name in missing])
+    record = cls(**{alias: item for name, item in fields.items() if (alias := layout[name][1])})
+    for name, item in fields.items():
+        if not layout[name][1]:
+            object.__setattr__(record, name, item)
+    return record
+
+
+def _model(value: Any, cls: Any) -> Any:
+    if isinstance(value, dict):
+        value = dict(value)
+        cls = _subclass(cls, value.pop(TYPE_TAG, cls.__name__))
+        if cls.__pydantic_root_model__:
+            value = value.get("root", value)
+    # Strict mode reads a date or a UUID from a string only if the string comes as JSON.
+    text = orjson.dumps(plain(value), default=lambda data: data.decode())
+    extra = "allow" if cls.model_config.get("extra") == "allow" else "forbid"
+    try:
+        return cls.model_validate_json(text, strict=True, by_name=True, extra=extra)
+    except ValueError as error:
+        found = error.errors()  # type: ignore[attr-defined]
+        problems = [("".join(f".{step}" for step in e["loc"]), f"- {e['msg']}") for e in found]
+        raise InvalidInputError(problems) from None
+
+
+def _is_record(hint: Any) -> bool:
+    cls = _class(hint)
+    return isinstance(cls, type) and (field_names(cls) is not None or hasattr(cls, "__total__"))
+
+
+# cattrs' own hooks coerce, and refuse an instance of the class. Later lines win.
+_converter = cattrs.Converter()
+for _applies, _hook in [
+    (lambda hint: True, _other),
+    (lambda hint: hint is Any, lambda value, _: value),
+    (lambda hint: hint is None or hint is type(None), _none),
+    (lambda hint: _class(hint) in (typing.Union, types.UnionType), _union),
+    (_is(abc.Mapping), _mapping),
+    (lambda hint: isinstance(_class(hint), type) and _class(hint) in _ARRAYS, _array),
+    (_is_record, _record),
+    (lambda hint: _class(hint) is Literal, _choice),
+    (_is(date, time, timedelta, Decimal, UUID, PurePath, bytearray), _textual),
+    (_is(str, int, float), _primitive),
+    (_is(Enum), _choice),
+]:
+    _converter.register_structure_hook_func(_applies, _hook)
+# cattrs looks these up by class, before it asks any predicate.
+for _cls in (str, int, float):
+    _converter.register_structure_hook(
+        _cls, lambda value, cls: (_choice if issubclass(cls, Enum) else _primitive)(value, cls)
+    )
+for _text_cls in (bytes, Path):
+    _converter.register_structure_hook(_text_cls, _textual)
+_converter.register_structure_hook(Enum, _choice)

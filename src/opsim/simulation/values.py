@@ -1,0 +1,173 @@
+"""Python values as a corpus needs them: compared, copied, and turned into JSON values."""
+
+import dataclasses
+import functools
+import math
+import re
+from collections import deque
+from collections.abc import Hashable, Mapping, Set
+from datetime import date, time, timedelta
+from decimal import Decimal
+from enum import Enum
+from pathlib import PurePath
+from typing import Any
+from uuid import UUID
+
+import attrs
+
+from opsim.journal import snapshot
+
+TYPE_TAG = "$type"
+SCALAR_TAGS = frozenset({"$datetime", "$date", "$time", "$decimal", "$uuid", "$bytes", "$base64"})
+
+_ATOMS = frozenset({str, int, float, bool, bytes, type(None)})
+_SCALARS = (str, int, float, bytes, date, time, timedelta, Decimal, UUID, PurePath)
+_ADDRESS = re.compile(r" at 0x[0-9a-f]+")
+# An arbitrary object, such as a connection, can reach the whole heap through its attributes.
+_MAX_OBJECT_DEPTH = 3
+
+
+class Public(str):
+    """Text that comes from the program and not from its user, so it is never a secret."""
+
+    __slots__ = ()
+
+
+@functools.lru_cache(maxsize=1024)
+def field_names(cls: type) -> tuple[str, ...] | None:
+    """The fields of an attrs class, a dataclass, a named tuple or a pydantic model."""
+    if attrs.has(cls):
+        return tuple(field.name for field in attrs.fields(cls))
+    if dataclasses.is_dataclass(cls):
+        return tuple(field.name for field in dataclasses.fields(cls))
+    names = getattr(cls, "_fields" if issubclass(cls, tuple) else "model_fields", None)
+    return tuple(names) if isinstance(names, tuple | dict) else None
+
+
+def _fields(value: Any) -> dict[str, Any] | None:
+    if (names := field_names(type(value))) is None:
+        return None
+    extra = getattr(value, "__pydantic_extra__", None) or {}
+    return {name: getattr(value, name, None) for name in names} | extra
+
+
+def _contents(value: Any, depth: int) -> Any:
+    """What tells one object of an arbitrary class from another, in every process."""
+    if hasattr(type(value), "tolist"):  # an array's repr leaves its middle out
+        return value.tolist()
+    if isinstance(value, BaseException):
+        return repr(value)
+    if depth < _MAX_OBJECT_DEPTH and not callable(value):
+        if state := getattr(value, "__dict__", None):
+            return dict(state)
+        if isinstance(slots := value.__getstate__() if _slotted(value) else None, tuple):
+            return slots[1]
+    return _ADDRESS.sub("", repr(value))
+
+
+def _slotted(value: Any) -> bool:
+    cls: Any = type(value)
+    return bool(getattr(cls, "__slots__", ())) and cls.__getstate__ is object.__getstate__
+
+
+def freeze(value: Any, depth: int = 0) -> Hashable:
+    """A hashable stand-in, equal for equal values. True is not 1, but a list is a tuple."""
+    cls = type(value)
+    if cls is str or cls is int or value is None:
+        return value
+    if cls is dict or isinstance(value, Mapping):
+        return frozenset([(freeze(k, depth), freeze(v, depth)) for k, v in value.items()])
+    if cls is bool:
+        return bool, value
+    if isinstance(value, Enum):
+        return freeze(value.value, depth)
+    if isinstance(value, _SCALARS):
+        return value if value == value else (float, "nan")
+    if isinstance(value, bytearray):
+        return bytes(value)
+    if (fields := _fields(value)) is not None:
+        return cls, freeze(fields, depth)
+    if isinstance(value, list | tuple | deque):
+        return tuple([freeze(item, depth) for item in value])
+    if isinstance(value, Set):
+        return set, frozenset([freeze(item, depth) for item in value])
+    return cls, freeze(_contents(value, depth), depth + 1)
+
+
+def plain(value: Any, *, tagged: bool = False, depth: int = 0) -> Any:
+    """`value` as JSON values, tuples and bytes. Tags keep the types that JSON would lose."""
+    if isinstance(value, Enum):
+        return Public(value.value) if isinstance(value.value, str) else plain(value.value)
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) else Public(value)
+    if type(value) in _ATOMS:
+        return value
+    if isinstance(value, (*_SCALARS, bytearray)):
+        return _plain_scalar(value, tagged)
+    again = functools.partial(plain, tagged=tagged, depth=depth)
+    if isinstance(value, Mapping):
+        return {_escaped(str(plain(key))): again(item) for key, item in value.items()}
+    if (fields := _fields(value)) is not None:
+        return ({TYPE_TAG: Public(type(value).__name__)} if tagged else {}) | again(fields)
+    if isinstance(value, Set):
+        return sorted(map(again, value), key=repr)
+    if isinstance(value, list | tuple | deque):
+        return (tuple if isinstance(value, tuple) else list)(map(again, value))
+    return plain(_contents(value, depth), depth=depth + 1)
+
+
+def _plain_scalar(value: Any, tagged: bool) -> Any:
+    if isinstance(value, bytes | bytearray):
+        return bytes(value)
+    if isinstance(value, timedelta):
+        return value.total_seconds()
+    if isinstance(value, int):
+        return int(value)
+    text = Public(value.isoformat()) if isinstance(value, date | time) else str(value)
+    tag = f"${type(value).__name__.lower()}"
+    return {tag: text} if tagged and tag in SCALAR_TAGS else text
+
+
+def _escaped(key: str) -> str:
+    return f"${key}" if key.startswith("$") and f"${key.lstrip('$')}" in SCALAR_TAGS else key
+
+
+def copied(value: Any) -> Any:
+    """The journal's `snapshot`, several times faster for the records that calls mostly carry."""
+    try:
+        return _copied(value)
+    except RecursionError:
+        return snapshot(value)
+
+
+def _copied(value: Any) -> Any:
+    cls = type(value)
+    if cls in _ATOMS:
+        return value
+    if cls is dict:
+        return {k: v if type(v) in _ATOMS else _copied(v) for k, v in value.items()}
+    if cls is list or cls is tuple:
+        return cls([_copied(item) for item in value])
+    if (slots := _record_slots(cls)) is None:
+        return value if isinstance(value, (Enum, *_SCALARS)) else snapshot(value)
+    copy = object.__new__(cls)
+    for name in slots:
+        object.__setattr__(copy, name, _copied(getattr(value, name)))
+    if cls.__dictoffset__:
+        copy.__dict__.update(_copied(value.__dict__))
+    return copy
+
+
+@functools.lru_cache(maxsize=1024)
+def _record_slots(cls: Any) -> tuple[str, ...] | None:
+    """The slots of a record whose state is all in sight, or None if it needs a real deep copy."""
+    if attrs.has(cls):
+        fields: Any = attrs.fields(cls)
+    elif dataclasses.is_dataclass(cls):
+        fields = dataclasses.fields(cls)
+    else:
+        return None
+    slots = {name for base in cls.__mro__ for name in getattr(base, "__slots__", ())}
+    slots -= {"__weakref__", "__dict__"}
+    ordinary = cls.__new__ is object.__new__ and not hasattr(cls, "__deepcopy__")
+    return tuple(slots) if ordinary and slots <= {f.name for f in fields if f.init} else None
