@@ -1,0 +1,207 @@
+"""A JSON Schema for a Python type."""
+
+import dataclasses
+import enum
+import ipaddress
+import types
+import typing
+from collections import abc
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from pathlib import PurePath
+from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
+from uuid import UUID
+
+import attrs
+
+from contracts.ids import Identifier
+from opsim.data.validators import Schema, anchored, constrained
+
+# A subclass comes before its base: bool before int, datetime before date.
+_SCALARS: dict[type, Schema] = {
+    type(None): {"type": "null"},
+    bool: {"type": "boolean"},
+    int: {"type": "integer"},
+    float: {"type": "number"},
+    str: {"type": "string"},
+    bytes: {"type": "string", "contentEncoding": "base64"},
+    datetime: {"type": "string", "format": "date-time"},
+    date: {"type": "string", "format": "date"},
+    time: {"type": "string", "format": "time"},
+    timedelta: {"type": "number", "minimum": 0},
+    UUID: {"type": "string", "format": "uuid"},
+    Decimal: {"type": "string", "format": "decimal", "pattern": r"^-?[0-9]+(\.[0-9]+)?$"},
+    PurePath: {"type": "string", "format": "path"},
+    ipaddress.IPv4Address: {"type": "string", "format": "ipv4"},
+    ipaddress.IPv6Address: {"type": "string", "format": "ipv6"},
+}
+_WRAPPERS = ("Required", "NotRequired", "ReadOnly", "Final")
+
+
+def schema_for(annotation: Any) -> Schema:
+    """The draft 2020-12 schema of a type's JSON form. TypeError names a part that has none."""
+    deriver = Deriver()
+    return deriver.finish(deriver.schema(annotation, getattr(annotation, "__name__", "the type")))
+
+
+class Deriver:
+    """Classes are written in place. Only those that contain themselves go to `$defs`."""
+
+    def __init__(self) -> None:
+        self._definitions: dict[str, Schema] = {}
+        self._names: dict[Any, str] = {}
+        self._open: list[Any] = []
+        self._variables: dict[Any, Any] = {}
+
+    def finish(self, schema: Schema) -> Schema:
+        return schema | {"$defs": self._definitions} if self._definitions else schema
+
+    def schema(self, annotation: Any, where: str) -> Schema:
+        origin, arguments = get_origin(annotation), get_args(annotation)
+        cls = origin or (type(None) if annotation is None else annotation)
+        if annotation is Any or annotation is object:
+            return {}
+        if isinstance(annotation, TypeVar):
+            bound = self._variables.get(annotation)
+            return self.schema(annotation.__bound__ or Any, where) if bound is None else bound
+        if origin is Annotated:
+            schema = self.schema(arguments[0], where)
+            for rule in arguments[1:]:
+                schema = constrained(schema, rule)
+            return schema
+        if origin is Literal:
+            return {"enum": [a.value if isinstance(a, enum.Enum) else a for a in arguments]}
+        if origin in (typing.Union, types.UnionType):
+            return {"anyOf": [self.schema(argument, where) for argument in arguments]}
+        if getattr(origin, "_name", None) in _WRAPPERS:
+            return self.schema(arguments[0], where)
+        if isinstance(annotation, typing.NewType):
+            return self.schema(annotation.__supertype__, where)
+        if type(cls).__name__ == "TypeAliasType" or _is_record(cls):
+            return self._named(annotation, where)
+        if isinstance(cls, type) and (schema := self._builtin(cls, arguments, where)):
+            return schema
+        raise TypeError(
+            f"{where} is {annotation!r}, which has no JSON form; use an attrs class, a dataclass, "
+            "a TypedDict, an enum, a pydantic model or a built-in type"
+        )
+
+    def _builtin(self, cls: type, arguments: tuple[Any, ...], where: str) -> Schema:
+        if issubclass(cls, Identifier):
+            return {"type": "string"} | (anchored(cls.pattern) if hasattr(cls, "pattern") else {})
+        if issubclass(cls, enum.Enum):
+            return {"enum": [member.value for member in cls]}
+        for base, schema in _SCALARS.items():
+            if issubclass(cls, base):
+                return dict(schema)
+        inner = [self.schema(argument, where) for argument in arguments if argument is not ...]
+        if issubclass(cls, abc.Mapping):
+            keys, values = (*inner, {}, {})[:2]
+            return {"type": "object", "additionalProperties": values} | _keys(keys)
+        if cls is tuple and arguments and ... not in arguments:
+            return {"type": "array", "prefixItems": inner, "items": False, "minItems": len(inner)}
+        if issubclass(cls, abc.Collection) or cls in (abc.Iterable, abc.Iterator):
+            unique = {"uniqueItems": True} if issubclass(cls, abc.Set) else {}
+            return {"type": "array", "items": inner[0] if inner else {}} | unique
+        return {}
+
+    def _named(self, annotation: Any, where: str) -> Schema:
+        cls = get_origin(annotation) or annotation
+        if hasattr(cls, "model_json_schema"):
+            prefix = f"{self._name(cls)}."
+            schema: Schema = cls.model_json_schema(ref_template=f"#/$defs/{prefix}{{model}}")
+            self._definitions |= {prefix + k: v for k, v in schema.pop("$defs", {}).items()}
+            return schema
+        if annotation in self._open:
+            return {"$ref": f"#/$defs/{self._name(annotation)}"}
+        outer = self._variables
+        self._variables = self._bind(annotation, where)
+        self._open.append(annotation)
+        schema = self._record(cls) if isinstance(cls, type) else self.schema(cls.__value__, where)
+        self._open.pop()
+        self._variables = outer
+        if annotation in self._names:
+            self._definitions[self._names[annotation]] = schema
+        return schema
+
+    def _bind(self, annotation: Any, where: str) -> dict[Any, Schema]:
+        """The schemas of the type variables of a class and of its generic bases."""
+        cls = get_origin(annotation) or annotation
+        given = zip(getattr(cls, "__parameters__", ()), get_args(annotation), strict=False)
+        self._variables = {variable: self.schema(value, where) for variable, value in given}
+        for base in getattr(cls, "__orig_bases__", ()):
+            self._variables = self._variables | self._bind(base, where)
+        return self._variables
+
+    def _name(self, annotation: Any) -> str:
+        name = "".join(c for c in annotation.__name__ if c.isalnum() or c == "_")
+        taken = name in self._names.values()
+        return self._names.setdefault(annotation, f"{name}{len(self._names)}" if taken else name)
+
+    def _record(self, cls: Any) -> Schema:
+        try:
+            hints = typing.get_type_hints(cls, include_extras=True)
+        except NameError:  # a class inside a function can still name itself
+            try:
+                hints = typing.get_type_hints(cls, None, {cls.__name__: cls}, include_extras=True)
+            except NameError as error:
+                raise TypeError(
+                    f"the annotations of {cls.__name__} cannot be read: {error}"
+                ) from None
+        rules: dict[str, Any] = {}
+        if attrs.has(cls):
+            fields = [field for field in attrs.fields(cls) if field.init]
+            hints = {
+                f.name: hints.get(f.name) or f.type or _tested_type(f.validator) for f in fields
+            }
+            rules = {field.name: field.validator for field in fields}
+            required = [field.name for field in fields if field.default is attrs.NOTHING]
+        elif dataclasses.is_dataclass(cls):
+            members = [field for field in dataclasses.fields(cls) if field.init]
+            hints = {field.name: hints[field.name] for field in members}
+            required = [f.name for f in members if f.default is f.default_factory]
+        elif issubclass(cls, tuple):
+            items = tuple(hints.get(name, Any) for name in cls._fields)
+            return self._builtin(tuple, items, cls.__name__)
+        else:
+            required = [name for name, hint in hints.items() if _is_required(cls, name, hint)]
+        properties = {
+            name: constrained(self.schema(hint, f"{cls.__name__}.{name}"), rules.get(name))
+            for name, hint in hints.items()
+        }
+        return {"title": cls.__name__} | object_schema(properties, required)
+
+
+def object_schema(properties: Schema, required: list[str]) -> Schema:
+    listed = {"required": required} if required else {}
+    return {"type": "object", "properties": properties, **listed, "additionalProperties": False}
+
+
+def _is_record(cls: Any) -> bool:
+    if not isinstance(cls, type) or issubclass(cls, Identifier):
+        return False
+    marks = ("__attrs_attrs__", "__dataclass_fields__", "__required_keys__", "model_json_schema")
+    return any(hasattr(cls, mark) for mark in (*marks, "_field_defaults"))
+
+
+def _is_required(cls: Any, name: str, hint: Any) -> bool:
+    # Under `from __future__ import annotations`, __required_keys__ misses these two marks.
+    mark = getattr(get_origin(hint), "_name", None)
+    return mark == "Required" or (mark != "NotRequired" and name in cls.__required_keys__)
+
+
+def _tested_type(validator: Any) -> Any:
+    """The type of a field that has no annotation, from its `instance_of`."""
+    for each in getattr(validator, "_validators", [validator]):
+        if type(each).__name__ == "_InstanceOfValidator":
+            return each.type[0] if isinstance(each.type, tuple) else each.type
+    return Any
+
+
+def _keys(schema: Schema) -> Schema:
+    """JSON keys are strings, whatever the Python keys are."""
+    if "enum" in schema:
+        return {"propertyNames": {"enum": [str(value) for value in schema["enum"]]}}
+    if schema.get("type") in ("integer", "number"):
+        return {"propertyNames": {"pattern": "^(0|-?[1-9][0-9]*)$"}}
+    return {"propertyNames": schema} if len(schema) > 1 else {}

@@ -1,0 +1,131 @@
+"""Turns a goal into a shape by making its choices, and knows which choices end a recursion."""
+
+from collections.abc import Callable, Collection
+from functools import cache, lru_cache
+from random import Random
+from typing import Any
+
+from opsim.data.schemas.choices import Choice, choices_of
+from opsim.data.schemas.nodes import Node
+from opsim.data.schemas.scalars import Numbers, Strings
+from opsim.data.schemas.shapes import Goal, Shape, kinds_of
+
+MAX_DEPTH = 50
+
+Draw = Callable[[Random, str, int], Any]
+
+
+class Planner:
+    """Everything that it remembers follows from the schema alone, so no seed's data depends on
+    what was generated before."""
+
+    def __init__(self) -> None:
+        self.choices = cache(choices_of)
+        self.negation = cache(lambda node: node.derive({"not": node}))
+        self.text_type = cache(lambda node: node.derive({"type": "string"}))
+        self.constant = lru_cache(maxsize=1000)(lambda node, value: node.derive({"const": value}))
+        self._nothing = cache(lambda node: node.derive(False))
+        self.settled = lru_cache(maxsize=20_000)(self._settled)
+        self.plain = lru_cache(maxsize=20_000)(self._plain)
+        self.strings = lru_cache(maxsize=20_000)(Strings)
+        self.numbers = lru_cache(maxsize=20_000)(Numbers)
+        self.height = cache(self._height)
+        self._fits = cache(lambda node, levels: self._fits_in_place(node, levels, {}))
+        self._shape = lru_cache(maxsize=20_000)(Shape)
+        self._start = lru_cache(maxsize=20_000)(self._without_choices)
+
+    def plan(
+        self, goal: Goal, pick: Callable[[Choice, list[Node]], Node], rivals: Collection[Node]
+    ) -> Shape:
+        """A shape for the goal.
+
+        `rivals` are branches of a oneOf to steer clear of, unless they are the one picked.
+        """
+        shape, open_choices = self._start(goal)
+        pending = list(open_choices)
+        while pending:
+            # Negations go last, when it is known which of their options would clash.
+            choice = next((c for c in pending if c.keyword != "not"), pending[0])
+            pending.remove(choice)
+            # A branch that is a part already: the subtype that led here through its parent.
+            options = [option for option in choice.options if option in shape.parts]
+            options = options or list(choice.options)
+            while options and not self._with(shape, picked := pick(choice, options)).possible:
+                options.remove(picked)
+            if not options:
+                return Shape((self._nothing(goal[0]),), choice.place)
+            avoided = [o for o in choice.options if o in rivals and o is not picked]
+            known = len(shape.parts)
+            shape = self._with(shape, picked, *map(self.negation, avoided))
+            pending += (c for part in shape.parts[known:] for c in self.choices(part))
+        return shape
+
+    def _settled(self, goal: Goal) -> Shape | None:
+        """The goal's shape, if there is no choice to make, not even of a type."""
+        shape, open_choices = self._start(goal)
+        one_kind = len(shape.kinds) < 2 or shape.kinds == ["integer", "fraction"]
+        return shape if not open_choices and (one_kind or shape.values is not None) else None
+
+    def _plain(self, goal: Goal) -> Draw | None:
+        """A short cut for most values: a settled scalar."""
+        if (shape := self.settled(goal)) is None:
+            return None
+        if values := shape.values:
+            flat = not any(isinstance(value, list | dict) for value in values)
+            return (lambda rng, *_: rng.choice(values)) if flat else None
+        if values is None and shape.kinds == ["string"]:
+            return self.strings(shape).draw
+        if values is None and shape.kinds in (["integer"], ["integer", "fraction"]):
+            return self.numbers(shape).draw
+        if values is None and shape.kinds == ["boolean"]:
+            return lambda rng, *_: rng.random() < 0.5
+        return None
+
+    def _without_choices(self, goal: Goal) -> tuple[Shape, list[Choice]]:
+        shape = self._with(Shape((), "#"), *goal)
+        return shape, [choice for part in shape.parts for choice in self.choices(part)]
+
+    def _with(self, shape: Shape, *nodes: Node) -> Shape:
+        parts = dict.fromkeys(shape.parts)
+        stack = list(reversed(nodes))
+        while stack:
+            if (node := stack.pop()) not in parts:
+                parts[node] = None
+                stack += reversed(node.conjuncts)
+        places = (part.place for part in parts if part.keywords.keys() != {"$ref"})
+        return self._shape(tuple(parts), next(places, shape.place))
+
+    def _height(self, node: Node) -> int:
+        """How many levels of nesting the smallest instance needs; over MAX_DEPTH if endless."""
+        return next((n for n in range(MAX_DEPTH + 1) if self._fits(node, n)), MAX_DEPTH + 1)
+
+    def _fits_in_place(self, node: Node, levels: int, seen: dict[Node, bool]) -> bool:
+        if node not in seen:
+            seen[node] = True
+            unions = [list(node.children(keyword)) for keyword in ("anyOf", "oneOf")]
+            seen[node] = self._fits_alone(node, levels) and all(
+                any(self._fits_in_place(option, levels, seen) for option in options)
+                for options in (*filter(None, unions), *([other] for other in node.conjuncts))
+            )
+        return seen[node]
+
+    def _fits_alone(self, node: Node, levels: int) -> bool:
+        keywords = node.keywords
+        implied = "object" if "properties" in keywords else "array" if "items" in keywords else ""
+        kinds = kinds_of(keywords.get("type", implied))
+        if not kinds or not set(kinds) <= {"object", "array"}:
+            return True
+        if levels == 0:
+            return False
+        declared = keywords.get("properties", ())
+        inside = {
+            "object": [
+                node.child("properties", name)
+                for name in keywords.get("required", ())
+                if name in declared
+            ],
+            "array": list(node.children("prefixItems", "items"))[
+                : int(keywords.get("minItems", 0))
+            ],
+        }
+        return any(all(self._fits(other, levels - 1) for other in inside[kind]) for kind in kinds)
