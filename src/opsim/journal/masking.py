@@ -26,6 +26,8 @@ _SECRET = re.compile(
 )
 # Cursors and labels that merely sound secret. A masked cursor would break a recording's paging.
 _HARMLESS = re.compile(r"idempot|(page|next|continuation|sync)_?token|token_?type")
+# Most numbers under a secret-looking name are counts or times, such as `max_tokens`. Not these.
+_SECRET_NUMBER = re.compile(r"(^|_)(pin|otp|cvv|cvc|passcode|passw(or)?d)(_code|_number)?$")
 _WORD_BREAK = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|[^A-Za-z0-9]+")
 
 # Credentials inside other text: a URL's password, name=value, and "name": "value".
@@ -40,6 +42,11 @@ _MEMBER_VALUE = re.compile(r""""(?:[^"\\]|\\.)*"?|'[^']*'?""")
 def is_secret(name: str) -> bool:
     words = _WORD_BREAK.sub("_", name).lower()
     return bool(_SECRET.search(words)) and not _HARMLESS.search(words)
+
+
+@functools.lru_cache(maxsize=1024)
+def _is_secret_number(name: str) -> bool:
+    return bool(_SECRET_NUMBER.search(_WORD_BREAK.sub("_", name).lower()))
 
 
 def mask(value: object) -> Any:
@@ -63,9 +70,9 @@ def _masked(value: Any, *, secret: bool, enclosing: tuple[int, ...]) -> Any:
     enclosing = (*enclosing, id(value))
     if (fields := _fields(value)) is not None:
         return {
-            _printable(str(name)): _masked(
-                item, secret=secret or is_secret(str(name)[:200]), enclosing=enclosing
-            )
+            _printable(str(name)): MASK
+            if type(item) is int and _is_secret_number(str(name)[:200])
+            else _masked(item, secret=secret or is_secret(str(name)[:200]), enclosing=enclosing)
             for name, item in fields.items()
         }
     if isinstance(value, list | tuple | Set):
