@@ -1,9 +1,31 @@
 import json
+from typing import Any
 
 import click
 
+from contracts.wire import fold
 from opsim.data import GenerationError, SchemaDataGenerator
+from opsim.data.schemas.nodes import APPLIED, Graph
 from opsim.documents import DocumentError, read_document
+
+
+_KEYWORDS = {
+    fold(keyword): keyword
+    for keyword in (
+        *APPLIED,
+        *("$ref", "type", "enum", "const", "required", "format", "pattern", "multipleOf"),
+        *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "uniqueItems"),
+        *(end + counted for end in ("min", "max") for counted in ("Length", "Items", "Properties")),
+    )
+}
+
+
+def _refuse_misspellings(schema: Any) -> None:
+    """A validator ignores `maxlength`, but someone who typed it would get data that they ruled out."""
+    for node in Graph(schema, ref_hides_siblings=False).reachable():
+        for key in node.keywords:
+            if (meant := _KEYWORDS.get(fold(key.strip()), key)) not in node.keywords:
+                raise GenerationError(node.place, f"{key!r} is no keyword; did you mean {meant!r}?")
 
 
 @click.command("generate")
@@ -17,6 +39,7 @@ def command(file: str, count: int, seed: int) -> None:
         raise DocumentError(file, "it is an OpenAPI document, not a schema; see `opsim standin`")
     try:
         generator = SchemaDataGenerator(schema, seed=seed)
+        _refuse_misspellings(schema)
         for _ in range(count):
             click.echo(json.dumps(generator.generate()))
     except GenerationError as error:

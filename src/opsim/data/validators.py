@@ -5,6 +5,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from opsim.data.schemas.patterns import respelled
+
 Schema = dict[str, Any]
 
 _OPERATORS = {"<": "exclusiveMaximum", "<=": "maximum", ">": "exclusiveMinimum", ">=": "minimum"}
@@ -16,24 +18,13 @@ _ATTRIBUTES = {
     "multiple_of": "multipleOf",
 }
 _COUNTED = {"string": "Length", "array": "Items", "object": "Properties"}
-_RESPELLED = {r"\A": "^", r"\Z": "$", "(?P<": "(?<"}
-_SYNTAX = re.compile(r"\(\?P<|\(\?P=(\w+)\)|\(\?[aiLmsu]+\)|\\.")
 
 
 def anchored(pattern: re.Pattern[str], how: str = "fullmatch") -> Schema:
     """A Python pattern, as used with `how`, in JSON Schema's syntax."""
-
-    def respell(token: re.Match[str]) -> str:
-        if token[1]:
-            return rf"\k<{token[1]}>"
-        if token[0] in _RESPELLED or token[0].startswith("("):
-            return _RESPELLED.get(token[0], "")
-        needless = not token[0][1].isalnum() and token[0][1] not in r"^$\.*+?()[]{}|/-"
-        return token[0][1] if needless else token[0]
-
     if pattern.flags & re.VERBOSE:
         return {}
-    text = _SYNTAX.sub(respell, pattern.pattern)
+    text = respelled(pattern.pattern)
     return {"pattern": {"fullmatch": f"^(?:{text})$", "match": f"^(?:{text})"}.get(how, text)}
 
 

@@ -73,7 +73,7 @@ class Builder:
             self._size = size
             roam = attempt > 3 or (self._round > 3 and self._rng.random() < 0.5)
             pick = partial(self._pick, spot.levels <= 0 and not attempt, bool(attempt or roam))
-            shape = self._planner.plan(goal, pick, rivals)
+            shape = self._planner.plan(goal, pick, rivals, self._rng)
             try:
                 value = self._fill(shape, name, spot, roam)
                 self._second_look(shape, value, rivals)
@@ -182,7 +182,7 @@ class Builder:
 
     def _invent_name(self, rules: Goal, keyed: list[str], odd: bool) -> str | None:
         self._step()
-        if keyed and (not rules or self._rng.random() < 0.5):
+        if keyed and (not (rules or odd) or self._rng.random() < 0.5):
             return patterns.matching(self._rng.choice(keyed), 1, 60, self._rng, wide=odd)
         if not rules:
             return plausible.noun(self._rng) + (str(self._rng.randrange(10**6)) if odd else "")

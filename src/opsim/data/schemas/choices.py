@@ -37,8 +37,8 @@ def choices_of(node: Node) -> list[Choice]:
         found.append(("$dynamicRef", node.dynamic_targets))
     if "if" in node.keywords:
         holds = {"allOf": [*node.children("if", "then")]}
-        fails = {"allOf": [{"not": node.child("if")}, *node.children("else")]}
-        found.append(("if", [holds, fails]))
+        fails = ({"allOf": [way, *node.children("else")]} for way in _violations(node.child("if")))
+        found.append(("if", [holds, *fails]))
     for keyword in ("dependentSchemas", "dependencies"):
         for name, dependency in node.keywords.get(keyword, {}).items():
             if not isinstance(dependency, list):
@@ -82,7 +82,11 @@ def _violations(node: Node) -> Iterator[dict[str, Any]]:
                 yield from ({"type": "object", "properties": {name: False}} for name in value)
             case "properties":
                 for name in value:
-                    wrong = {name: {"not": node.child(keyword, name)}}
+                    member = node.child(keyword, name)
+                    # Spelled out for a discriminator, so that a clash shows before any value is made.
+                    listed = member.keywords.keys() & {"const", "enum"}
+                    flat = listed and member.keywords.keys() - listed <= {"type", "description"}
+                    wrong = {name: {UNLESS: member.keywords} if flat else {"not": member}}
                     yield {"type": "object", "required": [name], "properties": wrong}
             case "additionalProperties" | "unevaluatedProperties" if value is not True:
                 wrong = {"extra": {"not": node.child(keyword)}}

@@ -31,7 +31,26 @@ _PROPERTIES = {
     "Cyrillic": "\u0430-\u044f",
     "Hiragana": "\u3042-\u3093",
 }
-_TOKEN = re.compile(r"\\[pPu]\{[^}]*\}|\\k<\w+>|\\c[A-Za-z]|\\.|\(\?<(?![=!])|\[\^\]|.", re.DOTALL)
+_RESPELLED = {r"\A": "^", r"\Z": "$", r"\z": "$", "(?P<": "(?<"}
+_DIALECT = re.compile(r"\(\?P<|\(\?[aiLmsu]+\)|\\.|\[(?:\\.|[^]\\])+\]")
+_CLASS_PART = re.compile(r"\\[wdsWDS]-|-\\[wdsWDS]|\\.")
+_TOKEN = re.compile(r"\\[pPu]\{[^}]*\}|\\c[A-Za-z]|\\.|\(\?<(?![=!])|\[\^\]|.", re.DOTALL)
+
+
+def respelled(pattern: str) -> str:
+    """Python's syntax, and the slips that most engines forgive, as strict ECMA-262."""
+
+    def respell(token: re.Match[str]) -> str:
+        text = token[0]
+        if text in _RESPELLED or text.startswith("(?"):
+            return _RESPELLED.get(text, "")
+        if text.startswith("["):
+            return re.sub(_CLASS_PART, respell, text)
+        if len(text) == 3:  # a hyphen beside a class, as in [\w-.], can only be a hyphen
+            return text.replace("-", r"\-")
+        return text if text[1].isalnum() or text[1] in r"^$\.*+?()[]{}|/-" else text[1]
+
+    return _DIALECT.sub(lambda token: token[0][1] if token[0] == r"\-" else respell(token), pattern)
 
 
 @lru_cache(maxsize=1024)
@@ -46,12 +65,10 @@ def _parse(pattern: str) -> Any:
             token = members if in_class else f"[{members}]"
         elif token.startswith("\\u{"):
             token = re.escape(chr(int(token[3:-1], 16)))
-        elif token.startswith("\\k<"):
-            token = f"(?P={token[3:-1]})"
         elif token.startswith("\\c") and len(token) == 3:
             token = re.escape(chr(ord(token[2]) % 32))
         elif not in_class:
-            token = {"(?<": "(?P<", "[^]": ".", r"\z": "$"}.get(token, token)
+            token = {"(?<": "(?P<", "[^]": "."}.get(token, token)
         in_class = token == "[" or (in_class and token != "]")
         tokens.append(token)
     with warnings.catch_warnings(action="ignore", category=FutureWarning):
@@ -109,7 +126,7 @@ def _single(parsed: Any, wide: bool) -> str:
 
 
 def matching(pattern: str, low: int, high: int, rng: Random, *, wide: bool) -> str:
-    """A likely match. Lookarounds are left to chance, so the caller must test it.
+    """A likely match. Lookarounds can spoil it, so the caller must test it.
 
     It keeps to letters and digits where the pattern lets it, unless `wide`.
     """
@@ -127,9 +144,17 @@ class _Writer:
 
     def sequence(self, parsed: Any, low: int, high: int) -> str:
         """Each item gets the range of lengths that leaves the items after it a way to fit."""
-        text = ""
+        text = ahead = ""
+        start = 0
         for kind, value, least, most in _measured(parsed):
+            if kind == "ASSERT" and value[0] > 0 and self._wide and self._rng.random() < 0.5:
+                # Leave room for what a lookahead wants, and sometimes write it there.
+                start, ahead = len(text), self.sequence(value[1], 0, high - len(text))
+                low = max(low, start + len(ahead))
+                high = low if value[1].data[-1:] == [(_parser.AT, _parser.AT_END)] else high
             text += self._item(kind, value, low - len(text) - most, high - len(text) - least)
+        if ahead and self._rng.random() < 0.5:
+            return text[:start] + ahead + text[start + len(ahead) :]
         return text
 
     def _item(self, kind: str, value: Any, low: int, high: int) -> str:
@@ -152,7 +177,7 @@ class _Writer:
                 return self._groups.get(value, "")
             case "MAX_REPEAT" | "MIN_REPEAT" | "POSSESSIVE_REPEAT":
                 return self._repeat(*value, low=low, high=high)
-            case "ASSERT" if self._wide and self._rng.random() < 0.2:
+            case "ASSERT" if value[0] < 0 and self._wide and self._rng.random() < 0.3:
                 return self.sequence(value[1], 0, high)
         return ""
 

@@ -25,6 +25,7 @@ class Planner:
         self.text_type = cache(lambda node: node.derive({"type": "string"}))
         self.constant = lru_cache(maxsize=1000)(lambda node, value: node.derive({"const": value}))
         self._nothing = cache(lambda node: node.derive(False))
+        self._possible = lru_cache(maxsize=20_000)(self._possible_at_a_glance)
         self.settled = lru_cache(maxsize=20_000)(self._settled)
         self.plain = lru_cache(maxsize=20_000)(self._plain)
         self.strings = lru_cache(maxsize=20_000)(Strings)
@@ -35,14 +36,20 @@ class Planner:
         self._start = lru_cache(maxsize=20_000)(self._without_choices)
 
     def plan(
-        self, goal: Goal, pick: Callable[[Choice, list[Node]], Node], rivals: Collection[Node]
+        self,
+        goal: Goal,
+        pick: Callable[[Choice, list[Node]], Node],
+        rivals: Collection[Node],
+        rng: Random,
     ) -> Shape:
         """A shape for the goal.
 
         `rivals` are branches of a oneOf to steer clear of, unless they are the one picked.
         """
         shape, open_choices = self._start(goal)
-        pending = list(open_choices)
+        # Earlier choices bind later ones, so each gets its turn to be first.
+        turn = rng.randrange(len(open_choices)) if len(open_choices) > 1 else 0
+        pending = open_choices[turn:] + open_choices[:turn]
         while pending:
             # Negations go last, when it is known which of their options would clash.
             choice = next((c for c in pending if c.keyword != "not"), pending[0])
@@ -50,7 +57,9 @@ class Planner:
             # A branch that is a part already: the subtype that led here through its parent.
             options = [option for option in choice.options if option in shape.parts]
             options = options or list(choice.options)
-            while options and not self._with(shape, picked := pick(choice, options)).possible:
+            while options and not self._possible(
+                self._with(shape, picked := pick(choice, options))
+            ):
                 options.remove(picked)
             if not options:
                 return Shape((self._nothing(goal[0]),), choice.place)
@@ -59,6 +68,17 @@ class Planner:
             shape = self._with(shape, picked, *map(self.negation, avoided))
             pending += (c for part in shape.parts[known:] for c in self.choices(part))
         return shape
+
+    def _possible_at_a_glance(self, shape: Shape) -> bool:
+        shapes = [shape]
+        if shape.kinds == ["object"]:
+            goals = map(shape.member, shape.required)
+            shapes += (
+                self._start(goal)[0]
+                for goal in goals
+                if len(goal) > 1 or any(node.raw is False for node in goal)
+            )
+        return all(each.kinds and each.values != [] for each in shapes)
 
     def _settled(self, goal: Goal) -> Shape | None:
         """The goal's shape, if there is no choice to make, not even of a type."""
@@ -92,7 +112,7 @@ class Planner:
             if (node := stack.pop()) not in parts:
                 parts[node] = None
                 stack += reversed(node.conjuncts)
-        places = (part.place for part in parts if part.keywords.keys() != {"$ref"})
+        places = (part.place for part in parts if "$ref" not in part.keywords)
         return self._shape(tuple(parts), next(places, shape.place))
 
     def _height(self, node: Node) -> int:

@@ -183,6 +183,14 @@ def text_maker(name: str, formats: tuple[str, ...]) -> Maker:
     return next(filter(None, known), _slug)
 
 
+def respell(text: str, formats: tuple[str, ...], rng: Random) -> str:
+    """Another spelling that the format allows, for a pattern or a length that wants one."""
+    if "date-time" in formats or "time" in formats:
+        fraction = f"{rng.random():.9f}"[1 : rng.choice((0, 0, 5, 5, 5, 8, 9, 11))]
+        return text.removesuffix("Z") + fraction + rng.choice(("Z", "+00:00"))
+    return rng.choice((text, text, text.upper(), text.replace("https:", "http:")))
+
+
 def resized(text: str, formats: tuple[str, ...], low: int, high: int, rng: Random) -> str:
     """The text made longer or shorter, where its format leaves room for that."""
     form = next((each for each in formats if each in _SHORT_FORMATS), "")
@@ -190,7 +198,11 @@ def resized(text: str, formats: tuple[str, ...], low: int, high: int, rng: Rando
         text = _SHORT_FORMATS[form](rng) if form else text[:high].rstrip("- ")
     missing = max(0, low - len(text))
     filler = "".join(noun(rng) for _ in range(missing // 5 + 1))[:missing] if missing else ""
-    return filler + text if "email" in form or "hostname" in form else text + filler
+    if "email" in form or "hostname" in form:  # as labels, each of a legal length
+        filler = re.sub(r"(.{30}).(?=.)", r"\1.", filler)
+        mailbox, at, host = text.rpartition("@")
+        return mailbox + at + filler + host
+    return text + filler
 
 
 @lru_cache(maxsize=4096)

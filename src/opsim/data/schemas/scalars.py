@@ -12,7 +12,7 @@ from opsim.data.schemas import patterns, plausible
 from opsim.data.schemas.nodes import GenerationError
 from opsim.data.schemas.shapes import Shape
 
-_TRIES = 60
+_TRIES = 90
 _Grid = tuple[tuple[int, int], int, int]
 
 
@@ -54,7 +54,7 @@ class Strings:
             yield patterns.matching("[a-z0-9]+" if spread < 9 else ".*", low, high, rng, wide=False)
         for attempt in range(_TRIES):
             if attempt or not self._patterns:
-                text = make(rng)
+                text = plausible.respell(make(rng), self._formats, rng) if attempt else make(rng)
                 if not low <= len(text) <= high:
                     text = plausible.resized(text, self._formats, low, high, rng)
                 yield text
@@ -77,9 +77,11 @@ class Strings:
         if not self._formats:
             return text
         # A pattern often fixes one end of a format, such as "^https://" or "@example\.org$".
-        whole = make(rng)
-        cut = rng.choice([0, *(i for i, c in enumerate(whole) if not c.isalnum())])
-        return whole[:cut] + text if first.endswith("$") else text + whole[cut:]
+        whole = plausible.respell(make(rng), self._formats, rng)
+        at_end = first.endswith("$")
+        cuts = [index for index, character in enumerate(whole) if not character.isalnum()]
+        cut = rng.choice([0, *cuts]) if rng.random() < 0.5 else len(text) * (-1 if at_end else 1)
+        return whole[:cut] + text if at_end else text + whole[cut:]
 
 
 class Numbers:

@@ -98,13 +98,6 @@ class Shape:
         return [v for v in self._listed[0] if _kind(v) in self.kinds and self.accepts(v)]
 
     @cached_property
-    def possible(self) -> bool:
-        """False if a glance shows that nothing fits."""
-        if self.kinds == ["object"] and not all(map(self.allows, self.required)):
-            return False
-        return bool(self.kinds) and self.values != []
-
-    @cached_property
     def declared(self) -> list[str]:
         return list(dict.fromkeys(name for names in self.every("properties") for name in names))
 

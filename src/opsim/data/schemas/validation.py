@@ -8,6 +8,7 @@ from urllib.parse import quote
 import jsonschema_rs as rs
 
 from opsim.data.schemas.nodes import ROOT_URI, GenerationError, Graph, Node, pointer
+from opsim.data.schemas.patterns import respelled
 
 _DRAFTS = {
     "draft/2020-12": rs.Draft202012,
@@ -33,6 +34,9 @@ def compile_schema(schema: Any, draft: int = rs.Draft202012, **options: Any) -> 
     return classes[draft](schema, validate_formats=True, offline=True, **options)
 
 
+_REGEX = compile_schema({"format": "regex"})
+
+
 @lru_cache(maxsize=1024)
 def matcher(pattern: str) -> rs.Validator:
     return compile_schema({"pattern": pattern})
@@ -47,6 +51,24 @@ def _refuse(uri: str) -> NoReturn:
     raise LookupError(f"{uri} is never fetched")
 
 
+def _forgive_patterns(schema: Any) -> None:
+    """Respell patterns that the validator refuses, like `[\\w-.]`: real documents are full of them."""
+
+    def forgiven(pattern: str) -> str:
+        return pattern if _REGEX.is_valid(pattern) else respelled(pattern)
+
+    values = [schema]
+    for value in values:
+        if isinstance(value, list):
+            values += value
+        elif isinstance(value, dict):
+            if isinstance(value.get("pattern"), str):
+                value["pattern"] = forgiven(value["pattern"])
+            if isinstance(table := value.get("patternProperties"), dict):
+                value["patternProperties"] = {forgiven(key): item for key, item in table.items()}
+            values += (item for key, item in value.items() if key not in ("const", "enum"))
+
+
 class Judge:
     def __init__(self, schema: Any) -> None:
         try:
@@ -55,6 +77,7 @@ class Judge:
             raise GenerationError("#", f"the schema is not JSON: {error}") from None
         if not isinstance(schema, dict | bool):
             raise GenerationError("#", "a schema is an object, true or false")
+        _forgive_patterns(schema)
         dialect = str(schema.pop("$schema", "")) if isinstance(schema, dict) else ""
         # A schema that names no draft is read by the newest one in which it is well formed.
         drafts = [draft for name, draft in _DRAFTS.items() if name in dialect] or _DRAFTS.values()
