@@ -1,5 +1,46 @@
 """Simulate any Python interface from a corpus of answers, with the real wiring left in place."""
 
+from opsim.simulation.capture import Capture
 from opsim.simulation.corpus import Corpus, CorpusEntry, CorpusError
+from opsim.simulation.descriptors import Descriptor, llm_descriptor
+from opsim.simulation.events import Emitter
+from opsim.simulation.lookup import Lookup, Strategy
+from opsim.simulation.misses import MissError, NoSuchKeyError, UsedUpError
+from opsim.simulation.raising import RecordedError
+from opsim.simulation.responder import Responder
+from opsim.simulation.simulation import Overlay, Simulation
+from opsim.simulation.strategies import (
+    Field,
+    KeyLookup,
+    NearestMatch,
+    Random,
+    RecordedReplay,
+    Sequential,
+)
+from opsim.simulation.timed import TimedSequence
 
-__all__ = ["Corpus", "CorpusEntry", "CorpusError"]
+__all__ = [
+    "Capture",
+    "Corpus",
+    "CorpusEntry",
+    "CorpusError",
+    "Descriptor",
+    "Emitter",
+    "Field",
+    "KeyLookup",
+    "Lookup",
+    "MissError",
+    "NearestMatch",
+    "NoSuchKeyError",
+    "Overlay",
+    "Random",
+    "RecordedError",
+    "RecordedReplay",
+    "Responder",
+    "Sequential",
+    "Simulation",
+    "Strategy",
+    "TimedSequence",
+    "UsedUpError",
+    "llm_descriptor",
+]

@@ -1,5 +1,6 @@
 """The answers that one method can give."""
 
+import contextlib
 import threading
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from datetime import UTC, datetime
@@ -9,9 +10,11 @@ import attrs
 
 from contracts.wire import InvalidInputError, suggestion
 from opsim.documents import DocumentError
+from opsim.journal import MASK
 from opsim.simulation.interface import Method
 from opsim.simulation.keys import ABSENT, Key, at_path
-from opsim.simulation.values import copied, freeze
+from opsim.simulation.saving import revived, saved
+from opsim.simulation.values import copied
 
 
 class CorpusError(ValueError):
@@ -26,7 +29,7 @@ class CorpusEntry:
     tenant: str | None = None
     """None means every tenant."""
     key: Any = None
-    """A key that the entry answers to, besides the one that its input gives."""
+    """Stands in for the input, where that does not give the key."""
     recorded_at: datetime | None = None
     origin: tuple[str, int] | None = None
     """The file that it came from, and its place among the method's entries there."""
@@ -34,7 +37,8 @@ class CorpusEntry:
 
 @attrs.define
 class _Index:
-    groups: dict[tuple[str | None, Hashable], list[CorpusEntry]] = attrs.Factory(dict)
+    groups: dict[str | None, dict[Hashable, list[CorpusEntry]]] = attrs.Factory(dict)
+    """By tenant, then by key."""
     fields_seen: set[str] = attrs.Factory(set)
     size: int = 0
 
@@ -52,6 +56,7 @@ class Corpus:
         self._entries: list[CorpusEntry] = []
         self._visible: dict[str | None, list[CorpusEntry]] = {}
         self._indexes = {self.key: _Index()}
+        self._masked_tenants: set[str] = set()
 
     @property
     def parameters(self) -> dict[str, Any] | None:
@@ -93,6 +98,8 @@ class Corpus:
             entry = self._fitted(entry, self.method, len(self._entries) + 1)
             self._entries.append(entry)
             self._visible.clear()
+            if entry.tenant is not None and MASK in repr(input):
+                self._masked_tenants.add(entry.tenant)
             self._index_ahead()
         return entry
 
@@ -118,6 +125,15 @@ class Corpus:
             if len(kept) < len(self._entries):
                 self._replace(kept)
 
+    def respelt(self, input: Any) -> list[Any]:
+        """`input` as it would come back from a file: with its secrets masked, and maybe untyped."""
+        forms = []
+        for tagged in (False, True):
+            with contextlib.suppress(InvalidInputError):
+                form = revived(saved(input, tagged=tagged, hidden=set()))
+                forms.append(self.method.fit_input(form) if self.method else form)
+        return forms
+
     def check_fields(self, fields: Sequence[str]) -> None:
         for field in fields:
             name = field.partition(".")[0]
@@ -141,7 +157,10 @@ class Corpus:
         """The tenant's own entries with this frozen key or, if it has none, the shared ones."""
         with self._lock:
             groups = self._index(key).groups
-            return groups.get((tenant, value)) or groups.get((None, value), ())
+            return groups.get(tenant, {}).get(value) or groups.get(None, {}).get(value, ())
+
+    def has_masked(self, tenant: str | None) -> bool:
+        return tenant in self._masked_tenants
 
     def fields_never_seen(self, key: Key) -> list[str]:
         with self._lock:
@@ -183,8 +202,8 @@ class Corpus:
             for value in values:
                 if key.fields and isinstance(value, dict):
                     index.fields_seen.update(value)
-            for frozen in set(map(freeze, values)):
-                index.groups.setdefault((entry.tenant, frozen), []).append(entry)
+            for frozen in set(map(key.frozen_value, values)):
+                index.groups.setdefault(entry.tenant, {}).setdefault(frozen, []).append(entry)
             index.size += 1
         return index
 
@@ -195,9 +214,11 @@ class Corpus:
         ):
             return stated
         try:
-            return [*stated, key({} if entry.input is None else entry.input)]
+            derived = key({} if entry.input is None else entry.input)
         except Exception as error:
             if stated:
                 return stated
             problem = f"the key function raised {error!r} on its input"
             raise CorpusError(f"{self.name}, entry {number}: {problem}") from error
+        # Whoever copies a captured entry and edits its input leaves the old key standing.
+        return [derived] if entry.origin else [*stated, derived]

@@ -54,7 +54,7 @@ class Method:
                 problem = f"is not a parameter ({suggestion(str(key), self.parameters)})"
                 raise InvalidInputError([(f"input.{key}", "is given twice" if name else problem)])
             fitted[name] = value
-            if not (value is None and self.defaults.get(name, ...) is None):
+            if not ((value is None or value is ...) and value is self.defaults.get(name, 0)):
                 try:
                     fitted[name] = structure(value, self.parameters[name], f"input.{name}")
                 except OpaqueTypeError:
@@ -98,7 +98,8 @@ def _method(function: Any, interface: type, *, skip: int, is_property: bool = Fa
     parameters = list(signature.parameters.values())
     if parameters and parameters[0].kind is not _Parameter.VAR_POSITIONAL:
         parameters = parameters[skip:]
-    hints, defaults = {}, {}
+    hints: dict[str, Any] = {}
+    defaults: dict[str, Any] = {}
     for parameter in parameters:
         name, hint = parameter.name, _resolved(parameter.annotation, function, interface)
         if parameter.kind is _Parameter.VAR_POSITIONAL:

@@ -1,9 +1,9 @@
 """What part of an input identifies a call."""
 
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any, NamedTuple
 
-import attrs
+from opsim.simulation.values import freeze
 
 ABSENT: Any = object()
 
@@ -28,8 +28,11 @@ def at_path(value: Any, path: str) -> Any:
     return at_path(value, rest) if rest and value is not ABSENT else value
 
 
-@attrs.frozen(cache_hash=True)
-class Key:
+def _frozen(value: Any) -> Hashable:
+    return value if type(value) is str or value is ABSENT else freeze(value)
+
+
+class Key(NamedTuple):
     """Some fields of the input, a function of it or, with neither, all of it."""
 
     fields: tuple[str, ...] = ()
@@ -52,6 +55,21 @@ class Key:
         if not self.fields:
             return input
         return {f: value for f in self.fields if (value := at_path(input, f)) is not ABSENT}
+
+    def frozen(self, input: Any) -> Hashable:
+        """What the index is searched for. Every call passes here, so it builds no dict."""
+        if not self.fields:
+            return freeze(self(input))  # type: ignore[no-any-return]
+        if len(self.fields) == 1:
+            return _frozen(at_path(input, self.fields[0]))
+        return tuple([_frozen(at_path(input, field)) for field in self.fields])
+
+    def frozen_value(self, key: Any) -> Hashable:
+        """The same, from a key and not from an input."""
+        if self.fields and isinstance(key, Mapping) and key.keys() <= set(self.fields):
+            values = tuple(_frozen(key.get(field, ABSENT)) for field in self.fields)
+            return values if len(values) > 1 else values[0]
+        return freeze(key)  # type: ignore[no-any-return]
 
     def stated(self, key: Any) -> Any:
         """An entry's own key, where `gold` is short for `{plan: gold}`."""

@@ -79,6 +79,8 @@ def _other(value: Any, hint: Any) -> Any:
 
 def _primitive(value: Any, cls: Any) -> Any:
     base = next(base for base in (bool, int, float, str) if issubclass(cls, base))
+    if base is int and value == MASK:
+        return value
     if base is float and (type(value) is int or value in ("nan", "inf", "-inf")):
         value = float(value)
     if not isinstance(value, base) or isinstance(value, bool) != (base is bool):
@@ -137,7 +139,7 @@ def _union(value: Any, hint: Any) -> Any:
         if len(errors) == 1:
             raise errors[0]
         raise ValueError(f"fits no part of {_name(hint)}: {'; or '.join(map(str, errors))}")
-    records = {type(fit).__name__ for fit in fitting if field_names(type(fit)) is not None}
+    records = {type(fit).__name__ for fit in fitting if field_names(fit.__class__) is not None}
     if len(records) > 1:
         raise ValueError(f"fits {' and '.join(sorted(records))}; choose with a {TYPE_TAG} field")
     return fitting[0]
@@ -153,7 +155,8 @@ def _array(value: Any, hint: Any) -> Any:
         _refuse(f"a list of {len(hints)}", value)
     pairs = enumerate(zip(value, hints, strict=True))
     items = [structure(item, item_hint, f"[{index}]") for index, (item, item_hint) in pairs]
-    return (type(value) if type(value) in _ARRAYS and _is_a(value, cls) else _ARRAYS[cls])(items)
+    given: Any = type(value)
+    return (given if given in _ARRAYS and isinstance(value, cls) else _ARRAYS[cls])(items)
 
 
 def _is_a(value: Any, cls: Any) -> bool:
@@ -210,7 +213,7 @@ def _layout(cls: Any) -> dict[str, tuple[Any, str | None, bool]]:
             for f in dataclasses.fields(cls)
         ]
     elif issubclass(cls, tuple):
-        fields = [(name, name, name not in cls._field_defaults) for name in cls._fields]  # type: ignore[attr-defined]
+        fields = [(name, name, name not in cls._field_defaults) for name in cls._fields]
     else:  # postponed annotations hide NotRequired from __required_keys__
         marks = typing.get_type_hints(cls, localns={cls.__name__: cls}, include_extras=True)
         optional = {name for name in hints if get_origin(marks[name]) is typing.NotRequired}

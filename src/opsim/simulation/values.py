@@ -5,7 +5,7 @@ import functools
 import math
 import re
 from collections import deque
-from collections.abc import Hashable, Mapping, Set
+from collections.abc import Mapping, Set
 from datetime import date, time, timedelta
 from decimal import Decimal
 from enum import Enum
@@ -45,7 +45,8 @@ def field_names(cls: type) -> tuple[str, ...] | None:
 
 
 def _fields(value: Any) -> dict[str, Any] | None:
-    if (names := field_names(type(value))) is None:
+    cls: Any = type(value)
+    if (names := field_names(cls)) is None:
         return None
     extra = getattr(value, "__pydantic_extra__", None) or {}
     return {name: getattr(value, name, None) for name in names} | extra
@@ -70,9 +71,9 @@ def _slotted(value: Any) -> bool:
     return bool(getattr(cls, "__slots__", ())) and cls.__getstate__ is object.__getstate__
 
 
-def freeze(value: Any, depth: int = 0) -> Hashable:
+def freeze(value: Any, depth: int = 0) -> Any:
     """A hashable stand-in, equal for equal values. True is not 1, but a list is a tuple."""
-    cls = type(value)
+    cls: Any = type(value)
     if cls is str or cls is int or value is None:
         return value
     if cls is dict or isinstance(value, Mapping):
@@ -82,7 +83,7 @@ def freeze(value: Any, depth: int = 0) -> Hashable:
     if isinstance(value, Enum):
         return freeze(value.value, depth)
     if isinstance(value, _SCALARS):
-        return value if value == value else (float, "nan")
+        return value if value == value else "nan"
     if isinstance(value, bytearray):
         return bytes(value)
     if (fields := _fields(value)) is not None:
@@ -141,11 +142,13 @@ def copied(value: Any) -> Any:
 
 
 def _copied(value: Any) -> Any:
-    cls = type(value)
+    cls: Any = type(value)
     if cls in _ATOMS:
         return value
     if cls is dict:
-        return {k: v if type(v) in _ATOMS else _copied(v) for k, v in value.items()}
+        if _ATOMS.issuperset(map(type, value.values())):
+            return value.copy()
+        return {key: _copied(item) for key, item in value.items()}
     if cls is list or cls is tuple:
         return cls([_copied(item) for item in value])
     if (slots := _record_slots(cls)) is None:
@@ -154,7 +157,7 @@ def _copied(value: Any) -> Any:
     for name in slots:
         object.__setattr__(copy, name, _copied(getattr(value, name)))
     if cls.__dictoffset__:
-        copy.__dict__.update(_copied(value.__dict__))
+        object.__setattr__(copy, "__dict__", _copied(value.__dict__))
     return copy
 
 

@@ -1,0 +1,213 @@
+"""Corpora, their strategies and their cursors: all that it takes to answer a call."""
+
+import contextlib
+import os
+import threading
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from contracts.wire import fold, suggestion
+from opsim.documents import DocumentError
+from opsim.journal import snapshot
+from opsim.journal.operations import matches
+from opsim.simulation.corpus import Corpus, CorpusEntry, CorpusError
+from opsim.simulation.files import Choice, StrPath, read_corpus_file
+from opsim.simulation.interface import Method
+from opsim.simulation.keys import Key
+from opsim.simulation.lookup import Cursors, Lookup, Strategy
+from opsim.simulation.misses import NoSuchKeyError
+from opsim.simulation.strategies import KeyLookup, fields_of, key_of
+
+_BY_KEY = Choice(KeyLookup())
+
+
+class Responder:
+    """Answers by operation name. It needs no interface, and works on plain JSON values too."""
+
+    def __init__(self, seed: int = 0) -> None:
+        self.seed = seed
+        self._lock = threading.RLock()
+        self._below: Responder | None = None
+        self._interfaces: dict[str, Mapping[str, Method]] = {}
+        self._corpora: dict[str, Corpus] = {}
+        self._used: dict[str, Choice] = {}
+        self._named_by_files: dict[str, dict[str, Choice | None]] = {}
+        self._cursors: Cursors = {}
+
+    def layer(self) -> "Responder":
+        """A responder over this one, which starts where this one stands and never changes it."""
+        layer = Responder(self.seed)
+        with self._lock:
+            layer._below, layer._interfaces, layer._lock = self, self._interfaces, self._lock
+            layer._cursors = dict(self._cursors)
+            # Copied, since a user's strategy may keep state of its own.
+            layer._used = {name: snapshot(choice) for name, choice in self._used.items()}
+            layer._named_by_files = dict(self._named_by_files)
+        return layer
+
+    def corpus(self, name: str) -> Corpus:
+        with self._lock:
+            if name not in self._corpora:
+                corpus = Corpus(name)
+                if method := self._method(name):
+                    corpus.bind(method)
+                if below := self._corpora_of(name):
+                    corpus.key, corpus.derive = below[0].key, below[0].derive
+                self._corpora[name] = corpus
+            return self._corpora[name]
+
+    def __iter__(self) -> Iterator[Corpus]:
+        return iter(list(self._corpora.values()))
+
+    def use(self, name: str, strategy: Strategy, *, fall_through: bool = False) -> None:
+        """Choose a method's strategy or, by a glob, that of methods which name none."""
+        if isinstance(strategy, type) or not callable(getattr(strategy, "pick", None)):
+            raise TypeError(f"a strategy is an object with a pick method, not {strategy!r}")
+        with self._lock:
+            if "*" not in name:
+                self.corpus(name).check_fields(fields_of(strategy))
+                self.corpus(name).index_by(key_of(strategy) or self.corpus(name).key)
+            self._used.pop(name, None)
+            self._used[name] = Choice(strategy, fall_through)
+            self._cursors = {c: n for c, n in self._cursors.items() if not matches(name, c[0].name)}
+
+    def forget(self, name: str, strategy: Strategy) -> None:
+        """Undo `use`, unless another strategy has been chosen since."""
+        with self._lock:
+            if name in self._used and self._used[name].strategy is strategy:
+                del self._used[name]
+
+    def load(self, path: StrPath, scenario: str | None = None) -> None:
+        """Add all of a file's entries, or none. Loading it again replaces them."""
+        file, methods = os.fspath(path), read_corpus_file(path)
+        labels = {entry.scenario for _, entries in methods.values() for entry in entries}
+        # A test replays what it captured itself, and not another test's answers to the same call.
+        wanted = {None, scenario} if scenario and scenario in labels else labels
+        with self._lock:
+            self.unload(file)
+            try:
+                for name, (choice, entries) in methods.items():
+                    with _blaming(file):
+                        corpus = self.corpus(name)
+                        corpus.check_fields(fields_of(choice and choice.strategy))
+                    if choice and name not in self._used:
+                        corpus.index_by(key_of(choice.strategy) or corpus.key)
+                    for number, entry in enumerate(entries, 1):
+                        if entry.scenario in wanted:
+                            corpus.add(
+                                entry.input,
+                                entry.output,
+                                error=entry.error,
+                                tenant=entry.tenant,
+                                key=entry.key,
+                                recorded_at=entry.recorded_at,
+                                origin=(file, number),
+                            )
+            except ValueError:
+                self.unload(file)
+                raise
+            self._named_by_files[file] = {name: choice for name, (choice, _) in methods.items()}
+
+    def unload(self, path: StrPath) -> None:
+        with self._lock:
+            self._named_by_files.pop(os.fspath(path), None)
+            for corpus in self._corpora.values():
+                corpus.unload(os.fspath(path))
+
+    def has_loaded(self, path: StrPath) -> bool:
+        return os.path.realpath(path) in map(os.path.realpath, self._named_by_files)
+
+    def declare(self, interface: str, methods: Mapping[str, Method]) -> None:
+        """Hold this interface's corpora and strategies, present and future, to its methods."""
+        with self._lock:
+            if self._interfaces.setdefault(interface, methods) != methods:
+                raise CorpusError(
+                    f"another interface is called {interface}; pass name= for this one"
+                )
+            layer: Responder | None = self
+            try:
+                while layer is not None:
+                    layer._bind()
+                    layer = layer._below
+            except ValueError:
+                del self._interfaces[interface]
+                raise
+
+    def _bind(self) -> None:
+        for name, corpus in self._corpora.items():
+            files = [file for file, named in self._named_by_files.items() if name in named]
+            with _blaming(files[0] if files else None):
+                method = self._method(name)
+            if method and method is not corpus.method:
+                corpus.bind(method)
+                choice = self.choice(name)
+                corpus.check_fields([*corpus.key.fields, *fields_of(choice and choice.strategy)])
+
+    def _method(self, name: str) -> Method | None:
+        interface, _, method = name.rpartition(".")
+        if (methods := self._interfaces.get(interface)) is not None and method in methods:
+            return methods[method]
+        # Left alone, a misspelt name would send the method's calls to the real object.
+        for known, methods in self._interfaces.items():
+            if known == interface or (methods and fold(known) == fold(interface or name)):
+                hint = suggestion(name, (f"{known}.{method}" for method in methods))
+                raise CorpusError(f"{name} is not a method of {known}; {hint}")
+        return None
+
+    def _corpora_of(self, name: str) -> list[Corpus]:
+        own = [self._corpora[name]] if name in self._corpora else []
+        return own + self._below._corpora_of(name) if self._below is not None else own
+
+    def choice(self, name: str, default: Choice = _BY_KEY) -> Choice | None:
+        """How the method picks its answers, or None if it has neither strategy nor corpus."""
+        if choice := self._used.get(name):
+            return choice
+        with self._lock:
+            in_files = [named[name] for named in self._named_by_files.values() if name in named]
+            by_glob = [c for glob, c in self._used.items() if "*" in glob and matches(glob, name)]
+            if choices := [choice for choice in by_glob + in_files if choice]:
+                return choices[-1]
+            return default if in_files or self.has_entries(name) else None
+
+    def has_entries(self, name: str) -> bool:
+        return any(self._corpora_of(name))
+
+    def key(self, name: str) -> Key:
+        choice, corpora = self.choice(name), self._corpora_of(name)
+        return key_of(choice and choice.strategy) or (corpora[0].key if corpora else Key())
+
+    def answer(
+        self, name: str, input: Any, tenant: str | None = None, strategy: Strategy | None = None
+    ) -> CorpusEntry:
+        """Pick an entry, or raise MissError. Its values are the corpus's own: copy, then change."""
+        strategy = strategy or (self.choice(name) or _BY_KEY).strategy
+        with self._lock:
+            corpora = self._corpora_of(name) or [Corpus(name)]
+            misses = []
+            filled = corpora if len(corpora) == 1 else list(filter(None, corpora))
+            for corpus in filled or corpora[:1]:
+                lookup = Lookup(input, tenant, corpus, corpora[0].key, self._cursors, self.seed)
+                try:
+                    if (entry := strategy.pick(lookup)) is not None:
+                        return entry
+                    misses.append(lookup.no_such_key())
+                except NoSuchKeyError as miss:
+                    misses.append(miss)
+        if len(misses) > 1:
+            misses[0].entries = [entry for miss in misses[::-1] for entry in miss.entries]
+        raise misses[0]
+
+    def rewind(self, tenant: str | None = None) -> None:
+        """Put every cursor, or one tenant's, back at the start."""
+        with self._lock:
+            self._cursors = {c: n for c, n in self._cursors.items() if tenant not in (None, c[1])}
+
+
+@contextlib.contextmanager
+def _blaming(file: str | None) -> Iterator[None]:
+    try:
+        yield
+    except CorpusError as error:
+        if file is None:
+            raise
+        raise DocumentError(file, error) from None

@@ -1,0 +1,165 @@
+"""The five ways to pick an entry. Each is a frozen value, which methods can share."""
+
+from collections.abc import Callable, Hashable, Sequence
+from decimal import Decimal
+from typing import Any, Literal, get_args
+
+import attrs
+
+from contracts.constraints import Must, between
+from opsim.journal import MASK
+from opsim.simulation.corpus import CorpusEntry
+from opsim.simulation.keys import ABSENT, Key, KeyPart, at_path
+from opsim.simulation.lookup import Lookup
+from opsim.simulation.values import freeze
+
+AtEnd = Literal["raise", "wrap", "repeat"]
+Scorer = Literal["exact", "substring", "numeric"] | Callable[[Any, Any], float]
+
+_at_end = Must("be raise, wrap or repeat", get_args(AtEnd).__contains__, {})
+
+
+def _in_turn(
+    lookup: Lookup, entries: Sequence[CorpusEntry], at_end: AtEnd, cursor: Hashable = None
+) -> CorpusEntry:
+    if at_end == "wrap":
+        return entries[lookup.turn(cursor) % len(entries)]
+    # The cursor waits at the end, so that an entry added later is not skipped.
+    if (turn := lookup.turn(cursor, stop_at=len(entries))) < len(entries):
+        return entries[turn]
+    if at_end == "repeat":
+        return entries[-1]
+    raise lookup.used_up(entries)
+
+
+@attrs.frozen
+class Sequential:
+    """The entries in order, whatever the input."""
+
+    at_end: AtEnd = attrs.field(default="raise", validator=_at_end)
+
+    def pick(self, lookup: Lookup) -> CorpusEntry | None:
+        return _in_turn(lookup, entries, self.at_end) if (entries := lookup.entries) else None
+
+
+@attrs.frozen(init=False)
+class KeyLookup:
+    """The latest entry with the call's key: the whole input, some fields, or a function of it."""
+
+    key: Key
+
+    def __init__(self, *fields: KeyPart) -> None:
+        self.__attrs_init__(Key.of(*fields))
+
+    def pick(self, lookup: Lookup) -> CorpusEntry | None:
+        if not (entries := lookup.matching(self.key)):
+            return None
+        if lookup.masked:  # they may have been different calls, which only their order tells apart
+            return _in_turn(lookup, entries, "repeat", entries[0])
+        return entries[-1]
+
+
+@attrs.frozen
+class Random:
+    """Any entry, each as likely as the next, decided by the simulation's seed."""
+
+    def pick(self, lookup: Lookup) -> CorpusEntry | None:
+        return lookup.random().choice(entries) if (entries := lookup.entries) else None
+
+
+@attrs.frozen(init=False)
+class RecordedReplay:
+    """By key, with a cursor for each, so that equal calls get their successive answers."""
+
+    key: Key
+    at_end: AtEnd = attrs.field(validator=_at_end)
+
+    def __init__(self, *fields: KeyPart, at_end: AtEnd = "raise") -> None:
+        self.__attrs_init__(Key.of(*fields), at_end)
+
+    def pick(self, lookup: Lookup) -> CorpusEntry | None:
+        entries = lookup.matching(self.key)
+        return _in_turn(lookup, entries, self.at_end, entries[0]) if entries else None
+
+
+def _exact(asked: Any, known: Any) -> float:
+    return freeze(asked) == freeze(known)
+
+
+def _substring(asked: Any, known: Any) -> float:
+    if not (isinstance(asked, str) and isinstance(known, str) and asked and known):
+        return _exact(asked, known)
+    asked, known = asked.casefold(), known.casefold()
+    return asked in known or known in asked
+
+
+def _numeric(asked: Any, known: Any) -> float:
+    if asked == known or not all(type(n) in (int, float, Decimal) for n in (asked, known)):
+        return _exact(asked, known)
+    one, other = float(asked), float(known)
+    return max(0.0, 1 - abs(one - other) / max(abs(one), abs(other), 1e-300))
+
+
+SCORERS = {"exact": _exact, "substring": _substring, "numeric": _numeric}
+
+
+@attrs.frozen
+class Field:
+    """One field's part in a `NearestMatch`. A function scores (asked, known) from 0 to 1."""
+
+    path: str
+    by: Scorer = attrs.field(default="exact")
+    weight: float = attrs.field(default=1, validator=attrs.validators.gt(0))
+
+    @by.validator
+    def _check(self, _: object, by: Any) -> None:
+        if not callable(by) and by not in SCORERS:
+            raise ValueError(f"a field is scored by {', '.join(SCORERS)} or a function, not {by!r}")
+
+    def score(self, inputs: Sequence[Any], entry: CorpusEntry) -> float:
+        if (known := at_path(entry.input, self.path)) is ABSENT:
+            return 0
+        asked = at_path(inputs[0], self.path)
+        if asked is ABSENT:
+            return 0
+        if len(inputs) > 1 and MASK in repr(known):
+            asked = at_path(inputs[1], self.path)
+        score = (self.by if callable(self.by) else SCORERS[self.by])(asked, known)
+        if not 0 <= score <= 1:
+            raise ValueError(f"the score for {self.path} must be from 0 to 1, not {score!r}")
+        return score * self.weight
+
+
+@attrs.frozen(init=False)
+class NearestMatch:
+    """The entry with the best weighted mean score, if that reaches the threshold."""
+
+    fields: tuple[Field, ...]
+    threshold: float = attrs.field(validator=between(0, 1))
+
+    def __init__(self, *fields: str | Field, threshold: float = 0.5) -> None:
+        if not fields or not all(isinstance(field, str | Field) for field in fields):
+            raise TypeError(f"NearestMatch takes one or more names or Field(...), not {fields!r}")
+        scored = tuple(Field(field) if isinstance(field, str) else field for field in fields)
+        self.__attrs_init__(scored, threshold)
+
+    def pick(self, lookup: Lookup) -> CorpusEntry | None:
+        if not (entries := lookup.entries):
+            return None
+        inputs = [lookup.input, *lookup.respelt()[:1]]
+        total = sum(field.weight for field in self.fields)
+        # Rounded, so that the order of a sum of floats decides neither a tie nor the threshold.
+        scores = [round(sum(f.score(inputs, e) for f in self.fields) / total, 12) for e in entries]
+        if (best := max(scores)) < self.threshold:
+            raise lookup.no_such_key(f"the best score is {best:.2f}, below {self.threshold:g}")
+        return entries[scores.index(best)]
+
+
+def fields_of(strategy: object) -> Sequence[str]:
+    if isinstance(strategy, NearestMatch):
+        return [field.path for field in strategy.fields]
+    return key_of(strategy).fields
+
+
+def key_of(strategy: object) -> Key:
+    return strategy.key if isinstance(strategy, KeyLookup | RecordedReplay) else Key()
