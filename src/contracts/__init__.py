@@ -14,6 +14,7 @@ from contracts.incidents import (
 )
 from contracts.rail import Payment, SubmitCommand, SubmitResult
 from contracts.services import Deployment, HealthStatus, Service, ServiceStatusResult
+from contracts.tenants import TenantState
 from contracts.wire import InvalidInputError
 
 __all__ = [
@@ -39,5 +40,6 @@ __all__ = [
     "SubmitCommand",
     "SubmitResult",
     "TenantId",
+    "TenantState",
     "UserId",
 ]

@@ -78,7 +78,8 @@ class Reader:
     """Turns JSON values into contracts.
 
     `by_hand` is for what people write: it forgives the letter case of names and choices,
-    snake_case, and any ISO 8601 spelling of a time, taken as UTC where it gives no offset.
+    snake_case, an empty optional field, and any ISO 8601 spelling of a time, taken as UTC where
+    it gives no offset. A class's `shorthand` names the field that a bare value stands for.
     """
 
     def __init__(self, *, by_hand: bool = False, ignore_extra: bool = False) -> None:
@@ -146,8 +147,11 @@ class Reader:
         hooks = {name: self._converter.get_structure_hook(f.type) for name, f in fields.items()}
         required = {name for name, field in fields.items() if field.default is attrs.NOTHING}
         spellings = {fold(name): name for name in fields} if self._by_hand else {}
+        shorthand = getattr(cls, "shorthand", None) if self._by_hand else None
 
         def structure(value: object, _: object) -> object:
+            if shorthand and not isinstance(value, dict | list):
+                value = {shorthand: value}
             if not isinstance(value, dict):
                 raise ValueError(f"must be an object, not {quote(value)}")
             arguments, seen = {}, set()
@@ -163,6 +167,8 @@ class Reader:
                 if name in seen:
                     problems.append((f".{name}", "is given twice"))
                 seen.add(name)
+                if item is None and self._by_hand and name not in required:
+                    continue
                 field = fields[name]
                 try:
                     arguments[field.name] = parsed = hooks[name](item, field.type)

@@ -2,8 +2,6 @@
 
 from datetime import UTC, datetime, timedelta
 
-SEED_INSTANT = datetime(2026, 9, 1, tzinfo=UTC)
-
 
 class Clock:
     """The real time in UTC or, if frozen, an instant that moves only when told to."""

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from contracts.constraints import quote
+from opsim.errors import SetupError
 
 MAX_BYTES = 64 * 2**20
 MAX_DEPTH = 100
@@ -17,7 +18,7 @@ MAX_ALIASED_VALUES = 1_000_000
 _TOO_DEEP = f"it is nested more than {MAX_DEPTH} levels deep"
 
 
-class DocumentError(ValueError):
+class DocumentError(SetupError, ValueError):
     """A file cannot be used. The message names the file and the cause."""
 
     def __init__(self, path: str | os.PathLike[str], problem: object) -> None:

@@ -17,26 +17,24 @@ def pack_headers(headers: Iterable[tuple[bytes, bytes]]) -> bytes:
     return b"\n".join(map(b":".join, headers))
 
 
-def request_view(method: str, target: str, headers: bytes, body: bytes) -> HttpInput:
+def request_view(method: str, target: str, headers: bytes, body: bytes = b"") -> HttpInput:
     path, _, query = target.partition("?")
-    unpacked = (line.decode(errors="replace").partition(":") for line in headers.split(b"\n"))
-    named = grouped((name.lower(), value) for name, _, value in unpacked if name)
     return HttpInput(
         method=method,
         path=unquote(path),
         query=grouped(parse_qsl(query, keep_blank_values=True)),
-        headers=named,
-        body=body_view(body, str(named.get("content-type"))),
+        **_message(headers.decode(errors="replace"), body),
     )
 
 
-def reply_view(status: int, headers: Iterable[tuple[str, str]], body: bytes) -> dict[str, Any]:
-    named = grouped((name.lower(), value) for name, value in headers)
-    return {
-        "status": status,
-        "headers": named,
-        "body": body_view(body, str(named.get("content-type"))),
-    }
+def reply_view(status: int, headers: str, body: bytes) -> dict[str, Any]:
+    return {"status": status, **_message(headers, body)}
+
+
+def _message(header_lines: str, body: bytes) -> dict[str, Any]:
+    pairs = (line.partition(":") for line in header_lines.split("\n") if line)
+    headers = grouped((name.lower(), value) for name, _, value in pairs)
+    return {"headers": headers, "body": body_view(body, str(headers.get("content-type")))}
 
 
 def grouped(pairs: Iterable[tuple[str, str]]) -> dict[str, str | list[str]]:

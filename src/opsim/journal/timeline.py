@@ -11,7 +11,7 @@ from opsim.journal.masking import mask
 
 _BARE = re.compile(r"[\w*./:@-]+")
 _MAX_VALUE = 40
-_MAX_ARGUMENTS = 120
+_MAX_ARGUMENTS = 160
 _SILENT_FAULTS = {"drop": "dropped", "rst": "reset", "hang": "withheld"}
 
 
@@ -32,7 +32,9 @@ def arguments(entry: Entry) -> dict[str, Any]:
     fields = body if isinstance(body, dict) else {} if body is None else {"body": body}
     # Two segments or more can hold an id, which is part of what was asked.
     has_target = asked["path"].count("/") > 1 or not fields or entry.operation == "unknown"
-    return ({"path": asked["path"]} if has_target else {}) | asked["query"] | fields  # type: ignore[no-any-return]
+    target = {"path": asked["path"]} if has_target else {}
+    key = asked["headers"].get("idempotency-key")
+    return {**target, **({"key": key} if key else {}), **asked["query"], **fields}
 
 
 def outcome(entry: Entry) -> str:
@@ -51,7 +53,7 @@ def _reply(entry: Entry) -> str:
     if entry.fault in _SILENT_FAULTS:
         lost = "reply" if entry.phase == "after" else "request"
         return f"{lost} {_SILENT_FAULTS[entry.fault]}"
-    got = str(entry.output["status"]) if entry.output else "caller had left"
+    got = str(entry.output["status"]) if entry.output else "no reply"
     return f"{got} ({entry.fault} fault)" if entry.fault else got
 
 

@@ -1,0 +1,40 @@
+"""Where rules meet requests."""
+
+import asyncio
+
+from aiohttp import web
+from aiohttp.typedefs import Handler, Middleware
+
+from opsim.faults.interception import Interception
+from opsim.faults.kinds import Phase
+from opsim.faults.registry import Faults
+from opsim.journal import Call
+
+CALL = web.RequestKey("call", Call)
+
+
+def fault_middleware(faults: Faults, prefix: str) -> Middleware:
+    """Apply `faults` to the journalled calls whose path starts with `prefix`."""
+
+    @web.middleware
+    async def inject(request: web.Request, handler: Handler) -> web.StreamResponse:
+        call = request.get(CALL)
+        if call is None or not request.path.startswith(prefix):
+            return await handler(request)
+        if picked := faults.pick(call.operation, call.tenant):
+            rule, delay_s = picked
+            call.fault, call.phase = rule.when.fault, rule.when.phase.value
+            interception = Interception(request, call.tenant, faults.backlog, handler)
+            if rule.when.phase is Phase.AFTER:
+                await interception.real_reply()
+            if delay_s:
+                await asyncio.sleep(delay_s)
+            reply = await rule.fault.respond(interception)
+        else:
+            reply = await handler(request)
+        if faults.backlog.held:
+            # Before this reply leaves, so that whatever the caller does next finds them landed.
+            await faults.backlog.land(call.tenant)
+        return reply
+
+    return inject

@@ -1,0 +1,77 @@
+"""A rule: which fault, on which calls."""
+
+import hashlib
+from collections.abc import Mapping
+from typing import Any, Self
+
+import attrs
+
+from contracts import InvalidInputError, TenantId, wire
+from contracts.constraints import between, quote
+from opsim.faults.kinds import DAY_S, DURATION_MS, KINDS, Fault, Phase
+
+_MAX = 2**63 - 1
+
+
+@attrs.frozen(kw_only=True)
+class Trigger:
+    """The fields that rules of every kind share."""
+
+    fault: str
+    phase: Phase
+    on: str = "*"
+    tenant: TenantId | None = None
+    skip: int = attrs.field(default=0, validator=between(0, _MAX))
+    times: int | None = attrs.field(default=None, validator=between(1, _MAX))
+    rate: float = attrs.field(default=1.0, validator=between(0, 1))
+    seed: int = attrs.field(default=0, validator=between(-_MAX, _MAX))
+    ttl_ms: int | None = attrs.field(default=None, validator=between(1, DAY_S * 1000))
+    latency_ms: int = attrs.field(validator=DURATION_MS)
+    jitter_ms: int = attrs.field(default=0, validator=DURATION_MS)
+
+    def chance(self, purpose: str, operation: str, tenant: str | None, number: int) -> float:
+        """Uniform in [0, 1), from nothing that other traffic or another run could change."""
+        source = f"{purpose} {self.seed} {tenant} {number} {operation}".encode(errors="replace")
+        return (int.from_bytes(hashlib.blake2b(source, digest_size=8).digest()) >> 11) / 2**53
+
+
+@attrs.frozen
+class Rule:
+    when: Trigger
+    fault: Fault
+
+    @classmethod
+    def parse(cls, fields: Mapping[str, Any]) -> Self:
+        """Read the admin API's JSON. The same names in snake_case are Python's keywords."""
+        given = {
+            wire.camel_case(name): value for name, value in fields.items() if value is not None
+        }
+        name = given.get("fault")
+        if not isinstance(name, str) or name not in KINDS:
+            problem = f"must be one of {', '.join(KINDS)}, not {quote(name)}"
+            raise InvalidInputError([("fault", problem)])
+        kind = KINDS[name]
+        own, shared = _wire_names(kind), _wire_names(Trigger)
+        if unknown := [key for key in given if key not in own + shared]:
+            hint = wire.suggestion(unknown[0], own + shared)
+            raise InvalidInputError([(quote(unknown[0]), f"is not a field of {name} ({hint})")])
+        defaults = {"phase": kind.phases[0], "latencyMs": kind.default_latency_ms}
+        when = wire.STRICT.read(defaults | {k: given[k] for k in shared if k in given}, Trigger)
+        if when.phase not in kind.phases:
+            raise InvalidInputError([("phase", f"of {name} is always {kind.phases[0]}")])
+        return cls(when, wire.STRICT.read({k: given[k] for k in own if k in given}, kind))
+
+    def to_json(self) -> dict[str, Any]:
+        fields = wire.to_json(self.when) | wire.to_json(self.fault)
+        return {name: value for name, value in fields.items() if value is not None}
+
+    def __str__(self) -> str:
+        when = self.when
+        narrowing = {"tenant": when.tenant, "skip": when.skip or None, "times": when.times}
+        narrowing |= {"rate": None if when.rate == 1 else when.rate, "ttlMs": when.ttl_ms}  # type: ignore[dict-item]
+        details = "".join(f" {name}={v}" for name, v in narrowing.items() if v is not None)
+        return f"{when.fault} {when.phase} {when.on}{details}"
+
+
+def _wire_names(cls: Any) -> list[str]:
+    return [wire.camel_case(field.name) for field in attrs.fields(cls)]

@@ -1,0 +1,119 @@
+"""The admin API that every served double has: modes, rules, the journal, and reset."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable
+from typing import Any
+
+import attrs
+import orjson
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from contracts import TenantId, wire
+from contracts.constraints import between, quote
+from opsim.documents import MAX_BYTES
+from opsim.faults import Rule, set_mode
+from opsim.faults.modes import current_modes
+from opsim.replies import RefusalError, json_reply
+from opsim.server.guard import check_access
+from opsim.server.inputs import read_query
+from opsim.server.rig import Rig
+
+ADMIN_PATH = "/sim/admin"
+_COUNT = between(0, 2**63 - 1)
+_ENTRIES_PER_TURN = 50
+
+
+@attrs.frozen(kw_only=True)
+class JournalQuery:
+    operation: str = "*"
+    tenant: TenantId | None = None
+    after: int = attrs.field(default=0, validator=_COUNT)
+    limit: int | None = attrs.field(default=None, validator=_COUNT)
+    last: int | None = attrs.field(default=None, validator=_COUNT)
+
+
+async def read_admin_body(request: web.Request) -> dict[str, Any]:
+    """JSON whatever its label, so that `curl -d` needs no header. The guard keeps forms out."""
+    body = await request.clone(client_max_size=MAX_BYTES).read()
+    return wire.parse_object(body.removeprefix(b"\xef\xbb\xbf"))
+
+
+@attrs.frozen
+class Admin:
+    rig: Rig
+    token: str | None = attrs.field(repr=False)
+    restore: Callable[[], Awaitable[None]]
+    """Puts the double's own state back as it was at the start."""
+    extra_routes: Iterable[web.AbstractRouteDef] = ()
+
+    def mount(self, parent: web.Application) -> None:
+        app = web.Application(middlewares=[self._guard])
+        app.add_routes(
+            [
+                web.get("/faults", self._get_mode),
+                web.post("/faults/{mode}", self._set_mode),
+                web.get("/rules", self._list_rules),
+                web.post("/rules", self._add_rule),
+                web.delete("/rules/{id}", self._remove_rule),
+                web.get("/operations", self._list_operations),
+                web.get("/journal", self._read_journal),
+                web.post("/reset", self._reset),
+                *self.extra_routes,
+            ]
+        )
+        parent.add_subapp(ADMIN_PATH, app)
+
+    @web.middleware
+    async def _guard(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        check_access(request, self.token)
+        return await handler(request)
+
+    async def _get_mode(self, _request: web.Request) -> web.Response:
+        return web.Response(text=",".join(current_modes(self.rig.faults)))
+
+    async def _set_mode(self, request: web.Request) -> web.Response:
+        mode = request.match_info["mode"].lower()
+        parameters = read_query(request, numbers=("latencyMs", "errorRate", "seed"))
+        if (tenant := parameters.pop("tenant", None)) is not None:
+            wire.STRICT.read(tenant, TenantId, name="tenant")
+        set_mode(self.rig.faults, mode, tenant, parameters)
+        return web.Response(text="none" if mode == "reset" else mode)
+
+    async def _list_rules(self, _request: web.Request) -> web.Response:
+        return json_reply([active.to_json() for active in self.rig.faults])
+
+    async def _add_rule(self, request: web.Request) -> web.Response:
+        rule = Rule.parse(await read_admin_body(request))
+        return json_reply(self.rig.faults.install(rule).to_json(), 201)
+
+    async def _remove_rule(self, request: web.Request) -> web.Response:
+        rule_id = request.match_info["id"]
+        try:
+            self.rig.faults.remove(rule_id)
+        except KeyError:
+            raise RefusalError.of_status(404, f"there is no rule {quote(rule_id)}") from None
+        return web.Response(status=204)
+
+    async def _list_operations(self, _request: web.Request) -> web.Response:
+        return json_reply(list(self.rig.journal.operations))
+
+    async def _read_journal(self, request: web.Request) -> web.Response:
+        journal = self.rig.journal
+        query = wire.STRICT.read(read_query(request, ("after", "limit", "last")), JournalQuery)
+        journal.operations.check(query.operation)
+        tenant = query.tenant.value if query.tenant else None
+        calls, evicted = journal.calls(query.operation, tenant, query.after), journal.evicted
+        if query.last is not None:
+            calls = calls[max(0, len(calls) - query.last) :]
+        body = bytearray()
+        for count, call in enumerate(calls[: query.limit], 1):
+            body += orjson.dumps(call.entry().to_json()) + b","
+            if count % _ENTRIES_PER_TURN == 0:
+                await asyncio.sleep(0)  # decoding a full journal must not hold up the calls
+        return json_reply(b'{"entries":[%b],"evicted":%d}' % (bytes(body[:-1]), evicted))
+
+    async def _reset(self, _request: web.Request) -> web.Response:
+        async with self.rig.renewing():
+            await self.restore()
+        return web.Response(text="reset")

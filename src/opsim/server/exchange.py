@@ -1,0 +1,135 @@
+"""One request, from its arrival in the journal to its last byte."""
+
+import asyncio
+import contextvars
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+from aiohttp import web
+from aiohttp.http import HttpProcessingError
+from aiohttp.typedefs import Handler
+
+from opsim.faults.kinds import KINDS
+from opsim.faults.middleware import CALL
+from opsim.faults.transport import Hangup, caller_has_left
+from opsim.journal import Journal
+from opsim.journal.http import pack_headers, reply_view, request_view
+from opsim.replies import RefusalError
+
+BODY_TIMEOUT_S = 30
+
+CURRENT: contextvars.ContextVar["Exchange"] = contextvars.ContextVar("exchange")
+
+
+def record_effect(effect: dict[str, Any]) -> None:
+    """Tell the journal what the current call really changed. `action` says it in a word."""
+    CURRENT.get().call.effect = effect
+
+
+class Exchange:
+    __slots__ = ("_journal", "_request", "call", "ended", "finished", "protected", "status", "task")
+
+    def __init__(
+        self, journal: Journal, request: web.Request, operation: str, tenant: str | None
+    ) -> None:
+        self._journal = journal
+        self._request = request
+        headers = pack_headers(request.raw_headers)
+        target = request.rel_url.raw_path_qs
+        view = partial(request_view, request.method, target, headers)
+        self.call = journal.begin(operation, tenant, view, size_bytes=len(headers) + len(target))
+        request[CALL] = self.call
+        CURRENT.set(self)
+        self.task = asyncio.current_task()
+        self.status: int | None = None
+        self.protected = False
+        """Set while the call is in a transaction, which must run to its end."""
+        self.ended = False
+        self.finished: asyncio.Event | None = None
+
+    def end(self) -> asyncio.Event:
+        """Cut the call short. The event is set once it can touch nothing any more."""
+        if self.finished is None:
+            self.finished = asyncio.Event()
+            self.ended = True
+            if self.task and not self.protected:
+                self.task.cancel()
+        return self.finished
+
+    async def answer(self, handler: Handler, headers: Mapping[str, str]) -> web.StreamResponse:
+        request, reply = self._request, None
+        try:
+            try:
+                await self._receive()
+                reply = await handler(request)
+            except RefusalError as refusal:
+                reply = refusal.reply(request)
+            except asyncio.CancelledError:
+                self._survive_ending()
+                message = "the call was ended, because its world was reset or its server stopped"
+                reply = RefusalError(503, "call_ended", message).reply(request)
+            reply.headers.update(headers)
+            await reply.prepare(request)
+            # Before the last byte, since from then on the caller may be reading the journal.
+            self._finish(reply)
+            await reply.write_eof()
+            return reply
+        except (ConnectionError, asyncio.CancelledError) as error:
+            if isinstance(error, asyncio.CancelledError):
+                self._survive_ending()
+            self.call.delivered = False
+            return Hangup(request)
+        finally:
+            if self.call.duration_ms is None:
+                self._journal.finish(self.call, None, delivered=False)
+            if self.finished:
+                self.finished.set()
+
+    def _survive_ending(self) -> None:
+        if not (self.ended and self.task):
+            raise asyncio.CancelledError
+        self.task.uncancel()
+
+    async def _receive(self) -> None:
+        """Read the body now: once the caller has left, aiohttp no longer gives it out."""
+        request = self._request
+        if not request.body_exists:
+            return
+        try:
+            if request.content.is_eof():
+                body = await request.read()
+            else:
+                async with asyncio.timeout(BODY_TIMEOUT_S):
+                    body = await request.read()
+        except web.HTTPRequestEntityTooLarge:
+            raise too_large(request) from None
+        except TimeoutError:
+            message = f"the body did not arrive within {BODY_TIMEOUT_S} s"
+            raise RefusalError.of_status(408, message) from None
+        except (web.RequestPayloadError, HttpProcessingError):
+            message = "the body does not match its Content-Encoding or Transfer-Encoding"
+            raise RefusalError.of_status(400, message) from None
+        self.call.input = partial(self.call.input, body=body)  # type: ignore[call-arg]
+        self._journal.grow(self.call, len(body))
+
+    def _finish(self, reply: web.StreamResponse) -> None:
+        call = self.call
+        if isinstance(reply, Hangup) or caller_has_left(self._request):
+            self._journal.finish(call, None, delivered=False)
+            return
+        self.status = reply.status
+        body = getattr(reply, "body", None)
+        body = body if isinstance(body, bytes) and self._request.method != "HEAD" else b""
+        headers = "\n".join(map(":".join, reply.headers.items()))
+        self._journal.finish(
+            call,
+            partial(reply_view, reply.status, headers, body),
+            delivered=not self.ended and (call.fault is None or KINDS[call.fault].delivers),
+            size_bytes=len(headers) + len(body),
+        )
+
+
+def too_large(request: web.Request) -> RefusalError:
+    limit_mib = request.client_max_size / 2**20
+    return RefusalError.of_status(413, f"the body is larger than {limit_mib:g} MiB")
