@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from opsim.documents import DocumentError
+from opsim.errors import SetupError
 
 _COMMANDS = ("serve", "explore", "standin", "generate", "catalogue")
 
@@ -34,7 +34,7 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
-        except DocumentError as error:
+        except SetupError as error:
             raise CannotRunError(str(error)) from None
 
 

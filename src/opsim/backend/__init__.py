@@ -1,0 +1,8 @@
+"""The operations API: routes on top, SQL below."""
+
+from opsim.backend.app import OPERATIONS, create_app
+from opsim.backend.pool import Pool
+from opsim.backend.tenant_files import read_tenant
+from opsim.backend.worlds import Worlds
+
+__all__ = ["OPERATIONS", "Pool", "Worlds", "create_app", "read_tenant"]

@@ -1,0 +1,83 @@
+"""The one mechanism that makes every write safe to retry."""
+
+import hashlib
+from typing import Any, Self
+
+import attrs
+
+from contracts import IdempotencyKey, TenantId, wire
+from opsim.backend.pool import Connection
+from opsim.backend.refusals import key_reused
+
+# The claim and the write are one statement, so they commit or fail together: a refused write
+# gives its key back. A simultaneous retry waits at the primary key until the first has ended,
+# in whichever process, and then finds the key taken and `go_ahead` empty.
+_CLAIM = """
+    WITH claim AS (
+        INSERT INTO sim.idempotency_keys (tenant_id, idem_key, request_hash, reply)
+        SELECT $1, $2, $3, $4 WHERE $2::text IS NOT NULL
+        ON CONFLICT DO NOTHING RETURNING true
+    ), go_ahead AS (SELECT WHERE $2 IS NULL OR EXISTS (SELECT FROM claim))
+"""
+_STORED = """
+    SELECT request_hash, reply FROM sim.idempotency_keys WHERE tenant_id = $1 AND idem_key = $2
+"""
+
+
+def once(write: str) -> str:
+    """Guard a write that draws `FROM go_ahead`. $1 is the tenant; its own values start at $5."""
+    return f"{_CLAIM} {write} RETURNING true"
+
+
+@attrs.frozen
+class Outcome:
+    reply: bytes
+    effect: dict[str, Any] | None
+    """None for a replay."""
+
+
+@attrs.frozen
+class Attempt:
+    """One try at a write, which may be the retry of an earlier one."""
+
+    tenant: TenantId
+    key: str | None
+    request_hash: str
+
+    @classmethod
+    def of(
+        cls,
+        tenant: TenantId,
+        key: IdempotencyKey | None,
+        operation: str,
+        target: str,
+        command: object,
+    ) -> Self:
+        # The parsed command, so that key order, spacing and an explicit null make no difference.
+        request = f"{operation} {target} ".encode() + wire.dumps(command)
+        return cls(tenant, key.value if key else None, hashlib.sha256(request).hexdigest())
+
+    async def write(
+        self,
+        connection: Connection,
+        statement: str,
+        *values: object,
+        result: object,
+        effect: dict[str, Any],
+    ) -> Outcome:
+        """Run a statement made by `once`, and store `result` as the reply to its retries."""
+        reply = wire.dumps(result)
+        claim = self.tenant.value, self.key, self.request_hash, reply.decode()
+        while not await connection.fetchval(statement, *claim, *values):
+            if replay := await self.replay(connection):
+                return replay
+            # Another process replaced the tenant between the two statements, freeing the key.
+        return Outcome(reply, effect)
+
+    async def replay(self, connection: Connection) -> Outcome | None:
+        stored = await connection.fetchrow(_STORED, self.tenant.value, self.key)
+        if stored is None:
+            return None
+        if stored["request_hash"] != self.request_hash:
+            raise key_reused()
+        return Outcome(stored["reply"].encode(), None)

@@ -1,0 +1,26 @@
+"""Why the operations API says no."""
+
+from contracts import IncidentStatus
+from contracts.constraints import quote
+from opsim.replies import RefusalError
+
+
+def missing(noun: str, name: object) -> RefusalError:
+    """The same for another tenant's thing as for one that nobody has."""
+    return RefusalError(404, "not_found", f"there is no {noun} {quote(str(name))}")
+
+
+def unknown_service(service: object) -> RefusalError:
+    message = f"serviceId {quote(str(service))} is not one of this tenant's services"
+    return RefusalError(422, "unknown_service", message)
+
+
+def key_reused() -> RefusalError:
+    message = "this Idempotency-Key was used for a different request; use a new key for a new one"
+    return RefusalError(409, "idempotency_conflict", message)
+
+
+def bad_move(current: IncidentStatus, wanted: IncidentStatus) -> RefusalError:
+    allowed = ", ".join(current.next_statuses())
+    message = f"status cannot move from {current} to {wanted}, only to {allowed}"
+    return RefusalError(409, "invalid_transition", message)

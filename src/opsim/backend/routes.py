@@ -1,0 +1,142 @@
+"""The operations API's routes. A route's name is its operation."""
+
+from typing import TypeVar
+
+import attrs
+from aiohttp import web
+
+from contracts import (
+    AddNoteCommand,
+    CreateIncidentCommand,
+    IdempotencyKey,
+    IncidentId,
+    InvalidInputError,
+    ServiceId,
+    SetStatusCommand,
+    TenantId,
+    wire,
+)
+from contracts.constraints import ConstraintError
+from contracts.ids import Identifier
+from opsim.backend.idempotency import Outcome
+from opsim.backend.reads import IncidentQuery, Reads
+from opsim.backend.refusals import missing
+from opsim.backend.writes import Writes
+from opsim.clock import Clock
+from opsim.replies import json_reply
+from opsim.server import record_effect
+from opsim.server.inputs import read_body, read_header, read_query
+
+Id = TypeVar("Id", bound=Identifier)
+
+
+@attrs.frozen
+class Stores:
+    reads: Reads
+    writes: Writes
+    clock: Clock
+
+
+STORES = web.AppKey("stores", Stores)
+routes = web.RouteTableDef()
+
+
+@routes.get("/sim/v1/services", name="services.list")
+async def list_services(request: web.Request) -> web.Response:
+    return json_reply(await request.app[STORES].reads.services(_tenant(request)))
+
+
+@routes.get("/sim/v1/services/{service}", name="services.get")
+async def get_service(request: web.Request) -> web.Response:
+    tenant, service = _tenant(request), path_id(request, "service", ServiceId)
+    return json_reply(await request.app[STORES].reads.service(tenant, service))
+
+
+@routes.get("/sim/v1/services/{service}/health", name="services.health")
+async def get_health(request: web.Request) -> web.Response:
+    tenant, service = _tenant(request), path_id(request, "service", ServiceId)
+    stores = request.app[STORES]
+    return json_reply(await stores.reads.health(tenant, service, stores.clock.now()))
+
+
+@routes.get("/sim/v1/services/{service}/deployments", name="services.deployments")
+async def list_deployments(request: web.Request) -> web.Response:
+    tenant, service = _tenant(request), path_id(request, "service", ServiceId)
+    return json_reply(await request.app[STORES].reads.deployments(tenant, service))
+
+
+@routes.get("/sim/v1/incidents", name="incidents.list")
+async def list_incidents(request: web.Request) -> web.Response:
+    tenant = _tenant(request)
+    query = wire.STRICT.read(read_query(request, numbers=("limit",)), IncidentQuery)
+    page, more = await request.app[STORES].reads.incidents(tenant, query)
+    reply = json_reply(page)
+    if more:
+        following = request.rel_url.update_query(cursor=page[-1].id.value)
+        reply.headers["Link"] = f'<{following}>; rel="next"'
+    return reply
+
+
+@routes.post("/sim/v1/incidents", name="incidents.create")
+async def create_incident(request: web.Request) -> web.Response:
+    tenant, key = _tenant(request), _idempotency_key(request)
+    if key is None:
+        raise InvalidInputError([("Idempotency-Key", "is required, so that a retry is safe")])
+    command = await read_body(request, CreateIncidentCommand)
+    stores = request.app[STORES]
+    outcome = await stores.writes.create(tenant, key, command, stores.clock.now())
+    return _written(outcome, 201 if outcome.effect else 200)
+
+
+@routes.get("/sim/v1/incidents/{incident}", name="incidents.get")
+async def get_incident(request: web.Request) -> web.Response:
+    tenant, incident = _tenant(request), path_id(request, "incident", IncidentId)
+    return json_reply(await request.app[STORES].reads.incident(tenant, incident))
+
+
+@routes.post("/sim/v1/incidents/{incident}/notes", name="incidents.add_note")
+async def add_note(request: web.Request) -> web.Response:
+    tenant, key = _tenant(request), _idempotency_key(request)
+    command = await read_body(request, AddNoteCommand)
+    stores, incident = request.app[STORES], path_id(request, "incident", IncidentId)
+    outcome = await stores.writes.add_note(tenant, key, incident, command, stores.clock.now())
+    return _written(outcome, 202)
+
+
+@routes.post("/sim/v1/incidents/{incident}/status", name="incidents.set_status")
+async def set_status(request: web.Request) -> web.Response:
+    tenant, key = _tenant(request), _idempotency_key(request)
+    command = await read_body(request, SetStatusCommand)
+    incident = path_id(request, "incident", IncidentId)
+    outcome = await request.app[STORES].writes.set_status(tenant, key, incident, command)
+    return _written(outcome, 200)
+
+
+def path_id(request: web.Request, noun: str, kind: type[Id]) -> Id:
+    try:
+        return kind(request.match_info[noun])
+    except ConstraintError:
+        raise missing(noun, request.match_info[noun]) from None
+
+
+def _tenant(request: web.Request) -> TenantId:
+    header = read_header(request, "X-Tenant-Id")
+    if header is None:
+        raise InvalidInputError([("X-Tenant-Id", "is required")])
+    return wire.STRICT.read(header, TenantId, name="X-Tenant-Id")
+
+
+def _idempotency_key(request: web.Request) -> IdempotencyKey | None:
+    header = read_header(request, "Idempotency-Key")
+    try:
+        return None if header is None else IdempotencyKey.from_header(header)
+    except ConstraintError:
+        problem = "must be 1 to 255 printable ASCII characters"
+        raise InvalidInputError([("Idempotency-Key", problem)]) from None
+
+
+def _written(outcome: Outcome, status: int) -> web.Response:
+    if outcome.effect is None:
+        return json_reply(outcome.reply, status, {"Idempotent-Replayed": "true"})
+    record_effect(outcome.effect)
+    return json_reply(outcome.reply, status)

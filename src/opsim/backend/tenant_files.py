@@ -1,0 +1,51 @@
+"""Reading a tenant's document, and checking that it hangs together."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import attrs
+
+from contracts import InvalidInputError, TenantState, wire
+from opsim.backend.writes import incident_id
+from opsim.documents import DocumentError, read_document
+
+TenantSource = TenantState | Mapping[str, Any] | str | os.PathLike[str]
+
+
+def read_tenant(source: TenantSource) -> TenantState:
+    """Read a state, a document or a file. Every incident of the result has an id."""
+    if isinstance(source, TenantState):
+        return _completed(source)
+    if isinstance(source, Mapping):
+        return _completed(wire.BY_HAND.read(dict(source), TenantState))
+    try:
+        return _completed(wire.BY_HAND.read(read_document(source), TenantState))
+    except InvalidInputError as error:
+        raise DocumentError(source, error) from None
+
+
+def _completed(state: TenantState) -> TenantState:
+    incidents = tuple(
+        incident if incident.id else attrs.evolve(incident, id=incident_id(place, incident.title))
+        for place, incident in enumerate(state.incidents)
+    )
+    services = {service.service_id.value for service in state.services}
+    problems = [
+        *_repeats("services", "serviceId", (service.service_id for service in state.services)),
+        *_repeats("incidents", "id", (incident.id for incident in incidents)),
+    ]
+    for place, incident in enumerate(incidents):
+        if (name := incident.service_id.value) not in services:
+            hint = "" if problems else f" ({wire.suggestion(name, services)})"
+            problems.append((f"incidents[{place}].serviceId", f"{name!r} is not in services{hint}"))
+    if problems:
+        raise InvalidInputError(problems)
+    return attrs.evolve(state, incidents=incidents)
+
+
+def _repeats(section: str, field: str, values: Iterable[object]) -> Iterator[tuple[str, str]]:
+    first: dict[object, int] = {}
+    for place, value in enumerate(values):
+        if first.setdefault(value, place) != place:
+            yield f"{section}[{place}].{field}", f"'{value}' repeats {section}[{first[value]}]"

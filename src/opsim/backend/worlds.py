@@ -1,0 +1,171 @@
+"""Whole tenants: reading, replacing and resetting them, and changing one in mid-test."""
+
+import contextlib
+from collections import defaultdict
+from collections.abc import AsyncIterator, Mapping
+from datetime import datetime
+from typing import Any
+
+import asyncpg
+import attrs
+
+from contracts import HealthStatus, ServiceId, TenantId, TenantState, wire
+from contracts.tenants import DeploymentState
+from opsim.backend.pool import Connection, Pool
+from opsim.backend.refusals import missing
+
+# A world of a million incidents outlasts the usual timeout; waiting for a lock must not.
+_DEADLINE_S = 300
+_UNHURRIED = f"SET LOCAL statement_timeout = '{_DEADLINE_S}s'; SET LOCAL lock_timeout = '5s';"
+_ONE_CHANGE_AT_A_TIME = f"SELECT pg_advisory_xact_lock({int.from_bytes(b'opsimwld')});"
+_RESEED = "DELETE FROM sim.tenants; SELECT sim.seed();"
+
+# Each table's columns after tenant_id, and the order in which a document lists its rows.
+_TABLES = {
+    "services": (("service_id", "name", "health", "updated_at"), "service_id"),
+    "deployments": (("service_id", "version", "deployed_at"), "seq"),
+    "incidents": (
+        ("id", "service_id", "title", "severity", "status", "description", "created_at"),
+        "seq",
+    ),
+    "incident_notes": (("incident_id", "author", "body", "created_at"), "seq"),
+}
+
+
+@attrs.frozen
+class Worlds:
+    _pool: Pool
+
+    async def tenants(self) -> list[str]:
+        async with self._pool.connection() as connection:
+            rows = await connection.fetch("SELECT tenant_id FROM sim.tenants ORDER BY 1")
+        return [row[0] for row in rows]
+
+    async def read(self, tenant: TenantId) -> TenantState:
+        async with (
+            self._pool.connection(_DEADLINE_S) as connection,
+            connection.transaction(isolation="repeatable_read", readonly=True),
+        ):
+            exists = "SELECT true FROM sim.tenants WHERE tenant_id = $1"
+            if not await connection.fetchval(exists, tenant.value):
+                raise missing("tenant", tenant)
+            services, deployments, incidents, notes = [
+                await connection.fetch(
+                    f"SELECT {', '.join(columns)} FROM sim.{table} "
+                    f"WHERE tenant_id = $1 ORDER BY {order}",
+                    tenant.value,
+                )
+                for table, (columns, order) in _TABLES.items()
+            ]
+        deployed, noted = _by_parent(deployments, "service_id"), _by_parent(notes, "incident_id")
+        document = {
+            "services": [{**row, "deployments": deployed[row["service_id"]]} for row in services],
+            "incidents": [{**row, "notes": noted[row["id"]]} for row in incidents],
+        }
+        return wire.BY_HAND.read(document, TenantState)
+
+    async def replace(self, tenant: TenantId, state: TenantState) -> bool:
+        """Return whether the tenant is new."""
+        async with self._changing() as connection:
+            existed = await _delete(connection, tenant)
+            await _insert(connection, tenant, state)
+        return not existed
+
+    async def add_if_missing(self, tenant: TenantId, state: TenantState) -> bool:
+        try:
+            async with self._changing() as connection:
+                await _insert(connection, tenant, state)
+        except asyncpg.UniqueViolationError:
+            return False
+        return True
+
+    async def delete(self, tenant: TenantId) -> None:
+        async with self._changing() as connection:
+            if not await _delete(connection, tenant):
+                raise missing("tenant", tenant)
+
+    async def reset(self, loaded: Mapping[TenantId, TenantState]) -> None:
+        """Leave only the seed data, with the `loaded` tenants over it."""
+        async with self._changing(_RESEED) as connection:
+            for tenant, state in loaded.items():
+                await _delete(connection, tenant)
+                await _insert(connection, tenant, state)
+
+    async def set_health(
+        self, tenant: TenantId, service: ServiceId, health: HealthStatus, now: datetime
+    ) -> None:
+        await self._change_service(
+            "UPDATE sim.services SET health = $3, updated_at = $4",
+            *(tenant, service, health, now),
+        )
+
+    async def deploy(self, tenant: TenantId, service: ServiceId, new: DeploymentState) -> None:
+        await self._change_service(
+            "INSERT INTO sim.deployments (tenant_id, service_id, version, deployed_at) "
+            "SELECT tenant_id, service_id, $3, $4 FROM sim.services",
+            *(tenant, service, new.version, new.deployed_at),
+        )
+
+    async def _change_service(
+        self, change: str, tenant: TenantId, service: ServiceId, *values: object
+    ) -> None:
+        sql = f"{change} WHERE tenant_id = $1 AND service_id = $2 RETURNING true"
+        async with self._pool.connection() as connection:
+            if not await connection.fetchval(sql, tenant.value, service.value, *values):
+                raise missing("service", f"{tenant}/{service}")
+
+    @contextlib.asynccontextmanager
+    async def _changing(self, first: str = "") -> AsyncIterator[Connection]:
+        async with self._pool.connection(_DEADLINE_S) as connection, connection.transaction():
+            await connection.execute(_UNHURRIED + _ONE_CHANGE_AT_A_TIME + first)
+            yield connection
+
+
+def _by_parent(rows: list[asyncpg.Record], parent: str) -> dict[str, list[dict[str, Any]]]:
+    children = defaultdict(list)
+    for row in rows:
+        fields = dict(row)
+        children[fields.pop(parent)].append(fields)
+    return children
+
+
+async def _delete(connection: Connection, tenant: TenantId) -> bool:
+    sql = "DELETE FROM sim.tenants WHERE tenant_id = $1 RETURNING true"
+    return bool(await connection.fetchval(sql, tenant.value))
+
+
+async def _insert(connection: Connection, tenant: TenantId, state: TenantState) -> None:
+    await connection.execute("INSERT INTO sim.tenants VALUES ($1)", tenant.value)
+    services, incidents = state.services, state.incidents
+    rows: dict[str, list[tuple[object, ...]]] = {
+        "services": [
+            (str(s.service_id), s.name or str(s.service_id), s.health, s.updated_at)
+            for s in services
+        ],
+        "deployments": [
+            (str(s.service_id), d.version, d.deployed_at) for s in services for d in s.deployments
+        ],
+        "incidents": [
+            (
+                str(i.id),
+                str(i.service_id),
+                i.title,
+                i.severity,
+                i.status,
+                i.description,
+                i.created_at,
+            )
+            for i in incidents
+        ],
+        "incident_notes": [
+            (str(i.id), str(n.author), n.body, n.created_at) for i in incidents for n in i.notes
+        ],
+    }
+    for table, (columns, _) in _TABLES.items():
+        if rows[table]:
+            await connection.copy_records_to_table(
+                table,
+                schema_name="sim",
+                columns=("tenant_id", *columns),
+                records=[(tenant.value, *row) for row in rows[table]],
+            )

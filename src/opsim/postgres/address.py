@@ -1,0 +1,91 @@
+"""Where a database is, in a form that never prints its password."""
+
+from collections.abc import Mapping
+from typing import Self
+from urllib.parse import parse_qsl, quote, unquote, urlencode, urlsplit
+
+import attrs
+
+from opsim.errors import SetupError
+
+# What both of our drivers understand, by its name in a libpq or a JDBC URL.
+_PARAMETERS = {
+    *("host", "port", "dbname", "user", "password", "passfile", "options", "application_name"),
+    *("sslmode", "sslrootcert", "sslcert", "sslkey", "sslpassword", "target_session_attrs"),
+}
+# Settings that opsim makes for itself, and tuning for other drivers.
+_IGNORED = {
+    *("currentschema", "schema", "applicationname", "connect_timeout", "connecttimeout"),
+    *("sockettimeout", "logintimeout", "tcpkeepalive", "preparethreshold", "stringtype"),
+    *("rewritebatchedinserts", "client_encoding"),
+}
+_FORM = "postgresql://user:password@host:port/database"
+
+
+class PostgresError(SetupError):
+    """There is no database to work with. The message is one line, fit to print."""
+
+
+@attrs.frozen(repr=False)
+class Database:
+    parameters: Mapping[str, str]
+    """libpq's connection parameters."""
+
+    @classmethod
+    def from_environment(cls, environment: Mapping[str, str]) -> Self:
+        parameters = _parse(environment["SIM_DB_URL"].strip())
+        for name in ("user", "password"):
+            if value := environment.get(f"SIM_DB_{name.upper()}"):
+                parameters[name] = value
+        return cls(parameters)
+
+    def named(self, name: str) -> Self:
+        """Another database on the same server."""
+        return type(self)({**self.parameters, "dbname": name})
+
+    def url(self, scheme: str = "postgresql", **more: str) -> str:
+        """With the password: for a driver, never for a message."""
+        return f"{scheme}://?{urlencode({**self.parameters, **more}, quote_via=quote)}"
+
+    def failure(self, doing: str, error: Exception) -> PostgresError:
+        cause = (str(error).strip().splitlines() or [type(error).__name__])[0]
+        return PostgresError(f"cannot {doing} {self}: {' '.join(cause.split())}")
+
+    def __repr__(self) -> str:
+        get = self.parameters.get
+        return f"database {get('dbname', '')!r} at {get('host', 'localhost')}:{get('port', 5432)}"
+
+
+def _parse(url: str) -> dict[str, str]:
+    # No message here quotes the URL, or any part: a badly escaped password can be anywhere in it.
+    malformed = PostgresError(
+        f"SIM_DB_URL must have the form {_FORM}, with or without jdbc: before it. "
+        "Percent-encode any / ? # or @ in the password, or give it as SIM_DB_PASSWORD"
+    )
+    try:
+        parts = urlsplit(url.removeprefix("jdbc:"))
+        port = parts.port
+        query = dict(parse_qsl(parts.query, strict_parsing=bool(parts.query)))
+    except ValueError:
+        raise malformed from None
+    if parts.scheme not in ("postgresql", "postgres") or parts.fragment:
+        raise malformed
+    if any(stray in parts.path for stray in "@;&="):
+        raise malformed
+    if query.pop("ssl", "false").lower() == "true":
+        query.setdefault("sslmode", "verify-full")
+    if any(name not in _PARAMETERS and name.lower() not in _IGNORED for name in query):
+        known = ", ".join(sorted(_PARAMETERS))
+        raise PostgresError(f"SIM_DB_URL has an unsupported parameter; the choices are {known}")
+    # Not `parts.hostname`, which would lower-case the path of a socket's folder.
+    host = parts.netloc.rpartition("@")[2]
+    host = host.rpartition(":")[0] if port is not None else host
+    given = {
+        "host": host.strip("[]"),
+        "port": str(port or ""),
+        "dbname": parts.path.removeprefix("/"),
+        "user": parts.username,
+        "password": parts.password,
+    }
+    named = {name: unquote(value) for name, value in given.items() if value}
+    return named | {name: value for name, value in query.items() if name in _PARAMETERS}
