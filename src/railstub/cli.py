@@ -1,0 +1,77 @@
+import asyncio
+import os
+import signal
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import click
+import uvloop
+from aiohttp import web
+
+from contracts import Payment, wire
+from contracts.constraints import ConstraintError
+from railstub.app import create_app
+from railstub.settings import Settings
+
+
+def _checked(_context: click.Context, option: click.Parameter, value: float) -> float:
+    try:
+        Settings(**{str(option.name): value})
+    except ConstraintError as error:
+        raise click.BadParameter(error.problem) from None
+    return value
+
+
+def _setting(name: str, meaning: str) -> Callable[..., Any]:
+    return click.option(
+        f"--rail.stub.{name.replace('_', '-')}",
+        name,
+        envvar=f"RAIL_STUB_{name.upper()}",
+        show_envvar=True,
+        type=float,
+        default=0,
+        callback=_checked,
+        help=meaning,
+    )
+
+
+@click.command(context_settings={"help_option_names": ["-h", "--help"]})
+@click.option("--host", default="127.0.0.1", show_default=True, help="Address to bind.")
+@click.option("--port", type=click.IntRange(0, 65535), default=8090, show_default=True)
+@_setting("latency_ms", "Wait this long before each call.")
+@_setting("failure_rate", "Fail this share of calls, 0 to 1.")
+@_setting("duplicate_ack_rate", "Pay this share of repeats again, 0 to 1.")
+def main(host: str, port: int, **settings: float) -> None:
+    """Serve a hostile payment rail. Its statement goes to standard output."""
+    app = create_app(Settings(**settings), on_payment=_write_statement)
+    try:
+        uvloop.run(_serve(app, host, port))
+    except OSError as error:
+        raise click.ClickException(f"cannot listen on {host} port {port}: {error}") from None
+
+
+def _write_statement(payment: Payment) -> None:
+    line = wire.dumps(payment) + b"\n"
+    try:
+        while line:
+            line = line[os.write(sys.stdout.fileno(), line) :]
+    except OSError as error:
+        # A payment that no statement shows could never be reconciled.
+        click.echo(f"Error: cannot write the statement: {error.strerror}", err=True)
+        os._exit(1)
+
+
+async def _serve(app: web.Application, host: str, port: int) -> None:
+    stopped = asyncio.Event()
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(stop, stopped.set)
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.2)
+    await runner.setup()
+    try:
+        await web.TCPSite(runner, host, port, backlog=4096).start()
+        name = f"[{host}]" if ":" in host else host
+        click.echo(f"railstub is serving http://{name}:{runner.addresses[0][1]}", err=True)
+        await stopped.wait()
+    finally:
+        await runner.cleanup()
