@@ -1,0 +1,129 @@
+"""opsim's pytest fixtures. pytest loads this in every project, so its imports wait for use."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import AsyncIterator, Callable, Generator, Iterator
+from typing import TYPE_CHECKING, Any
+
+import pytest
+import pytest_asyncio
+
+if TYPE_CHECKING:
+    from aiohttp.test_utils import TestClient
+
+    from opsim.clock import Clock
+    from opsim.journal import Journal
+    from opsim.simulation import Simulation
+    from opsim.testing import Sandbox
+
+_JOURNAL = pytest.StashKey["Journal"]()
+_CHECKS = pytest.StashKey[list[Callable[[], None]]]()
+_PROFILES = "opsim-profiles.yaml"
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.getgroup("opsim").addoption(
+        "--opsim-profile", metavar="NAME", help=f"the profile in {_PROFILES} for opsim_simulation"
+    )
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line("markers", "opsim(**settings): arguments for this test's sandbox")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_pycollect_makeitem(obj: object) -> None:
+    """Let an async test use our clients with no asyncio marker or setting."""
+    if inspect.iscoroutinefunction(obj):
+        marked = any(mark.name == "asyncio" for mark in getattr(obj, "pytestmark", ()))
+        wanted = inspect.signature(obj).parameters
+        if not marked and ("opsim_client" in wanted or "railstub_client" in wanted):
+            pytest.mark.asyncio(obj)
+
+
+# In the call and not in teardown, where a failure would count as an error beside a pass.
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
+    __tracebackhide__ = True
+    yield
+    for check in item.stash.get(_CHECKS, []):
+        check()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(
+    item: pytest.Item,
+) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    report = yield
+    if report.failed and _JOURNAL in item.stash:
+        from opsim.journal import timeline
+
+        calls = timeline(item.stash[_JOURNAL].entries(), limit=30)
+        report.sections.append(("opsim journal", calls or "  no calls"))
+    return report
+
+
+@pytest.fixture
+def _opsim_record(request: pytest.FixtureRequest) -> Iterator[tuple[Clock, Journal]]:
+    """One clock and one journal for all of a test's doubles, so that calls have one order."""
+    from contracts.tenants import SEED_INSTANT
+    from opsim.clock import Clock
+    from opsim.journal import Journal
+
+    clock, stash = Clock(SEED_INSTANT), request.node.stash
+    stash[_JOURNAL], stash[_CHECKS] = Journal(now=clock.now), []
+    yield clock, stash[_JOURNAL]
+    del stash[_JOURNAL], stash[_CHECKS]  # pytest keeps its items to the end of the run
+
+
+def _marked_settings(request: pytest.FixtureRequest) -> dict[str, Any]:
+    marks = reversed(list(request.node.iter_markers("opsim")))
+    return {name: value for mark in marks for name, value in mark.kwargs.items()}
+
+
+@pytest.fixture
+def opsim_sandbox(
+    request: pytest.FixtureRequest, _opsim_record: tuple[Clock, Journal]
+) -> Iterator[Sandbox]:
+    """This test's own doubles, faults and journal."""
+    from opsim.testing import sandbox
+
+    clock, journal = _opsim_record
+    with sandbox(**_marked_settings(request), clock=clock, journal=journal) as box:
+        request.node.stash[_CHECKS].append(box.check)
+        yield box
+
+
+@pytest_asyncio.fixture(loop_scope="function")
+async def opsim_client(opsim_sandbox: Sandbox) -> AsyncIterator[TestClient[Any, Any]]:
+    """An aiohttp test client of the sandbox's operations API."""
+    from opsim.testing.clients import client_for
+
+    async with client_for(opsim_sandbox.ops.url) as client:
+        yield client
+
+
+@pytest_asyncio.fixture(loop_scope="function")
+async def railstub_client(opsim_sandbox: Sandbox) -> AsyncIterator[TestClient[Any, Any]]:
+    """An aiohttp test client of the sandbox's payment rail."""
+    from opsim.testing.clients import client_for
+
+    async with client_for(opsim_sandbox.rail.url) as client:
+        yield client
+
+
+@pytest.fixture
+def opsim_simulation(
+    request: pytest.FixtureRequest, _opsim_record: tuple[Clock, Journal]
+) -> Iterator[Simulation]:
+    """A simulation that shares its journal with the test's sandbox."""
+    from opsim.simulation import Simulation
+
+    candidates = (folder / _PROFILES for folder in request.path.parents)
+    with Simulation(
+        journal=_opsim_record[1],
+        profile=request.config.getoption("--opsim-profile"),
+        profiles=next((path for path in candidates if path.exists()), None),
+    ) as simulation:
+        yield simulation

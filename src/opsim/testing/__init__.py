@@ -1,0 +1,6 @@
+"""The sandbox: one test's private doubles, faults and journal."""
+
+from opsim.testing.box import Sandbox, sandbox
+from opsim.testing.doubles import Ops, Rail
+
+__all__ = ["Ops", "Rail", "Sandbox", "sandbox"]

@@ -1,0 +1,125 @@
+"""What a process's sandboxes share, because it is slow to make: a loop, and databases."""
+
+import asyncio
+import atexit
+import contextlib
+import functools
+import os
+import secrets
+import threading
+from collections.abc import Coroutine, Iterator
+from typing import Any, TypeVar
+
+import uvloop
+
+from opsim.backend import Pool, Worlds
+from opsim.postgres import Database, PostgresError, start_server
+
+T = TypeVar("T")
+
+
+class Host:
+    """The loop outlives sandboxes, as database connections belong to it. Its thread does not."""
+
+    def __init__(self) -> None:
+        self._loop = uvloop.new_event_loop()
+        self._thread: threading.Thread | None = None
+        self._users = 0
+        self._thread_lock = threading.Lock()
+        self._database_lock = threading.Lock()
+        self._server: Database | None = None
+        self._idle_pools: list[Pool] = []
+        self._resources = contextlib.ExitStack()
+        self._pid = os.getpid()
+        atexit.register(self.close)
+
+    @contextlib.contextmanager
+    def running(self) -> Iterator[None]:
+        with self._thread_lock:
+            if self._thread is None:
+                self._thread = threading.Thread(
+                    target=self._loop.run_forever, name="opsim-sandbox", daemon=True
+                )
+                self._thread.start()
+            self._users += 1
+        try:
+            yield
+        finally:
+            with self._thread_lock:
+                self._users -= 1
+                if not self._users:
+                    self._loop.call_soon_threadsafe(self._loop.stop)
+                    self._thread.join()
+                    self._thread = None
+
+    def run(self, work: Coroutine[Any, Any, T]) -> T:
+        """Run on the loop's thread, and wait. Only inside `running`."""
+        return asyncio.run_coroutine_threadsafe(work, self._loop).result()
+
+    @contextlib.contextmanager
+    def seeded_database(self) -> Iterator[Pool]:
+        """Lend a database that holds the seed data and that no other sandbox is using."""
+        with self._database_lock:
+            used = self._idle_pools.pop() if self._idle_pools else None
+            pool = used or self._new_database()
+        try:
+            if used:
+                self.run(Worlds(pool).reset({}))
+            yield pool
+        finally:
+            self._idle_pools.append(pool)
+
+    def close(self) -> None:
+        """Stop PostgreSQL, or drop what was made on SIM_DB_URL's server."""
+        if os.getpid() == self._pid:
+            with self._database_lock, self.running():
+                self._server = None
+                self._idle_pools.clear()
+                self._resources.close()
+
+    def _new_database(self) -> Pool:
+        with contextlib.ExitStack() as made:
+            starting = None if self._server else made.enter_context(start_server())
+            from opsim.postgres.migrations import migrate  # slow, so while the server starts
+
+            server = starting.database() if starting else self._server
+            assert server is not None
+            database = made.enter_context(_own_database(server))
+            migrate(database)
+            pool = self.run(Pool.open(database))
+            made.callback(lambda: self.run(pool.aclose()))
+            self._server = server
+            self._resources.push(made.pop_all())
+        return pool
+
+
+@contextlib.contextmanager
+def _own_database(server: Database) -> Iterator[Database]:
+    import psycopg
+
+    from opsim.postgres.migrations import connect
+
+    name = f"opsim_sandbox_{secrets.token_hex(8)}"
+    with connect(server) as connection:
+        try:
+            connection.execute(f"CREATE DATABASE {name} TEMPLATE template0")
+        except psycopg.errors.InsufficientPrivilege:
+            raise PostgresError(
+                f"a sandbox makes a database of its own beside {server}, so SIM_DB_URL's role "
+                "needs CREATEDB. Grant it, or unset SIM_DB_URL to use a private server"
+            ) from None
+    try:
+        yield server.named(name)
+    finally:
+        with connect(server) as connection:
+            connection.execute(f"DROP DATABASE IF EXISTS {name} WITH (FORCE)")
+
+
+_hosts = functools.cache(lambda _pid: Host())
+_hosts_lock = threading.Lock()
+
+
+def this_host() -> Host:
+    """This process's. A forked child gets its own, since a thread does not survive a fork."""
+    with _hosts_lock:
+        return _hosts(os.getpid())
