@@ -112,13 +112,14 @@ def outputs(path):
 @pytest.mark.parametrize("path", ["calls.yaml", "calls.json"], indirect=True)
 def test_replay_gives_what_the_real_object_gave(path):
     odd = {"at": EXPIRY, "sum": Decimal("1.10"), "raw": b"\xff", "$bytes": {"$date": "x"}}
+    pair = (1, [2])
 
     def calls(bank):
         numbers = [bank.number(queue) for queue in "aba"]
-        return numbers, bank.last(), list(bank.history()), bank.echo(odd)
+        return numbers, bank.last(), list(bank.history()), bank.echo(odd), bank.echo(pair)
 
     real, bank = capture(path, calls), replay(path)
-    assert calls(bank) == real == ([1, 2, 3], Refunded(1), [Paid(1), Paid(2)], odd)
+    assert calls(bank) == real == ([1, 2, 3], Refunded(1), [Paid(1), Paid(2)], odd, pair)
     with pytest.raises(UsedUpError):
         bank.number("a")
 

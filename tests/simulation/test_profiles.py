@@ -71,6 +71,7 @@ def test_files_are_found_beside_the_profiles_file(folder, monkeypatch):
     [
         ("lwo: {}", "did you mean 'lwo'"),
         ("low: {corpsu: a}", "did you mean 'corpus'"),
+        ("low: {corpus: }", "corpus is empty"),
         ("low: {corpus: gone.yaml}", "gone.yaml"),
         ("low: {strategies: {a: sequental}}", "profile low: a: .*did you mean 'sequential'"),
         ("low: {strategies: {a: {name: sequential, atEnd: x}}}", "raise, wrap or repeat"),

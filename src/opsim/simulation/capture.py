@@ -20,7 +20,7 @@ from opsim.simulation.interface import Method
 from opsim.simulation.keys import Key
 from opsim.simulation.raising import RecordedError
 from opsim.simulation.saving import revived, saved
-from opsim.simulation.values import freeze
+from opsim.simulation.values import freeze, plain
 
 # Anything shorter is too likely to be an ordinary word or number as well.
 _MIN_ECHO = 8
@@ -151,11 +151,15 @@ class Capture:
 
 def _needs_tags(value: Any, fit: Callable[[Any], Any]) -> bool | None:
     """Whether it takes tags for `value` to come back the same. None if even they will not do."""
+    alike = None
     for tagged in (False, True):
         with contextlib.suppress(ValueError):
-            if freeze(fit(revived(saved(value, tagged=tagged, hidden=None)))) == freeze(value):
-                return tagged
-    return None
+            back = fit(revived(saved(value, tagged=tagged, hidden=None)))
+            if freeze(back) == freeze(value):
+                if plain(back) == plain(value):  # which also tells a list from a tuple
+                    return tagged
+                alike = tagged if alike is None else alike
+    return alike
 
 
 def _without_echoes(value: Any, hidden: set[str] | None) -> Any:

@@ -53,6 +53,9 @@ def read_profile(path: StrPath, name: str) -> Profile:
 
 def _profile(value: Any, folder: Path) -> Profile:
     spec = BY_HAND.read(value, _ProfileSpec)
+    # Read as absent, an empty `corpus:` would send the calls to the real object.
+    if empty := [name for name, given in value.items() if given is None]:
+        raise ValueError(f"{empty[0]} is empty; fill it in or remove it")
     files = BY_HAND.read(as_list(spec.corpus), tuple[str, ...], name="corpus")
     strategies = {}
     for method, strategy in as_mapping(spec.strategies, "strategies").items():

@@ -17,6 +17,7 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "$time": time.fromisoformat,
     "$decimal": Decimal,
     "$uuid": UUID,
+    "$tuple": lambda items: tuple(map(revived, list.copy(items))),
     "$bytes": str.encode,
     "$base64": lambda text: base64.b64decode(text + "=" * (-len(text) % 4), validate=True),
 }
@@ -63,7 +64,7 @@ def _chosen(clear: Any, masked: Any, hidden: set[str]) -> Any:
 
 
 def revived(value: Any) -> Any:
-    """Undo the tags for bytes, times, decimals and UUIDs. Raises ValueError for a bad one."""
+    """Undo the tags, such as `$bytes`. Raises ValueError for a bad one."""
     if isinstance(value, list):
         return [revived(item) for item in value]
     if not isinstance(value, dict):

@@ -83,14 +83,14 @@ class RecordedReplay:
 
 
 def _exact(asked: Any, known: Any) -> float:
-    return freeze(asked) == freeze(known)
+    return float(freeze(asked) == freeze(known))
 
 
 def _substring(asked: Any, known: Any) -> float:
     if not (isinstance(asked, str) and isinstance(known, str) and asked and known):
         return _exact(asked, known)
     asked, known = asked.casefold(), known.casefold()
-    return asked in known or known in asked
+    return float(asked in known or known in asked)
 
 
 def _numeric(asked: Any, known: Any) -> float:

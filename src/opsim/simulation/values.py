@@ -18,7 +18,9 @@ import attrs
 from opsim.journal import snapshot
 
 TYPE_TAG = "$type"
-SCALAR_TAGS = frozenset({"$datetime", "$date", "$time", "$decimal", "$uuid", "$bytes", "$base64"})
+SCALAR_TAGS = frozenset(
+    {"$datetime", "$date", "$time", "$decimal", "$uuid", "$bytes", "$base64", "$tuple"}
+)
 
 _ATOMS = frozenset({str, int, float, bool, bytes, type(None)})
 _SCALARS = (str, int, float, bytes, date, time, timedelta, Decimal, UUID, PurePath)
@@ -113,7 +115,10 @@ def plain(value: Any, *, tagged: bool = False, depth: int = 0) -> Any:
     if isinstance(value, Set):
         return sorted(map(again, value), key=repr)
     if isinstance(value, list | tuple | deque):
-        return (tuple if isinstance(value, tuple) else list)(map(again, value))
+        if not isinstance(value, tuple):
+            return list(map(again, value))
+        items = tuple(map(again, value))
+        return {"$tuple": items} if tagged else items
     return plain(_contents(value, depth), depth=depth + 1)
 
 
