@@ -8,7 +8,6 @@ from opsim.data import GenerationError, SchemaDataGenerator
 from opsim.data.schemas.nodes import APPLIED, Graph
 from opsim.documents import DocumentError, read_document
 
-
 _KEYWORDS = {
     fold(keyword): keyword
     for keyword in (
@@ -21,7 +20,7 @@ _KEYWORDS = {
 
 
 def _refuse_misspellings(schema: Any) -> None:
-    """A validator ignores `maxlength`, but someone who typed it would get data that they ruled out."""
+    """A validator ignores `maxlength`, which would give its author data they ruled out."""
     for node in Graph(schema, ref_hides_siblings=False).reachable():
         for key in node.keywords:
             if (meant := _KEYWORDS.get(fold(key.strip()), key)) not in node.keywords:

@@ -16,6 +16,7 @@ import attrs
 
 from contracts.ids import Identifier
 from opsim.data.validators import Schema, anchored, constrained
+from opsim.simulation.values import TYPE_TAG
 
 # A subclass comes before its base: bool before int, datetime before date.
 _SCALARS: dict[type, Schema] = {
@@ -47,7 +48,8 @@ def schema_for(annotation: Any) -> Schema:
 class Deriver:
     """Classes are written in place. Only those that contain themselves go to `$defs`."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, tag_unions: bool = False) -> None:
+        self._tag_unions = tag_unions
         self._definitions: dict[str, Schema] = {}
         self._names: dict[Any, str] = {}
         self._open: list[Any] = []
@@ -72,7 +74,7 @@ class Deriver:
         if origin is Literal:
             return {"enum": [a.value if isinstance(a, enum.Enum) else a for a in arguments]}
         if origin in (typing.Union, types.UnionType):
-            return {"anyOf": [self.schema(argument, where) for argument in arguments]}
+            return {"anyOf": self._tagged([self.schema(each, where) for each in arguments])}
         if getattr(origin, "_name", None) in _WRAPPERS:
             return self.schema(arguments[0], where)
         if isinstance(annotation, typing.NewType):
@@ -86,9 +88,22 @@ class Deriver:
             "a TypedDict, an enum, a pydantic model or a built-in type"
         )
 
+    def _tagged(self, options: list[Schema]) -> list[Schema]:
+        """A corpus needs to be told which class of a union is meant, where their fields agree."""
+        records = [o for o in options if o.get("additionalProperties") is False and "title" in o]
+        if not self._tag_unions or len(records) < 2:
+            return options
+        return [
+            object_schema(
+                {TYPE_TAG: {"const": option["title"]}} | option["properties"],
+                [TYPE_TAG, *option.get("required", ())],
+            )
+            if option in records
+            else option
+            for option in options
+        ]
+
     def _builtin(self, cls: type, arguments: tuple[Any, ...], where: str) -> Schema:
-        if issubclass(cls, Identifier):
-            return {"type": "string"} | (anchored(cls.pattern) if hasattr(cls, "pattern") else {})
         if issubclass(cls, enum.Enum):
             return {"enum": [member.value for member in cls]}
         for base, schema in _SCALARS.items():
@@ -117,9 +132,12 @@ class Deriver:
         outer = self._variables
         self._variables = self._bind(annotation, where)
         self._open.append(annotation)
-        schema = self._record(cls) if isinstance(cls, type) else self.schema(cls.__value__, where)
-        self._open.pop()
-        self._variables = outer
+        try:
+            is_alias = not isinstance(cls, type)
+            schema = self.schema(cls.__value__, where) if is_alias else self._record(cls)
+        finally:
+            self._open.pop()
+            self._variables = outer
         if annotation in self._names:
             self._definitions[self._names[annotation]] = schema
         return schema
@@ -161,14 +179,16 @@ class Deriver:
             hints = {field.name: hints[field.name] for field in members}
             required = [f.name for f in members if f.default is f.default_factory]
         elif issubclass(cls, tuple):
-            items = tuple(hints.get(name, Any) for name in cls._fields)
-            return self._builtin(tuple, items, cls.__name__)
+            hints = {name: hints.get(name, Any) for name in cls._fields}
+            required = [name for name in hints if name not in cls._field_defaults]
         else:
             required = [name for name, hint in hints.items() if _is_required(cls, name, hint)]
         properties = {
             name: constrained(self.schema(hint, f"{cls.__name__}.{name}"), rules.get(name))
             for name, hint in hints.items()
         }
+        if issubclass(cls, Identifier) and hasattr(cls, "pattern"):
+            properties["value"] |= anchored(cls.pattern)
         return {"title": cls.__name__} | object_schema(properties, required)
 
 
@@ -178,7 +198,7 @@ def object_schema(properties: Schema, required: list[str]) -> Schema:
 
 
 def _is_record(cls: Any) -> bool:
-    if not isinstance(cls, type) or issubclass(cls, Identifier):
+    if not isinstance(cls, type):
         return False
     marks = ("__attrs_attrs__", "__dataclass_fields__", "__required_keys__", "model_json_schema")
     return any(hasattr(cls, mark) for mark in (*marks, "_field_defaults"))

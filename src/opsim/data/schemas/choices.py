@@ -83,7 +83,7 @@ def _violations(node: Node) -> Iterator[dict[str, Any]]:
             case "properties":
                 for name in value:
                     member = node.child(keyword, name)
-                    # Spelled out for a discriminator, so that a clash shows before any value is made.
+                    # Spelled out for a discriminator, so that a clash shows while planning.
                     listed = member.keywords.keys() & {"const", "enum"}
                     flat = listed and member.keywords.keys() - listed <= {"type", "description"}
                     wrong = {name: {UNLESS: member.keywords} if flat else {"not": member}}

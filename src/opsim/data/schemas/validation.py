@@ -52,7 +52,7 @@ def _refuse(uri: str) -> NoReturn:
 
 
 def _forgive_patterns(schema: Any) -> None:
-    """Respell patterns that the validator refuses, like `[\\w-.]`: real documents are full of them."""
+    """Respell patterns that the validator refuses, like `[\\w-.]`: real documents have many."""
 
     def forgiven(pattern: str) -> str:
         return pattern if _REGEX.is_valid(pattern) else respelled(pattern)

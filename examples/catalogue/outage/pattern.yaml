@@ -1,0 +1,1 @@
+description: Synthetic. Most requests fail, and the rest take seconds.

@@ -1,0 +1,26 @@
+"""Named patterns of real data, and variants of them. Needs numpy: install `opsim[catalogue]`."""
+
+try:
+    import numpy  # noqa: F401
+except ModuleNotFoundError as error:
+    raise ModuleNotFoundError(
+        "the catalogue needs numpy: pip install 'opsim[catalogue]'", name="numpy"
+    ) from error
+
+from opsim.data.catalogue.envelope import CatalogueError, Envelope
+from opsim.data.catalogue.folder import Catalogue, Step
+from opsim.data.catalogue.importing import read_exemplars
+from opsim.data.catalogue.pattern import Pattern
+from opsim.data.catalogue.variation import Change, Mutator, Noise
+
+__all__ = [
+    "Catalogue",
+    "CatalogueError",
+    "Change",
+    "Envelope",
+    "Mutator",
+    "Noise",
+    "Pattern",
+    "Step",
+    "read_exemplars",
+]

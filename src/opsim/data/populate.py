@@ -1,0 +1,80 @@
+"""Fills a method's corpus from the method's annotations."""
+
+from collections.abc import Callable
+from typing import Any
+
+from contracts.wire import InvalidInputError
+from opsim.data.annotations import Deriver, object_schema
+from opsim.data.schemas import SchemaDataGenerator
+from opsim.data.validators import Schema
+from opsim.simulation import Corpus, CorpusEntry
+from opsim.simulation.interface import Method
+from opsim.simulation.values import freeze
+
+_TRIES = 200
+_TRIES_FOR_NOVELTY = 30
+
+
+class PopulationError(ValueError):
+    """A corpus could not be filled. Nothing was added to it."""
+
+
+def method_of(corpus: Corpus, count: int) -> Method:
+    if count < 0:
+        raise PopulationError(f"count must be 0 or more, not {count}")
+    if corpus.method is None:
+        raise PopulationError(
+            f"the types of {corpus.name} are not known yet; "
+            "call sim.double(...) on its interface first"
+        )
+    return corpus.method
+
+
+def schemas_of(method: Method, name: str) -> tuple[Schema, Schema]:
+    """The schemas of a method's input and of its output."""
+    taking, giving = Deriver(tag_unions=True), Deriver(tag_unions=True)
+    properties = {}
+    for parameter, annotation in method.parameters.items():
+        try:
+            properties[parameter] = taking.schema(annotation, f"{parameter} of {name}")
+        except TypeError:
+            if parameter not in method.defaults:
+                raise
+    required = [parameter for parameter in properties if parameter not in method.defaults]
+    output = giving.schema(method.returns, f"the result of {name}")
+    return taking.finish(object_schema(properties, required)), giving.finish(output)
+
+
+def populate_random(
+    corpus: Corpus, count: int, *, seed: int = 0, tenant: object = None
+) -> list[CorpusEntry]:
+    """Add `count` typed entries, or none. Their inputs differ as far as the types allow."""
+    method = method_of(corpus, count)
+    inputs, outputs = (
+        SchemaDataGenerator(schema, seed=f"{seed}/{corpus.name}/{len(corpus)}/{side}")
+        for side, schema in enumerate(schemas_of(method, corpus.name))
+    )
+    seen = {freeze(entry.input) for entry in corpus}
+    pairs = []
+    for _ in range(count):
+        for _ in range(_TRIES_FOR_NOVELTY):
+            input = _accepted(inputs, method.fit_input, corpus.name)
+            if freeze(input) not in seen:
+                break
+        seen.add(freeze(input))
+        output = _accepted(outputs, lambda v: method.fit_output(v, from_file=False), corpus.name)
+        pairs.append((input, output))
+    return [corpus.add(input, output, tenant=tenant) for input, output in pairs]
+
+
+def _accepted(generator: SchemaDataGenerator, fit: Callable[[Any], Any], name: str) -> Any:
+    """A value that the classes' own code accepts too: no schema can see into a validator."""
+    for _ in range(_TRIES):
+        try:
+            return fit(generator.generate())
+        except InvalidInputError as error:
+            problem = error
+    raise PopulationError(
+        f"{name}: {_TRIES} generated values were refused, the last because {problem}; "
+        "give the validator a `json_schema` attribute that says what it wants"
+    )
