@@ -1,5 +1,6 @@
 """Read users' YAML and JSON files into JSON values, within limits, and write files atomically."""
 
+import contextlib
 import json
 import os
 import re
@@ -73,7 +74,17 @@ def parse_json(text: str) -> Any:
         raise ValueError(_TOO_DEEP) from None
     if too_deep(value):
         raise ValueError(_TOO_DEEP)
+    if "\\ud" in text or "\\uD" in text:
+        _whole_characters(json.dumps(value, ensure_ascii=False))
     return value
+
+
+def _whole_characters(text: str) -> str:
+    """Join the halves of characters that were escaped as pairs, and refuse a half on its own."""
+    try:
+        return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16")
+    except UnicodeDecodeError:
+        raise ValueError("a \\u escape stands for half of a character") from None
 
 
 def too_deep(value: object) -> bool:
@@ -107,8 +118,11 @@ def _parse_yaml(text: str) -> Any:
     from ruamel.yaml import YAML
     from ruamel.yaml.error import YAMLError
 
-    try:
+    # The C parser is twenty times as fast, but refuses some valid YAML 1.2, such as `{at: 09:00}`.
+    with contextlib.suppress(YAMLError):
         return _YamlValues(YAML(typ="safe").parse(text)).document()
+    try:
+        return _YamlValues(YAML(typ="safe", pure=True).parse(text)).document()
     except YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         place = f" at line {mark.line + 1}" if mark else ""
@@ -188,7 +202,7 @@ class _YamlValues:
         for kind in iter(self._next, "MappingEndEvent"):
             if kind != "ScalarEvent":
                 raise ValueError("a key must be a string")
-            key, plain = self._event.value, not self._event.style
+            key, plain = _whole_characters(self._event.value), not self._event.style
             if key in mapping:
                 raise ValueError(f"the key {quote(key)} is given twice")
             value = self._value(self._next(), depth)
@@ -205,7 +219,7 @@ class _YamlValues:
     def _scalar(event: Any) -> Any:
         text = event.value
         if event.tag.endswith(":str") if event.tag else event.style:
-            return text
+            return _whole_characters(text)
         if text.lower() in _WORDS:
             return _WORDS[text.lower()]
         if _INTEGER.fullmatch(text):

@@ -28,6 +28,13 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     )
 
 
+def pytest_load_initial_conftests(parser: pytest.Parser) -> None:
+    # pytest-asyncio comes with opsim, and warns on every run while this is unset. Under
+    # `-W error` that would stop a project that has no async test. The value changes nothing.
+    meaning = "default scope of the asyncio event loop used to execute async fixtures"
+    parser.addini("asyncio_default_fixture_loop_scope", meaning, default="fixture-scope")
+
+
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "opsim(**settings): arguments for this test's sandbox")
 
@@ -35,7 +42,7 @@ def pytest_configure(config: pytest.Config) -> None:
 @pytest.hookimpl(tryfirst=True)
 def pytest_pycollect_makeitem(obj: object) -> None:
     """Let an async test use our clients with no asyncio marker or setting."""
-    if inspect.iscoroutinefunction(obj):
+    if inspect.isfunction(obj) and inspect.iscoroutinefunction(obj):
         marked = any(mark.name == "asyncio" for mark in getattr(obj, "pytestmark", ()))
         wanted = inspect.signature(obj).parameters
         if not marked and ("opsim_client" in wanted or "railstub_client" in wanted):
@@ -126,4 +133,7 @@ def opsim_simulation(
         profile=request.config.getoption("--opsim-profile"),
         profiles=next((path for path in candidates if path.exists()), None),
     ) as simulation:
+        request.node.stash[_CHECKS].append(
+            lambda: simulation.assert_no_misses(unless_raised_in=request.function)
+        )
         yield simulation

@@ -112,7 +112,17 @@ paths:
           content: &incident
             application/json:
               schema: {$ref: "#/components/schemas/IncidentDetail"}
-        201: {description: Created, content: *incident}
+        201:
+          description: Created
+          content: *incident
+          links:
+            get:
+              operationId: incidents.get
+              parameters: &created
+                incidentId: $response.body#/id
+                X-Tenant-Id: $response.body#/tenantId
+            addNote: {operationId: incidents.add_note, parameters: *created}
+            setStatus: {operationId: incidents.set_status, parameters: *created}
         400: *invalid
         409: &conflict {$ref: "#/components/responses/Conflict"}
         413: *invalid

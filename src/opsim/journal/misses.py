@@ -66,7 +66,9 @@ def _compare(
 
 def _mentions(predicate: object) -> tuple[object, ...]:
     code = getattr(predicate, "__code__", None)
-    return (*code.co_consts, *code.co_names) if code else ()
+    mentioned = (*code.co_consts, *code.co_names) if code else ()
+    groups = (item if isinstance(item, tuple | frozenset) else [item] for item in mentioned)
+    return tuple(item for group in groups for item in group)
 
 
 def _leaves(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:

@@ -63,12 +63,12 @@ class Keeper:
                 server = self._spawn(command)
 
     def stop(self) -> None:
-        if self._child is None:
+        if self._child is None or self._child.poll() is not None:
             return
         # A clean stop spares kept data a recovery. An immediate one loses nothing either.
         stops = [(signal.SIGQUIT, 1.0), (signal.SIGKILL, 1.0)]
         for stop, wait_s in [(signal.SIGINT, 0.8), *stops] if self._kept_folder else stops:
-            self._child.send_signal(stop)
+            os.killpg(self._child.pid, stop)  # initdb does its writing through children
             with contextlib.suppress(subprocess.TimeoutExpired):
                 self._child.wait(wait_s)
                 return
@@ -137,6 +137,7 @@ class Keeper:
                     env={k: v for k, v in os.environ.items() if not k.startswith("PG")}
                     | {"LC_ALL": "C"},
                     pass_fds=self._inherited,
+                    process_group=0,
                     preexec_fn=_die_with_keeper,
                     **identity,
                 )
@@ -168,7 +169,8 @@ def _die_with_keeper() -> None:
 
 
 def main(programs: str, kept_folder: str | None = None) -> None:
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    # Being told to stop is the same as the end of standard input: both are seen in one place.
+    signal.signal(signal.SIGTERM, lambda *_: os.dup2(os.open(os.devnull, os.O_RDONLY), 0))
     # A socket's path has room for about 100 bytes.
     parent = None if len(os.fsencode(tempfile.gettempdir())) < 60 else "/tmp"
     with tempfile.TemporaryDirectory(prefix="opsim-", dir=parent) as run_folder:

@@ -50,7 +50,3 @@ def _candidates() -> Iterator[Path]:
 
 def _output(*command: str | Path) -> str:
     return subprocess.run(command, capture_output=True, text=True, check=False).stdout.strip()
-
-
-if __name__ == "__main__":
-    sys.exit(0 if any(program_folders()) else 1)

@@ -21,6 +21,11 @@ class Connection(web.RequestHandler):
 
     __slots__ = ()
 
+    def log_exception(self, *args: Any, **kwargs: Any) -> None:
+        # aiohttp drains a body that we refused as undecodable, and trips over it again.
+        if not isinstance(kwargs.get("exc_info"), web.RequestPayloadError | HttpProcessingError):
+            super().log_exception(*args, **kwargs)
+
     def handle_error(
         self,
         request: web.BaseRequest,
