@@ -1,5 +1,6 @@
 """Runs the examples in the README and in docs/, each page in an empty folder of its own."""
 
+import contextlib
 import doctest
 import os
 import re
@@ -12,10 +13,11 @@ from hypothesis import settings
 from sybil import Region, Sybil
 from sybil.parsers.markdown import CodeBlockParser, PythonCodeBlockParser, SkipParser
 
+from tests.support import ROOT, Served
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
-ROOT = Path(__file__).parent
 FILE_BLOCK = re.compile(r"^(<!-- file: (\S+) -->)\n+```\w*\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
 
@@ -32,11 +34,26 @@ def save_file(example):
     path.write_text(content)
 
 
+def parse_servers(document):
+    """`<!-- serve: COMMAND -->` starts it on a free port, which then stands for its usual one."""
+    for marker in re.finditer(r"^<!-- serve: (.+) -->$", document.text, re.MULTILINE):
+        yield Region(*marker.span(), marker[1].split(), start_server)
+
+
+def start_server(example):
+    module, *arguments = example.parsed
+    served = Served(*arguments, module=module, cwd=Path.cwd())
+    example.namespace["_stack"].enter_context(served)
+    usual_port = 8090 if module == "railstub" else 8083 if "standin" in arguments else 8082
+    example.namespace["_urls"][f"localhost:{usual_port}"] = served.url.removeprefix("http://")
+
+
 def run_console(example):
     """Run each `$ ` line, and compare its standard output with the lines below it."""
     for command, expected in re.findall(
         r"^\$ ((?:.*\\\n)*.*)\n((?:(?!\$ ).*\n)*)", example.parsed, re.MULTILINE
     ):
+        command = re.sub(r"localhost:\d+", lambda m: example.namespace["_urls"][m[0]], command)
         done = subprocess.run(["bash", "-c", command], capture_output=True, text=True, timeout=120)
         flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
         assert doctest.OutputChecker().check_output(expected, done.stdout, flags), (
@@ -53,19 +70,20 @@ def run_doctest(example):
 
 
 def enter_empty_folder(namespace):
-    namespace["_folder"] = folder = tempfile.TemporaryDirectory()
-    Path(folder.name, "examples").symlink_to(ROOT / "examples")
-    os.chdir(folder.name)
+    namespace.update(_stack=(stack := contextlib.ExitStack()), _urls={})
+    folder = stack.enter_context(tempfile.TemporaryDirectory())
+    Path(folder, "examples").symlink_to(ROOT / "examples")
+    stack.enter_context(contextlib.chdir(folder))
 
 
 def leave_folder(namespace):
-    os.chdir(ROOT)
-    namespace["_folder"].cleanup()
+    namespace["_stack"].close()
 
 
 pytest_collect_file = Sybil(
     parsers=[
         parse_files,
+        parse_servers,
         SkipParser(),
         PythonCodeBlockParser(),
         CodeBlockParser("pycon", run_doctest),

@@ -1,0 +1,22 @@
+import configparser
+
+from opsim.documents import read_document
+from tests.support import ROOT
+
+
+def test_setup_cfg_lists_every_package():
+    config = configparser.ConfigParser()
+    config.read(ROOT / "setup.cfg")
+    folders = (path.parent.relative_to(ROOT / "src") for path in ROOT.glob("src/**/__init__.py"))
+    found = {".".join(folder.parts) for folder in folders}
+    assert set(config["options"]["packages"].split()) == found | {"opsim.sql"}
+
+
+def test_compose_publishes_on_loopback_only_and_never_the_database():
+    compose = read_document(ROOT / "infra/compose.yaml")
+    published = [
+        port for service in compose["services"].values() for port in service.get("ports", [])
+    ]
+    assert published == ["127.0.0.1:8082:8082", "127.0.0.1:8090:8090"]
+    (network,) = compose["services"]["postgres"]["networks"]
+    assert compose["networks"][network]["internal"]

@@ -1,0 +1,122 @@
+import os
+import subprocess
+import sys
+import threading
+from datetime import timedelta
+
+import pytest
+import requests
+from aiohttp import web
+
+from opsim.postgres.migrations import connect
+from opsim.testing import sandbox
+from tests.support import ACME, INCIDENT, PAYOUT, eventually, keyed, send
+
+
+def create(box):
+    return requests.post(f"{box.ops.url}/sim/v1/incidents", headers=keyed("k"), json=INCIDENT)
+
+
+def pay(box):
+    return requests.post(f"{box.rail.url}/submit", json=PAYOUT)
+
+
+def python(program, **env):
+    command = [sys.executable, "-c", f"from opsim.testing import sandbox\n{program}"]
+    return subprocess.run(command, env=os.environ | env, capture_output=True, text=True)
+
+
+def test_one_journal_orders_both_doubles_for_a_child_process(opsim_sandbox):
+    box = opsim_sandbox
+    script = """
+        curl -sf "$OPSIM_URL/sim/v1/services" -H "X-Tenant-Id: $OPSIM_TENANT" &&
+        curl -sf "$RAILSTUB_URL/submit" -d '{"clientRef": "p", "amountMinor": 1, "currency": "EUR"}'
+    """
+    subprocess.run(script, shell=True, env=os.environ | box.env, check=True)
+    assert [entry.operation for entry in box.journal] == ["services.list", "rail.submit"]
+    assert [payment.client_ref for payment in box.rail.payments] == ["p"]
+
+
+def test_admin_api_is_out_of_reach(opsim_sandbox):
+    for url in (opsim_sandbox.ops.url, opsim_sandbox.rail.url):
+        assert url.count("/") == 2
+        assert requests.post(f"{url}/sim/admin/reset").status_code == 404
+
+
+def test_rail_pays_repeats_by_default(opsim_sandbox):
+    assert [pay(opsim_sandbox).status_code for _ in range(2)] == [200, 200]
+
+
+@pytest.mark.opsim(duplicate_ack_rate=0)
+def test_marker_gives_the_rails_settings(opsim_sandbox):
+    assert [pay(opsim_sandbox).status_code for _ in range(2)] == [200, 402]
+
+
+def test_rails_chance_repeats_for_a_seed():
+    def pattern(seed):
+        with sandbox(duplicate_ack_rate=0.5, seed=seed) as box:
+            return [pay(box).status_code for _ in range(20)]
+
+    assert pattern(1) == pattern(1) != pattern(2)
+
+
+def test_state_and_clock_can_be_changed(opsim_sandbox):
+    box = opsim_sandbox
+    box.ops.set_health("ledger-core", "DOWN")
+    box.clock.advance(timedelta(hours=1))
+    health = requests.get(f"{box.ops.url}/sim/v1/services/ledger-core/health", headers=ACME).json()
+    assert (health["health"], health["checkedAt"]) == ("DOWN", "2026-09-01T01:00:00Z")
+    box.ops.load("copy", box.ops.read())
+    assert box.ops.read("copy") == box.ops.read("acme")
+
+
+async def test_sandboxes_open_at_once_share_nothing():
+    async with sandbox() as one, sandbox() as other:
+        one.faults.add("error", on="rail.submit")
+        assert [create(one).status_code, create(other).status_code] == [201, 201]
+        assert [pay(one).status_code, pay(other).status_code] == [503, 200]
+
+
+def test_call_left_sleeping_never_reaches_the_next_sandbox_and_no_thread_stays():
+    with sandbox(latency_ms=200) as old:
+        old.faults.add("latency", on="incidents.create", latency_ms=200)
+        send(old.ops.url, "/sim/v1/incidents", INCIDENT, keyed("k")).close()
+        send(old.rail.url, "/submit", PAYOUT).close()
+        eventually(lambda: len(old.journal.entries()) == 2)
+    assert "opsim-sandbox" not in [thread.name for thread in threading.enumerate()]
+    paid = old.rail.payments
+    with sandbox() as new:
+        new.verify.method("*").within(0.4).was_never_called()
+        assert create(new).status_code == 201
+    assert old.rail.payments == paid
+    with pytest.raises(RuntimeError, match="not open"):
+        old.ops.read()
+
+
+def test_crash_in_a_double_fails_unasked():
+    async def broken(request):
+        raise KeyError("oops")
+
+    app = web.Application()
+    app.router.add_get("/", broken)
+    with pytest.raises(AssertionError, match=r"A double crashed.*oops"), sandbox() as box:
+        assert "oops" not in requests.get(box.serve(app)).text
+
+
+def test_postgres_starts_only_when_ops_is_used():
+    program = "with sandbox() as box:\n print(box.rail.url)\n box.env"
+    done = python(program, SIM_POSTGRES="/nowhere")
+    assert done.stdout.startswith("http://127.0.0.1:")
+    assert "SIM_POSTGRES must be" in done.stderr
+
+
+def test_with_sim_db_url_it_makes_and_drops_a_database_of_its_own(database):
+    sandboxes = "SELECT count(*) FROM pg_database WHERE datname LIKE 'opsim_sandbox%'"
+    program = "with sandbox() as box:\n print(box.ops.tenants())"
+    with connect(database) as connection:
+        assert python(program, SIM_DB_URL=database.url()).stdout == "['acme', 'globex']\n"
+        assert connection.execute(sandboxes).fetchone() == (0,)
+        assert not connection.execute("SELECT FROM pg_namespace WHERE nspname = 'sim'").rowcount
+        connection.execute("CREATE ROLE plain LOGIN PASSWORD 'p'")
+    refused = python(program, SIM_DB_URL=database.url(), SIM_DB_USER="plain", SIM_DB_PASSWORD="p")
+    assert "needs CREATEDB" in refused.stderr
