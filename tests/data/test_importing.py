@@ -54,6 +54,17 @@ def test_codes_and_words_stay_text(read):
     ]
 
 
+@pytest.mark.parametrize(
+    "day", ["13/09/2026", "9/13/2026", "13.09.2026", "2026/09/13", "13 Sep 2026"]
+)
+def test_a_date_with_one_reading_needs_no_option(read, day):
+    assert (
+        read(f"at,n\n{day},1\n")
+        == read(f'{{"at": "{day}", "n": 1}}')
+        == [{"at": "2026-09-13", "n": 1}]
+    )
+
+
 def test_options_settle_what_is_ambiguous(read):
     assert read("a;b\n1.234;01/02/2026 10:00\n", decimal=",", date_format="%d/%m/%Y %H:%M") == [
         {"a": 1234, "b": "2026-02-01T10:00:00Z"}
@@ -78,6 +89,9 @@ def test_options_settle_what_is_ambiguous(read):
         ("a,b\nx,y\na,b\n", "line 3 repeats the header"),
         ('a,b\nx,"y\nz,w\n', "check its quotes"),
         ("a,b\n1,1e999\n", "line 2"),
+        ("date,b\n46266,1\n", "spreadsheet's day number"),
+        ("a\n2026-09-01\n2026-09-02\nsoon\n", "line 4: 'soon' cannot be read as a date"),
+        ('{"ms": "1.5"}', "unquote it"),
         ("a,b\n", "no exemplars"),
         ("", "no exemplars"),
         ('{"a": 1}\n{"a": NaN}\n', "line 2"),

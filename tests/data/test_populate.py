@@ -14,7 +14,7 @@ from contracts.ids import IdempotencyKey, ServiceId, TenantId
 from contracts.incidents import AddNoteCommand, CreateIncidentCommand, IncidentDetail, Note
 from contracts.rail import SubmitCommand, SubmitResult
 from contracts.services import ServiceStatusResult
-from opsim.data import PopulationError, populate_random, populate_with_llm
+from opsim.data import PopulationError, populate_random, populate_with_llm, save_corpus
 from opsim.simulation import Simulation
 
 
@@ -198,3 +198,13 @@ def test_nothing_is_added_when_the_model_fails(quotes):
     with pytest.raises(StopIteration):
         populate_with_llm(quotes, Scripted(reply(gold=40)), 2)
     assert len(quotes) == 0
+
+
+@pytest.mark.parametrize("name", ["note", "submit", "status", "everything", "model"])
+def test_a_saved_corpus_answers_the_same_calls(sim, tmp_path, name):
+    entries = populate_random(sim.corpus(f"Api.{name}"), 5)
+    save_corpus(sim.corpus(f"Api.{name}"), tmp_path / "saved.yaml")
+    later = Simulation()
+    later.load(tmp_path / "saved.yaml")
+    method = getattr(later.double(Api), name)
+    assert [method(**entry.input) for entry in entries] == [entry.output for entry in entries]

@@ -38,8 +38,8 @@ def command() -> None:
 @click.option("--append", is_flag=True, help="Add to the pattern's exemplars.")
 @click.option("--replace", is_flag=True, help="Replace the pattern's exemplars.")
 @click.option("--decimal", type=click.Choice([".", ","]), help="A CSV file's decimal mark.")
-@click.option("--date-format", help="How a CSV file writes dates, such as %d/%m/%Y.")
-@click.option("--text", multiple=True, metavar="COLUMN", help="Keep a CSV column as text.")
+@click.option("--date-format", help="How the file writes dates, such as %d/%m/%Y.")
+@click.option("--text", multiple=True, metavar="COLUMN", help="Keep a column as text.")
 def import_(
     folder: str, pattern: str, file: str, append: bool, replace: bool, **reading: Any
 ) -> None:

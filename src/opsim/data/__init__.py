@@ -2,7 +2,7 @@
 
 from opsim.data.annotations import schema_for
 from opsim.data.llm import populate_with_llm
-from opsim.data.populate import PopulationError, populate_random
+from opsim.data.populate import PopulationError, populate_random, save_corpus
 from opsim.data.schemas import GenerationError, SchemaDataGenerator
 
 __all__ = [
@@ -11,5 +11,6 @@ __all__ = [
     "SchemaDataGenerator",
     "populate_random",
     "populate_with_llm",
+    "save_corpus",
     "schema_for",
 ]

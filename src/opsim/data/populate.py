@@ -1,5 +1,6 @@
 """Fills a method's corpus from the method's annotations."""
 
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -7,7 +8,7 @@ from contracts.wire import InvalidInputError
 from opsim.data.annotations import Deriver, object_schema
 from opsim.data.schemas import SchemaDataGenerator
 from opsim.data.validators import Schema
-from opsim.simulation import Corpus, CorpusEntry
+from opsim.simulation import Capture, Corpus, CorpusEntry
 from opsim.simulation.interface import Method
 from opsim.simulation.values import freeze
 
@@ -65,6 +66,21 @@ def populate_random(
         output = _accepted(outputs, lambda v: method.fit_output(v, from_file=False), corpus.name)
         pairs.append((input, output))
     return [corpus.add(input, output, tenant=tenant) for input, output in pairs]
+
+
+def save_corpus(corpus: Corpus, path: str | os.PathLike[str]) -> None:
+    """Write the entries as a capture is written: masked, merged, and never over a curated file."""
+    capture = Capture(path)
+    for entry in corpus:
+        capture.record(
+            corpus.name,
+            entry.input,
+            entry.output,
+            error=entry.error,
+            tenant=entry.tenant,
+            method=corpus.method,
+        )
+    capture.save()
 
 
 def _accepted(generator: SchemaDataGenerator, fit: Callable[[Any], Any], name: str) -> Any:

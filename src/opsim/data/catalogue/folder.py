@@ -12,7 +12,7 @@ import attrs
 from contracts.constraints import between, quote
 from contracts.wire import BY_HAND, InvalidInputError, fold, suggestion, to_json
 from opsim.data.catalogue.envelope import CatalogueError, Envelope
-from opsim.data.catalogue.importing import read_exemplars
+from opsim.data.catalogue.importing import read_stored
 from opsim.data.catalogue.pattern import Pattern
 from opsim.data.catalogue.variation import Mutator, Noise
 from opsim.documents import MAX_BYTES, DocumentError, read_document, read_text, write_atomically
@@ -74,7 +74,7 @@ class Catalogue:
         folder = self.folder / name
         # Exemplars outrank the stored envelope, which an edit or a merge can leave stale.
         if (folder / _EXEMPLARS).exists():
-            return self._pattern(name, read_exemplars(folder / _EXEMPLARS))
+            return self._pattern(name, read_stored(folder / _EXEMPLARS))
         return self._pattern(name, _read(folder / _ENVELOPE, Envelope))
 
     def add(

@@ -207,7 +207,7 @@ class Builder:
         items: list[Any] = []
         seen: set[str] | None = set() if any(shape.every("uniqueItems")) else None
         for index in range(length):
-            goal, size = shape.item(index) + extra.get(index, ()), self._size
+            goal, size = extra.get(index) or shape.item(index), self._size
             if index >= low and not self._wanted(goal, spot):
                 break
             try:
@@ -222,7 +222,7 @@ class Builder:
         return items
 
     def _place_matches(self, shape: Shape, length: int, roam: bool) -> dict[int, Goal]:
-        """What `contains` asks of each position of an array, which may have to grow for it."""
+        """The goal of each position of an array with `contains`, which may make it longer."""
         parts = [part for part in shape.parts if "contains" in part.keywords]
         counts = [int(part.keywords.get("minContains", 1)) for part in parts]
         # Matches go after a prefix where there is room, since a prefix may rule them out.
@@ -232,12 +232,16 @@ class Builder:
         if length > MAX_STEPS:
             raise OutOfStepsError
         order = sorted(self._rng.sample(range(length), length), key=lambda index: index < start)
-        goals: dict[int, Goal] = dict.fromkeys(order, ())
+        goals = {index: shape.item(index) for index in order}
+        unevaluated = [node for part in shape.parts for node in part.children("unevaluatedItems")]
         for part, count in zip(parts, counts, strict=True):
             match = part.child("contains")
             others = (self._planner.negation(match),) if "maxContains" in part.keywords else ()
             for rank, index in enumerate(order):
-                goals[index] += (match,) if rank < count else others
+                if rank < count:  # a match counts as evaluated
+                    goals[index] = (*(n for n in goals[index] if n not in unevaluated), match)
+                else:
+                    goals[index] += others
             order = order[count:] + order[:count]
         return goals
 

@@ -101,7 +101,13 @@ def _violations(node: Node) -> Iterator[dict[str, Any]]:
                 yield {"type": "array", "items": {"not": node.child(keyword)}}
             case "uniqueItems" if value:
                 yield {"type": "array", "minItems": 2, "items": {"const": 1}}
-            case "patternProperties" | "propertyNames" | "dependentRequired" | "dependentSchemas":
+            case "dependentRequired":
+                for name, others in value.items():
+                    yield {"type": "object", "required": [name], "not": {"required": others}}
+            case "dependentSchemas":
+                for name in value:
+                    yield {"type": "object", "required": [name], "not": node.child(keyword, name)}
+            case "patternProperties" | "propertyNames":
                 yield {"type": "object"}
             case _ if keyword in _OPPOSITE_BOUNDS and not isinstance(value, bool):
                 yield {"type": "number", _OPPOSITE_BOUNDS[keyword]: value}

@@ -91,7 +91,9 @@ class Judge:
             except ValueError as error:
                 raise GenerationError("#", f"the schema cannot be used: {error}") from None
         else:
-            problem = explain(errors[0])
+            # The meta-schema's first alternative says what was wanted; its anyOf does not.
+            (cause, *_), *_ = getattr(errors[0].kind, "context", [errors])
+            problem = explain(cause)
             if "Retrieval is disabled" in problem:
                 problem = problem.partition(" is not present")[0].removeprefix("Resource ")
                 problem = problem.replace(ROOT_URI.removesuffix("schema"), "")
