@@ -60,6 +60,7 @@ SATISFIABLE = [
     {"type": "number", "minimum": 0.1, "maximum": 0.1},
     {"type": "number", "minimum": -1.7e308, "maximum": 1.7e308},
     {"type": "number", "exclusiveMinimum": 1e300},
+    {"type": "integer", "exclusiveMaximum": -1e30},
     {"type": "number", "multipleOf": 0.01, "minimum": 0.07, "maximum": 0.07},
     {"type": "number", "not": INTEGER, "minimum": 1, "maximum": 2},
     {"allOf": [{"multipleOf": 6}, {"multipleOf": 35}, INTEGER], "minimum": 1, "maximum": 300},

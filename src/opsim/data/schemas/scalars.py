@@ -152,6 +152,9 @@ class Numbers:
             return step.as_integer_ratio(), first, last
         start, end = (math.ceil(limit / step) for limit in usual or (1, 1000))
         reach = max(end - start, 20 * (usual is None)) * 10**spread
+        # Out here floats are far apart, and a value close to a bound would count as the bound.
+        if (distance := abs(min(max(0, first), last))) * step >= 2**53:
+            reach += distance // 100
         if not first - reach // 2 <= start <= last - reach // 2:
             start = max(first, min(start, last - reach))
         return step.as_integer_ratio(), max(first, start), min(last, start + reach)
