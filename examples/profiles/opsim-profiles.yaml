@@ -17,3 +17,9 @@ profiles:
     corpus: [curated.yaml]
     strategies:
       "*": key-lookup
+
+  # generate.py writes this file.
+  synthetic:
+    corpus: [synthetic.yaml]
+    strategies:
+      Pricing.quote: {name: key-lookup, fields: [plan]}
