@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from aiohttp.test_utils import TestClient
 
     from opsim.clock import Clock
+    from opsim.explore import Report
     from opsim.journal import Journal
     from opsim.simulation import Simulation
     from opsim.testing import Sandbox
@@ -118,6 +119,24 @@ async def railstub_client(opsim_sandbox: Sandbox) -> AsyncIterator[TestClient[An
 
     async with client_for(opsim_sandbox.rail.url) as client:
         yield client
+
+
+@pytest.fixture
+def opsim_explore() -> Callable[..., Report]:
+    """`opsim.explore.explore`, failing the test unless the search is complete and finds nothing."""
+    from opsim.explore import ExploreError, explore
+
+    def explore_or_fail(*arguments: Any, **options: Any) -> Report:
+        __tracebackhide__ = True
+        try:
+            if (report := explore(*arguments, **options)).ok:
+                return report
+            failure = str(report)
+        except ExploreError as error:
+            failure = f"Could not explore: {error}"
+        raise AssertionError(failure)
+
+    return explore_or_fail
 
 
 @pytest.fixture

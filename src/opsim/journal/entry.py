@@ -56,6 +56,11 @@ class Entry:
     delivered: bool
     """Whether the real reply went out whole."""
 
+    def masked_output(self) -> Any:
+        """A bare string has no name but its method's: `get_token()` returns a secret."""
+        name = self.operation.rpartition(".")[2] if isinstance(self.output, str | bytes) else ""
+        return mask({name: self.output})[name]
+
     def to_json(self) -> dict[str, Any]:
         return {
             "seq": self.seq,
@@ -63,7 +68,7 @@ class Entry:
             "operation": self.operation,
             "tenant": self.tenant,
             "input": mask(self.input),
-            "output": mask(self.output),
+            "output": self.masked_output(),
             "error": mask(self.error),
             "simulated": self.simulated,
             "fault": self.fault,

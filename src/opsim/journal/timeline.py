@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Any
 
 from opsim.journal.entry import Entry
@@ -15,12 +15,20 @@ _MAX_ARGUMENTS = 160
 _SILENT_FAULTS = {"drop": "dropped", "rst": "reset", "hang": "withheld"}
 
 
+def printable(text: str) -> str:
+    """One line, with nothing in it that a terminal would obey."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def counted(count: float, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
 def show(value: Any, limit: int = _MAX_VALUE) -> str:
-    """A masked value on one line, with nothing in it that a terminal would obey."""
+    """A masked value, briefly."""
     bare = isinstance(value, str) and _BARE.fullmatch(value)
     text = value if bare else json.dumps(value, ensure_ascii=False, separators=(",", ":"))
-    text = text if len(text) <= limit else text[: limit - 3] + "..."
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+    return printable(text if len(text) <= limit else text[: limit - 3] + "...")
 
 
 def arguments(entry: Entry) -> dict[str, Any]:
@@ -37,10 +45,11 @@ def arguments(entry: Entry) -> dict[str, Any]:
     return {**target, **({"key": key} if key else {}), **asked["query"], **fields}
 
 
-def outcome(entry: Entry) -> str:
+def outcome(entry: Entry, *, again: bool = False) -> str:
     """What really happened, then what the caller got: `paid, reply dropped`."""
-    did = [str(entry.effect.get("action", "took effect"))] if entry.effect else []
-    return ", ".join([*did, _reply(entry)])
+    if entry.effect is None:
+        return _reply(entry)
+    return f"{entry.effect.get('action', 'took effect')}{' again' * again}, {_reply(entry)}"
 
 
 def _reply(entry: Entry) -> str:
@@ -49,7 +58,7 @@ def _reply(entry: Entry) -> str:
     if entry.error:
         return f"raised {show(mask(entry.error), 100)}"
     if not isinstance(entry.input, HttpInput):
-        return f"returned {show(mask(entry.output))}"
+        return f"returned {show(entry.masked_output())}"
     if entry.fault in _SILENT_FAULTS:
         lost = "reply" if entry.phase == "after" else "request"
         return f"{lost} {_SILENT_FAULTS[entry.fault]}"
@@ -57,27 +66,31 @@ def _reply(entry: Entry) -> str:
     return f"{got} ({entry.fault} fault)" if entry.fault else got
 
 
-def line(entry: Entry, *, named: bool = True) -> str:
+def line(entry: Entry, *, named: bool = True, again: bool = False) -> str:
     asked = " ".join(f"{show(name)}={show(value)}" for name, value in arguments(entry).items())
     parts = [
         f"#{entry.seq}",
         show(entry.operation, 80) if named else "",
         f"[{show(entry.tenant)}]" if entry.tenant else "",
         asked if len(asked) <= _MAX_ARGUMENTS else asked[: _MAX_ARGUMENTS - 3] + "...",
-        outcome(entry),
+        outcome(entry, again=again),
     ]
     return "  ".join(filter(None, parts))
 
 
-def timeline(entries: Sequence[Entry], *, named: bool = True, limit: int = 20) -> str:
-    """One indented line per entry. Past `limit` the middle is left out, and counted."""
+def timeline(
+    entries: Sequence[Entry], *, named: bool = True, limit: int = 20, repeated: Container[int] = ()
+) -> str:
+    """One indented line per entry. Past `limit` the middle is left out, and counted.
+
+    `repeated` holds the `seq` of each entry whose effect had been done before.
+    """
+
+    def lines(some: Sequence[Entry]) -> list[str]:
+        return [f"  {line(entry, named=named, again=entry.seq in repeated)}" for entry in some]
+
     if len(entries) <= limit:
-        return "\n".join(f"  {line(entry, named=named)}" for entry in entries)
+        return "\n".join(lines(entries))
     half = limit // 2
-    return "\n".join(
-        [
-            timeline(entries[:half], named=named, limit=limit),
-            f"  ... {len(entries) - 2 * half} more ...",
-            timeline(entries[-half:], named=named, limit=limit),
-        ]
-    )
+    gap = f"  ... {len(entries) - 2 * half} more ..."
+    return "\n".join([*lines(entries[:half]), gap, *lines(entries[-half:])])

@@ -10,7 +10,7 @@ import attrs
 from opsim.journal.entry import Call, Entry
 from opsim.journal.journal import Journal
 from opsim.journal.misses import nearest_misses
-from opsim.journal.timeline import timeline
+from opsim.journal.timeline import counted, timeline
 
 Predicate = Callable[[Entry], object]
 
@@ -44,13 +44,9 @@ def _fail(headline: str, *evidence: str) -> NoReturn:
 def _refuse(evicted: int, question: str) -> NoReturn:
     __tracebackhide__ = True
     _fail(
-        f"Cannot tell {question}: the journal evicted {_counted(evicted, 'call')} that could "
+        f"Cannot tell {question}: the journal evicted {counted(evicted, 'call')} that could "
         "change the answer. Use a larger journal, or clear it before the part under test"
     )
-
-
-def _counted(count: float, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"
 
 
 def _entries(calls: list[Call]) -> list[Entry]:
@@ -167,7 +163,7 @@ class Calls:
             raise ValueError(f"a number of calls cannot be negative: {min(low, high)}")
         found = self._watch(low, high, effects=effects)
         bound = "" if low == high else "at least " if high == math.inf else "at most "
-        count = _counted(low if high == math.inf else high, "effect" if effects else "call")
+        count = counted(low if high == math.inf else high, "effect" if effects else "call")
         wanted = f"{bound}{count} {'of' if effects else 'to'} {self}"
         headline = f"Expected {wanted}, found {len(found)}"
         evicted = self._journal.evicted_of(self._operation, self._tenant)

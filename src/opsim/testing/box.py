@@ -5,7 +5,7 @@ import contextlib
 import random
 import threading
 from collections.abc import Callable, Coroutine
-from typing import Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from aiohttp import web
 
@@ -14,10 +14,14 @@ from contracts import Payment, wire
 from contracts.tenants import SEED_INSTANT
 from opsim import backend
 from opsim.clock import Clock
-from opsim.journal import Journal, Verifier
+from opsim.journal import Entry, Journal, Verifier
+from opsim.journal.operations import matches
 from opsim.server import Listener, Rig, record_effect
-from opsim.testing.doubles import SEEDED_TENANT, Ops, Rail
+from opsim.testing.doubles import SEEDED_TENANT, Ops, Rail, ServedStandin
 from opsim.testing.host import this_host
+
+if TYPE_CHECKING:
+    from opsim.standin import Standin
 
 T = TypeVar("T")
 
@@ -50,6 +54,7 @@ class Sandbox:
         self._host = this_host()
         self._resources: contextlib.ExitStack | None = None
         self._listeners: list[Listener] = []
+        self._standins: list[ServedStandin] = []
         self._doubles: dict[str, Any] = {}
         self._starting = threading.Lock()
 
@@ -84,11 +89,33 @@ class Sandbox:
     @property
     def env(self) -> dict[str, str]:
         """For a child process: `env=os.environ | box.env`."""
-        return {
-            "OPSIM_URL": self.ops.url,
-            "OPSIM_TENANT": SEEDED_TENANT,
-            "RAILSTUB_URL": self.rail.url,
-        }
+        return self.environment(ops=True)
+
+    def environment(self, *, ops: bool) -> dict[str, str]:
+        """`env`, with or without the operations API, which needs PostgreSQL."""
+        env = {"OPSIM_URL": self.ops.url, "OPSIM_TENANT": SEEDED_TENANT} if ops else {}
+        env["RAILSTUB_URL"] = self.rail.url
+        return env | ({"STANDIN_URL": self._standins[-1].url} if self._standins else {})
+
+    def standin(self, prepared: "Standin | None" = None, /, **sources: Any) -> ServedStandin:
+        """Stand in for another API, given `openapi=`, `corpus=` or `upstream=`.
+
+        An `opsim.standin.Standin` in their place has read its files already, once for all tests.
+        """
+        from opsim.standin import Standin
+
+        standin = prepared or Standin(**sources)
+        self._standins.append(
+            ServedStandin(self._listen(standin.create_app(self.rig)), standin.read)
+        )
+        return self._standins[-1]
+
+    def is_write(self, entry: Entry) -> bool:
+        """Whether a call is of a kind that can have an effect."""
+        reads = (glob for standin in self._standins for glob in standin.read)
+        return entry.input["method"] not in ("GET", "HEAD", "OPTIONS") and not any(
+            matches(glob, entry.operation) for glob in reads
+        )
 
     def serve(self, app: web.Application) -> str:
         """Serve an aiohttp application of your own under these faults and this journal."""

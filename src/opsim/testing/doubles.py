@@ -1,6 +1,6 @@
-"""The two doubles, as a test holds them."""
+"""The doubles, as a test holds them."""
 
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Collection, Coroutine
 from typing import Any
 
 import attrs
@@ -12,6 +12,13 @@ from opsim.backend.tenant_files import TenantSource
 from opsim.server import Rig
 
 SEEDED_TENANT = "acme"
+
+
+@attrs.frozen
+class ServedStandin:
+    url: str
+    read: Collection[str]
+    """Globs of the operations that change nothing, whatever their method."""
 
 
 @attrs.frozen

@@ -1,0 +1,185 @@
+"""`opsim explore`."""
+
+import contextlib
+import json
+import re
+import signal
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import click
+
+from opsim.documents import write_atomically
+from opsim.errors import SetupError
+from opsim.explore.commands import Command
+from opsim.explore.report import Report, indented
+from opsim.explore.runs import Run, Runner
+from opsim.explore.search import Progress, Search
+from opsim.explore.settings import BUILT_IN_CHECKS, Settings
+
+_OUTPUT = click.Path(dir_okay=False, writable=True, path_type=Path)
+# What shapes the world or the verdict, and so belongs in a replay line.
+_REPLAYED = (
+    *("ops", "before_each", "own_check", "allow", "run_timeout_s"),
+    *("openapi", "corpus", "upstream", "read", "validate", "idempotency_header"),
+)
+
+
+def _shard(_context: click.Context, _option: click.Parameter, text: str) -> tuple[int, int]:
+    parts = re.fullmatch(r"([0-9]{1,6})/([0-9]{1,6})", text)
+    if not parts or not 1 <= int(parts[1]) <= int(parts[2]):
+        raise click.BadParameter(f"must be I/N with I from 1 to N, not {text!r}")
+    return int(parts[1]), int(parts[2])
+
+
+def _report_file(
+    _context: click.Context, _option: click.Parameter, path: Path | None
+) -> Path | None:
+    if path:
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise click.BadParameter(f"cannot make {path.parent}: {error.strerror}") from None
+    return path
+
+
+@click.command("explore", context_settings={"allow_interspersed_args": False})
+@click.argument("argv", metavar="-- COMMAND...", nargs=-1, required=True, type=click.UNPROCESSED)
+@click.option(
+    "--depth", type=click.IntRange(1, 100), default=2, help="Faults per schedule.  [default: 2]"
+)
+@click.option("--fault", "faults", multiple=True, help="Also try this, such as throttle or late.")
+@click.option("--replay", metavar="SCHEDULE", help="Run one schedule, and show the output.")
+@click.option("--before-each", metavar="COMMAND", help="Run before every run, to reset state.")
+@click.option(
+    "--check", "own_check", metavar="COMMAND", help="Judge each run, given as JSON on stdin."
+)
+@click.option(
+    "--allow", type=click.Choice(BUILT_IN_CHECKS), multiple=True, help="Turn a check off."
+)
+@click.option(
+    "--run-timeout", "run_timeout_s", type=float, default=120, help="Seconds.  [default: 120]"
+)
+@click.option("--max-runs", type=click.IntRange(1), help="Stop after this many schedules.")
+@click.option("--jobs", type=click.IntRange(1, 16), default=1, help="Schedules to run at once.")
+@click.option(
+    "--shard", metavar="I/N", default="1/1", callback=_shard, help="Search one part of N."
+)
+@click.option(
+    "--ops/--no-ops",
+    default=None,
+    help="Serve the operations API.  [default: unless there is a stand-in]",
+)
+@click.option("--openapi", metavar="FILE", help="Stand in for this API, at STANDIN_URL.")
+@click.option("--corpus", metavar="FILE", help="The stand-in answers from this corpus.")
+@click.option("--upstream", metavar="URL", help="The stand-in really sends its calls here.")
+@click.option("--validate/--no-validate", default=True, help="The stand-in checks requests.")
+@click.option("--read", metavar="GLOB", multiple=True, help="The stand-in's harmless POSTs.")
+@click.option("--idempotency-header", metavar="NAME", default="Idempotency-Key", show_default=True)
+@click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
+@click.option("--junit", type=_OUTPUT, callback=_report_file, help="Write JUnit XML here.")
+@click.option(
+    "--html", type=_OUTPUT, callback=_report_file, help="Write a self-contained page here."
+)
+@click.pass_context
+def command(
+    context: click.Context, /, as_json: bool, junit: Path | None, html: Path | None, **options: Any
+) -> None:
+    """Find the schedule of faults that makes COMMAND do something twice, or not at all.
+
+    COMMAND finds the doubles in OPSIM_URL, OPSIM_TENANT and RAILSTUB_URL. Its exit status 0 means
+    "all done", and any other "I gave up". opsim exits with 0 for no finding, 1 for findings, and 2
+    if it could not explore.
+    """
+    for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(stop, signal.default_int_handler)
+    client = _client(options, list(_replay_options(context)))
+    if client.before_each and options["jobs"] > 1:
+        click.echo("Running one job: --before-each would reset state under the others.", err=True)
+        options["jobs"] = 1
+    try:
+        settings = Settings(**options)
+    except ValueError as error:
+        raise click.UsageError(str(error)) from None
+    try:
+        with _progress(settings, as_json) as progress:
+            report = Search(Runner(client, settings), settings, progress).run()
+    except KeyboardInterrupt:
+        raise SetupError("interrupted, with no verdict") from None
+    _publish(report, as_json, junit, html)
+    context.exit(1 if report.findings else 0 if report.complete else 2)
+
+
+def _client(options: dict[str, Any], replay_options: list[str]) -> Command:
+    """Takes what describes the client out of `options`, which leaves the search's settings."""
+    sources = {name: options.pop(name) for name in ("openapi", "corpus", "upstream")}
+    details = {name: options.pop(name) for name in ("validate", "read")}
+    standin = None
+    if any(sources.values()):
+        from opsim.standin import Standin
+
+        standin = Standin(**sources, **details)
+    elif details["read"]:
+        raise click.UsageError("--read needs --openapi, --corpus or --upstream")
+    ops = options.pop("ops")
+    return Command(
+        argv=options.pop("argv"),
+        ops=standin is None if ops is None else ops,
+        standin=standin,
+        before_each=options.pop("before_each"),
+        own_check=options.pop("own_check"),
+        replay_options=replay_options,
+    )
+
+
+def _replay_options(context: click.Context) -> Iterator[str]:
+    for option in context.command.params:
+        name = str(option.name)
+        if (
+            name in _REPLAYED
+            and context.get_parameter_source(name) is click.core.ParameterSource.COMMANDLINE
+        ):
+            value = context.params[name]
+            if isinstance(value, bool):
+                yield option.opts[0] if value else option.secondary_opts[0]
+            else:
+                for item in value if isinstance(value, tuple) else [value]:
+                    yield from (option.opts[0], f"{item:g}" if isinstance(item, float) else item)
+
+
+@contextlib.contextmanager
+def _progress(settings: Settings, as_json: bool) -> Iterator[Progress | None]:
+    def show_output(run: Run, *_: int) -> None:
+        output = indented(run.ending.output, "  | ", max_lines=10_000)
+        click.echo(f"The client {run.ending.summary}.\n{output}".rstrip(), err=as_json)
+
+    if settings.replay is not None:
+        yield show_output
+    elif not sys.stderr.isatty():
+        yield None
+    else:
+        from rich import console, progress
+
+        columns = progress.SpinnerColumn(), progress.BarColumn(), progress.MofNCompleteColumn()
+        schedule = progress.TextColumn("{task.description}", markup=False)
+        with progress.Progress(
+            *columns, schedule, console=console.Console(stderr=True), transient=True
+        ) as bar:
+            task = bar.add_task("runs with no faults", total=None)
+            yield lambda run, done, known: bar.update(
+                task, completed=done, total=known, description=indented(str(run.schedule), "")
+            )
+
+
+def _publish(report: Report, as_json: bool, junit: Path | None, html: Path | None) -> None:
+    click.echo(json.dumps(report.to_json()) if as_json else str(report))
+    if as_json and report.gaps:
+        click.echo(report.gaps_text, err=True)
+    if junit:
+        write_atomically(junit, report.to_junit())
+    if html:
+        from opsim.explore.page import render_page
+
+        write_atomically(html, render_page(report))

@@ -1,0 +1,134 @@
+"""A client that is a Python function."""
+
+import asyncio
+import contextlib
+import contextvars
+import ctypes
+import inspect
+import signal
+import threading
+import traceback
+from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import attrs
+
+from opsim.explore.leash import Leash
+from opsim.explore.runs import Ending, Run
+from opsim.explore.schedule import Schedule
+from opsim.testing import Sandbox
+
+T = TypeVar("T")
+
+
+class _Stopped(SystemExit):
+    """Raised inside a workflow to end it. Retry loops and asyncio both let a SystemExit through."""
+
+
+@attrs.frozen
+class Workflow:
+    _function: Callable[[Sandbox], object]
+    _check: Callable[[Sandbox], object] | None
+
+    def prepare(self, box: Sandbox) -> None:
+        """A workflow sets up its own world."""
+
+    def run(self, box: Sandbox, leash: Leash) -> Ending:
+        try:
+            _outside_a_loop(lambda: _leashed(lambda: _finished(self._function(box)), leash))
+        except _Stopped:
+            return Ending(done=False, summary="was stopped")
+        except SystemExit as exit:
+            return Ending(done=not exit.code, summary=f"exited with {exit.code}")
+        except BaseException as error:
+            complaint = _complaint(error)
+            if complaint is None and not isinstance(error, Exception | asyncio.CancelledError):
+                raise
+            return Ending(
+                done=False,
+                summary=f"raised {type(error).__name__}",
+                output="".join(traceback.format_exception(error, limit=-3, chain=False)),
+                failed_assertion=complaint,
+            )
+        return Ending(done=not leash.pulled_for, summary="returned")
+
+    def check(self, box: Sandbox, run: Run) -> str | None:
+        if (check := self._check) is None:
+            return None
+        try:
+            verdict = _outside_a_loop(lambda: _finished(check(box)))
+        except BaseException as error:
+            if (complaint := _complaint(error)) is None:
+                raise
+            return complaint
+        return "the check returned False" if verdict is False else None
+
+    def replay_line(self, schedule: Schedule) -> str:
+        return (
+            f"explore({getattr(self._function, '__name__', 'workflow')}, replay={str(schedule)!r})"
+        )
+
+
+def _complaint(error: BaseException) -> str | None:
+    """The text of a failed assertion, or of `pytest.fail`, even from inside a task group."""
+    if isinstance(error, BaseExceptionGroup):
+        return next(filter(None, map(_complaint, error.exceptions)), None)
+    if isinstance(error, AssertionError) or (
+        type(error).__name__ == "Failed" and not isinstance(error, Exception)
+    ):
+        return str(error) or f"failed: {traceback.extract_tb(error.__traceback__)[-1].line}"
+    return None
+
+
+def _finished(result: object) -> object:
+    if inspect.isgenerator(result) or inspect.isasyncgen(result):
+        raise TypeError("a generator does nothing until it is iterated; write a plain function")
+
+    async def wait_for(awaitable: Awaitable[object]) -> object:
+        return await awaitable
+
+    if not inspect.isawaitable(result):
+        return result
+    # With a factory, the runner leaves this thread's own event loop setting alone.
+    with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
+        return runner.run(wait_for(result))
+
+
+def _outside_a_loop(work: Callable[[], T]) -> T:
+    """Work on this thread, where the caller's own objects work, unless an event loop has it."""
+    with contextlib.ExitStack() as stack:
+        try:
+            asyncio.get_running_loop()
+        except RuntimeError:
+            thread = None
+        else:
+            thread = stack.enter_context(ThreadPoolExecutor(1))
+        return thread.submit(contextvars.copy_context().run, work).result() if thread else work()
+
+
+def _leashed(work: Callable[[], T], leash: Leash) -> T:
+    """Run `work`, and raise _Stopped inside it when the leash is pulled."""
+    thread, working = threading.get_ident(), False
+    on_main = threading.current_thread() is threading.main_thread()
+
+    def stop(*_: Any) -> None:
+        if working:
+            raise _Stopped
+
+    def interrupt() -> None:
+        if on_main:  # only a signal cuts a sleep short, and only the main thread gets signals
+            signal.pthread_kill(thread, signal.SIGUSR2)
+        elif working:
+            raise_in = ctypes.pythonapi.PyThreadState_SetAsyncExc
+            raise_in(ctypes.c_ulong(thread), ctypes.py_object(_Stopped))
+
+    with contextlib.ExitStack() as stack:
+        if on_main:
+            stack.callback(signal.signal, signal.SIGUSR2, signal.signal(signal.SIGUSR2, stop))
+        stack.enter_context(leash.holding(interrupt))
+        try:
+            working = True
+            return work()
+        finally:
+            working = False
