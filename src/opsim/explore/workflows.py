@@ -10,7 +10,8 @@ import threading
 import traceback
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from types import FrameType
+from typing import TypeVar
 
 import attrs
 
@@ -107,13 +108,19 @@ def _outside_a_loop(work: Callable[[], T]) -> T:
         return thread.submit(contextvars.copy_context().run, work).result() if thread else work()
 
 
+def _is_finalising(frame: FrameType | None) -> bool:
+    """An exception there would only be printed as a warning. The leash is pulled again soon."""
+    codes = (each.f_code for each, _ in traceback.walk_stack(frame))
+    return any(c.co_name == "__del__" or c.co_filename.endswith("weakref.py") for c in codes)
+
+
 def _leashed(work: Callable[[], T], leash: Leash) -> T:
     """Run `work`, and raise _Stopped inside it when the leash is pulled."""
     thread, working = threading.get_ident(), False
     on_main = threading.current_thread() is threading.main_thread()
 
-    def stop(*_: Any) -> None:
-        if working:
+    def stop(_signal: int, frame: FrameType | None) -> None:
+        if working and not _is_finalising(frame):
             raise _Stopped
 
     def interrupt() -> None:

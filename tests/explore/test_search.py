@@ -1,0 +1,221 @@
+import asyncio
+import itertools
+import threading
+import time
+
+import pytest
+import requests
+from hypothesis import given
+from hypothesis import strategies as st
+
+from opsim.explore import ExploreError, explore
+from opsim.explore.effects import acted_twice
+from opsim.explore.schedule import Injection, Schedule
+from tests.explore.test_clients import pay, persistent, swallows_errors, titles
+
+
+def retrying(box):
+    persistent(pay)(box)
+
+
+@given(
+    st.lists(
+        st.builds(
+            Injection,
+            st.sampled_from(["rail.submit", "POST /a,b={c}", "x"]),
+            st.none() | st.integers(1, 999),
+            st.sampled_from(["error", "drop-after", "late", "truncate"]),
+        )
+    )
+)
+def test_schedule_reads_back_as_it_is_written(injections):
+    schedule = Schedule(tuple(injections))
+    assert Schedule.parse(str(schedule)) == schedule
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"replay": "rail.submit=drop"}, "cannot read the schedule"),
+        ({"replay": "rail.submit#0=drop"}, "cannot read the schedule"),
+        ({"replay": "rail.submit#1=dorp"}, "fault must be one of"),
+        ({"faults": ["late-after"]}, "always before"),
+        ({"allow": ["lost-efect"]}, "did you mean 'lost-effect'"),
+        ({"depth": 0}, "depth must be from 1"),
+    ],
+)
+def test_bad_setting_is_refused(options, cause):
+    with pytest.raises(ValueError, match=cause):
+        explore(pay, **options)
+
+
+def test_writes_and_reads_get_their_own_faults_and_only_later_calls_extend():
+    def client(box):
+        titles(box)
+        pay(box)
+
+    assert [str(trial.schedule) for trial in explore(client).trials] == [
+        *(f"incidents.list#1={fault}" for fault in ("error", "drop", "malformed")),
+        *(
+            f"rail.submit#1={fault}"
+            for fault in ("error", "error-after", "drop", "drop-after", "malformed-after")
+        ),
+        "incidents.list#*=error",
+        "rail.submit#*=error",
+    ]
+
+
+def test_report_shows_the_evidence_the_cure_and_the_replay():
+    assert str(explore(retrying, replay="rail.submit#1=drop-after")) == (
+        "duplicate-effect in rail.submit, with 1 fault\n"
+        "  #1  rail.submit  clientRef=p-1 amountMinor=4200 currency=EUR  paid, reply dropped\n"
+        "  #2  rail.submit  clientRef=p-1 amountMinor=4200 currency=EUR  paid again, 200\n"
+        "  The same thing was done 2 times, not 1.\n"
+        "  cure: The rail pays every request. After an unclear outcome, reconcile; do not resend.\n"
+        "  replay: explore(retrying, replay='rail.submit#1=drop-after')\n"
+        "1 schedule, replayed, 1 finding"
+    )
+
+
+def test_client_that_pays_one_reference_twice_unprovoked_is_a_finding():
+    (finding,) = explore(lambda box: [pay(box), pay(box)], depth=1).findings
+    assert (finding.check, finding.schedule) == ("duplicate-effect", "")
+
+
+@pytest.mark.parametrize(
+    ("client", "cause"),
+    [
+        (lambda box: 1 / 0, "(?s)no faults raised ZeroDivisionError.*division by zero"),
+        (lambda box: None, "made no call"),
+        (lambda box: requests.get(f"{box.rail.url}/typo"), "made no call"),
+        (lambda box: (yield), "a generator does nothing"),
+    ],
+)
+def test_clean_run_that_shows_nothing_is_no_pass(client, cause):
+    with pytest.raises(ExploreError, match=cause):
+        explore(client)
+
+
+def test_client_with_state_of_its_own_is_told_so():
+    runs = itertools.count(1)
+    with pytest.raises(ExploreError, match=r"(?s)different calls.*--before-each"):
+        explore(lambda box: [pay(box, clientRef=str(n)) for n in range(next(runs))])
+
+
+def test_state_that_only_a_failure_leaves_is_no_lost_effect():
+    in_doubt = []
+
+    def client(box):
+        if not in_doubt:
+            in_doubt.append("p-1")
+            pay(box)
+            in_doubt.clear()
+
+    with pytest.raises(ExploreError, match="--before-each"):
+        explore(client)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"max_runs": 2}, "stopped at --max-runs 2"),
+        ({"replay": "rail.submit#2=drop"}, "never fired.*made 1 of those calls"),
+        ({"replay": "rail.sumbit#1=drop"}, "did you mean 'rail.submit'"),
+    ],
+)
+def test_incomplete_search_fails_the_fixture(opsim_explore, options, cause):
+    with pytest.raises(AssertionError, match=f"(?s){cause}.*incomplete, no finding"):
+        opsim_explore(pay, **options)
+
+
+def test_max_runs_that_just_suffices_is_complete():
+    assert explore(pay, max_runs=6).complete
+
+
+def test_finding_that_does_not_repeat_is_marked():
+    failures = itertools.count()
+
+    def client(box):
+        try:
+            pay(box)
+        except requests.RequestException:
+            if next(failures):
+                raise
+            pay(box)
+
+    (finding,) = explore(client, replay="rail.submit#1=drop-after").findings
+    assert not finding.repeats
+    assert "did not repeat" in str(finding)
+
+
+def test_own_assertions_are_findings_and_built_in_checks_can_be_allowed():
+    def asserts(box):
+        assert requests.post(f"{box.rail.url}/submit", json={}).status_code == 400, "not refused"
+
+    def paid_once(box):
+        assert len(box.rail.payments) == 1
+
+    assert [(f.check, f.detail.split("\n")[0]) for f in explore(asserts).findings] == [
+        ("assertion", "not refused")
+    ]
+    for check in (paid_once, lambda box: len(box.rail.payments) == 1):
+        report = explore(swallows_errors, check, allow=["lost-effect"])
+        assert [(f.check, f.schedule) for f in report.findings] == [
+            ("check", "rail.submit#1=error")
+        ]
+
+
+def sleeps(box):
+    try:
+        pay(box)
+    except requests.RequestException:
+        time.sleep(600)
+
+
+async def awaits(box):
+    try:
+        pay(box)
+    except requests.RequestException:
+        await asyncio.Event().wait()
+
+
+def spins(box):
+    while True:
+        try:
+            return pay(box)
+        except Exception:
+            continue
+
+
+@pytest.mark.parametrize("client", [sleeps, awaits])
+def test_workflow_that_never_ends_is_stopped(client):
+    report = explore(client, replay="rail.submit#1=error", run_timeout_s=0.5)
+    assert [finding.check for finding in report.findings] == ["no-end"]
+    assert not [thread for thread in threading.enumerate() if thread.name == "opsim-leash"]
+
+
+async def test_it_works_from_inside_an_async_test():
+    async def client(box):
+        await asyncio.sleep(0)
+        spins(box)
+
+    report = explore(client, replay="rail.submit#*=error")
+    assert [finding.check for finding in report.findings] == ["retry-storm"]
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "twice"),
+    [
+        ({"railReference": "a"}, {"railReference": "b"}, True),
+        (
+            {"id": 1, "requestId": "a", "attempts": 1},
+            {"id": 1, "requestId": "b", "attempts": 2},
+            False,
+        ),
+        ({"balance": 58}, {"balance": 16}, True),
+        ({"status": "created", "at": "10:00:01"}, {"status": "duplicate", "at": "10:00:02"}, False),
+        (None, None, False),
+    ],
+)
+def test_upstreams_replies_tell_whether_it_acted_twice(first, second, twice):
+    assert acted_twice(first, second) is twice
