@@ -33,15 +33,22 @@ class Capture:
     """Calls on their way to a file, which `save` merges them into.
 
     A scenario's calls replace all that an earlier run captured for it. Without one, a call
-    replaces only the earlier recording of the same call.
+    replaces only the earlier recording of the same call. `strategy`, as a file spells it, is for
+    the methods that are new to the file.
     """
 
     def __init__(
-        self, path: StrPath, *, scenario: str | None = None, mask_secrets: bool = True
+        self,
+        path: StrPath,
+        *,
+        scenario: str | None = None,
+        mask_secrets: bool = True,
+        strategy: str | dict[str, Any] = "recorded-replay",
     ) -> None:
         self.path = Path(path).resolve()
         self.scenario = mask(scenario)
         self._mask_secrets = mask_secrets
+        self._strategy = strategy
         self._lock = threading.Lock()
         self._rows: dict[str, list[Row]] = defaultdict(list)
         self._fields: dict[str, tuple[str, ...]] = {}
@@ -135,7 +142,7 @@ class Capture:
         whole = bool(self.scenario) and not append and (self.path, self.scenario) not in _rewritten
         merged = {}
         for name in sorted(methods.keys() | self._rows.keys()):
-            before = methods.get(name, {"strategy": "recorded-replay", "entries": []})
+            before = methods.get(name, {"strategy": self._strategy, "entries": []})
             mine = [row for row in before["entries"] if row.get("scenario") == self.scenario]
             others = [row for row in before["entries"] if row.get("scenario") != self.scenario]
             new = self._rows.get(name, [])

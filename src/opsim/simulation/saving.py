@@ -1,6 +1,7 @@
 """A value on its way into a corpus file, and back out."""
 
 import base64
+import re
 from collections.abc import Callable
 from datetime import date, datetime, time
 from decimal import Decimal
@@ -21,6 +22,8 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "$bytes": str.encode,
     "$base64": lambda text: base64.b64decode(text + "=" * (-len(text) % 4), validate=True),
 }
+# The secret proper within `Bearer ...` or a cookie, which a service may quote by itself.
+_WITHIN = re.compile(r"(?:^[a-z]+ |(?:^|; ?)(?!domain=|path=)[\w.-]+=)([^\s;]{12,})(?=;|$)", re.I)
 
 
 def saved(value: Any, *, tagged: bool, hidden: set[str] | None, name: str = "") -> Any:
@@ -59,7 +62,7 @@ def _chosen(clear: Any, masked: Any, hidden: set[str]) -> Any:
     if isinstance(clear, list | tuple) and isinstance(masked, list | tuple):
         return [_chosen(*pair, hidden) for pair in zip(clear, masked, strict=True)]
     if masked == MASK:
-        hidden.add(str(clear))
+        hidden.update([str(clear), *_WITHIN.findall(str(clear))])
     return masked
 
 
