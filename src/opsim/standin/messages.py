@@ -1,0 +1,133 @@
+"""Requests as a corpus's inputs, and replies as its outputs, in the journal's own shapes."""
+
+import contextlib
+import re
+from collections.abc import Collection, Mapping
+from typing import Any, Self
+
+import attrs
+from aiohttp import web
+from multidict import CIMultiDict, MultiMapping
+
+from contracts.constraints import between, quote
+from contracts.wire import BY_HAND
+from opsim.documents import parse_json
+from opsim.journal import mask
+from opsim.journal.http import body_view, pack_headers, request_view
+from opsim.standin import bodies
+
+PARTS = ("method", "path", "query", "headers", "body")
+HOP_BY_HOP = frozenset(
+    {"connection", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade"}
+    | {"proxy-authenticate", "proxy-authorization", "proxy-connection"}
+)
+_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+_CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
+
+
+def coding_of(headers: Mapping[str, str]) -> str:
+    return headers.get("Content-Encoding", "").strip().lower()
+
+
+@attrs.frozen
+class Reply:
+    """Ready for the wire, any number of times."""
+
+    status: int
+    headers: MultiMapping[str]
+    body: bytes
+    reason: str | None = None
+
+    def response(self) -> web.Response:
+        return web.Response(
+            status=self.status, reason=self.reason, headers=self.headers, body=self.body
+        )
+
+    @classmethod
+    def from_output(cls, output: Any, *, head: bool = False) -> Self:
+        """Raises ValueError. Only the reply to a HEAD keeps a Content-Length of its own."""
+        fields = BY_HAND.read(output, _Output, name="output")
+        headers = CIMultiDict[str]()
+        for name, values in texts(fields.headers, "output.headers").items():
+            for value in values if isinstance(values, list) else [values]:
+                if not _HEADER_NAME.fullmatch(name) or _CONTROL.search(value):
+                    raise ValueError(f"the header {quote(name)} holds a character that HTTP bars")
+                if name.lower() not in HOP_BY_HOP and (head or name.lower() != "content-length"):
+                    headers.add(name, value)
+        if isinstance(fields.body, str):
+            headers.setdefault("Content-Type", "text/plain; charset=utf-8")
+        elif not isinstance(fields.body, bytes | None):
+            headers.setdefault("Content-Type", "application/json")
+        try:
+            body = bodies.encode(fields.body, headers.get("Content-Type", ""))
+        except TypeError as error:
+            raise ValueError(f"output.body is neither JSON, text nor bytes: {error}") from None
+        return cls(fields.status, headers, body and bodies.compress(body, coding_of(headers)))
+
+    def to_output(self) -> dict[str, Any]:
+        """Decompressed, so that masking sees into it. Raises ValueError."""
+        names = {name.lower(): self.headers.getall(name) for name in self.headers}
+        headers = {name: found[0] if len(found) == 1 else found for name, found in names.items()}
+        body = bodies.decompress(self.body, coding_of(self.headers))
+        if body:
+            headers.pop("content-length", None)
+        content_type = self.headers.get("Content-Type", "")
+        return {"status": self.status, "headers": headers, "body": _exact(body, content_type)}
+
+    def decompressed(self) -> Self:
+        headers = CIMultiDict(self.headers)
+        if (coding := coding_of(headers)) not in bodies.CODINGS:
+            return self
+        del headers["Content-Encoding"]
+        return attrs.evolve(self, headers=headers, body=bodies.decompress(self.body, coding))
+
+
+def _exact(body: bytes, content_type: str) -> Any:
+    """A value, unless that would change the bytes: by their spacing, or a `1.10`."""
+    value = body_view(body, content_type)
+    if not isinstance(value, bytes | None):
+        with contextlib.suppress(ValueError):
+            value = parse_json(body.decode())  # which keeps the digits of a long integer
+        # Masking finds more in a value than in text, and changes the bytes anyway.
+        if isinstance(value, dict | list) and mask(value) != value:
+            return value
+    return value if bodies.encode(value, content_type) == body else body
+
+
+@attrs.frozen(kw_only=True)
+class _Output:
+    status: int = attrs.field(default=200, validator=between(200, 599))
+    headers: Any = None
+    body: Any = None
+
+
+def texts(values: Any, name: str) -> dict[str, str | list[str]]:
+    """Headers or a query as someone typed them, where `2` and `true` mean those words."""
+
+    def text(value: Any) -> str:
+        if not isinstance(value, str | int | float | None):
+            raise ValueError(f"{name} holds text or lists of text, not {quote(value)}")
+        return bodies.encode(value, "").decode()
+
+    def each(value: Any) -> str | list[str]:
+        if not isinstance(value, list):
+            return text(value)
+        return text(value[0]) if len(value) == 1 else list(map(text, value))
+
+    if not isinstance(values, dict | None):
+        raise ValueError(f"{name} must be a mapping, not {quote(values)}")
+    return {key: each(value) for key, value in (values or {}).items()}
+
+
+def input_of(
+    request: web.Request, raw_path: str, body: bytes, parts: Collection[str] = PARTS
+) -> dict[str, Any]:
+    """The request as a value. The parts that are not asked for cost nothing."""
+    if not parts:
+        return {}
+    target = f"{raw_path}?{request.rel_url.raw_query_string}" if "query" in parts else raw_path
+    headers = pack_headers(request.raw_headers) if "headers" in parts else b""
+    view = request_view(request.method, target, headers)
+    if "body" in parts:
+        view["body"] = bodies.request_body(body, request.headers.get("Content-Type", ""))
+    return {part: view[part] for part in parts}

@@ -1,0 +1,143 @@
+"""A document's operations. Each is compiled when it is first called, so that starting is quick."""
+
+import functools
+import itertools
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import attrs
+from aiohttp import web
+
+from opsim.documents import DocumentError
+from opsim.replies import RefusalError
+from opsim.simulation.files import StrPath
+from opsim.standin.messages import Reply, input_of
+from opsim.standin.openapi.document import Document, Node, UnusableError, items, members
+from opsim.standin.openapi.requests import RequestRules
+from opsim.standin.openapi.responses import Responses
+from opsim.standin.openapi.schemas import Schemas
+from opsim.standin.routes import Routes, parameter_names
+
+_METHODS = ("get", "put", "post", "delete", "options", "head", "patch", "trace")
+_ORIGIN = re.compile(r"([^/]*:)?//[^/]*")
+_MAX_BASE_PATHS = 20
+
+
+@attrs.define(eq=False, slots=False)
+class Operation:
+    name: str
+    template: str
+    _document: Document
+    _schemas: Schemas
+    _path_item: Node
+    _node: Any
+    validates: bool
+
+    @functools.cached_property
+    def rules(self) -> RequestRules:
+        node = self._document.mapping(self._node, "the operation")
+        parameters = [*items(self._path_item, "parameters"), *items(node, "parameters")]
+        return RequestRules(self._document, self._schemas, parameters, node.get("requestBody"))
+
+    @functools.cached_property
+    def responses(self) -> Responses:
+        node = self._document.mapping(self._node, "the operation")
+        return Responses(self._document, self._schemas, node.get("responses"))
+
+
+@attrs.frozen
+class Match:
+    """An operation, as one path calls it."""
+
+    name: str
+    path: str
+    """Without its server's base path."""
+    _operation: Operation
+    _values: dict[str, str]
+
+    def answer(self, request: web.Request, body: bytes) -> Reply:
+        """Raises RefusalError."""
+        operation, headers = self._operation, request.headers
+        advice = "mend the document, or turn validation off"
+        try:
+            if operation.validates:
+                operation.rules.check(request, self._values, body)
+            advice = "mend the document, or answer this operation from a corpus"
+            prefer = ",".join(headers.getall("Prefer", ()))
+            answer = operation.responses.choose(prefer, headers.get("Accept", ""))
+            if isinstance(answer, Reply):
+                return answer
+            asked = input_of(request, self.path, body, ("path", "query", "body"))
+            return answer(repr((self.name, _ordered(asked))))
+        except (ValueError, RecursionError) as error:
+            problem = error if isinstance(error, ValueError) else "it is nested too deeply"
+            message = f"the OpenAPI document's {self.name} cannot be used: {problem}; {advice}"
+            raise RefusalError(501, "unusable_schema", message) from None
+
+
+def _ordered(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _ordered(value[name]) for name in sorted(value)}
+    return [_ordered(item) for item in value] if isinstance(value, list) else value
+
+
+class Api:
+    def __init__(self, path: StrPath, *, validate: bool) -> None:
+        document = Document(path)
+        schemas = Schemas(document)
+        self._routes = Routes[tuple[Operation, str]]()
+        self.lines: dict[str, str] = {}
+        """The operation that each request line belongs to."""
+        under_bases = []
+        for written, item in members(document.root, "paths").items():
+            if written.startswith("x-"):
+                continue
+            try:
+                item = document.mapping(item, "it")
+            except UnusableError as error:
+                raise DocumentError(path, f"the path {written}: {error}") from None
+            # Some documents tell two operations at one path apart by a `#` or a `?` after it.
+            template = "/" + re.split("[#?]", written)[0].removeprefix("/")
+            for key, node in item.items():
+                if key.lower() not in _METHODS:
+                    continue
+                method, line = key.upper(), f"{key.upper()} {template}"
+                given = node.get("operationId") if isinstance(node, dict) else None
+                name = self.lines.setdefault(line, str(given or line))
+                operation = Operation(name, template, document, schemas, item, node, validate)
+                self._routes.add(method, template, (operation, ""))
+                servers = [
+                    s for owner in (node, item, document.root) for s in items(owner, "servers")
+                ]
+                under_bases += [(method, operation, b) for s in servers for b in _base_paths(s)]
+        if not self.lines:
+            raise DocumentError(path, "it has no operations under `paths`")
+        # Last, so that a path as it is written wins over the same path under a base.
+        for method, operation, base in under_bases:
+            self._routes.add(method, base + operation.template, (operation, base))
+            if operation.template == "/":
+                self._routes.add(method, base, (operation, base))
+
+    def find(self, method: str, raw_path: str) -> Match | None:
+        for (operation, base), values in self._routes.find(method, raw_path):
+            names = parameter_names(base + operation.template)
+            path = "/" + "/".join(raw_path.split("/")[base.count("/") + 1 :])
+            return Match(operation.name, path, operation, dict(zip(names, values, strict=True)))
+        return self.find("GET", raw_path) if method == "HEAD" else None
+
+
+def _base_paths(server: Any) -> Iterator[str]:
+    """Only the path of a server's URL is ever used."""
+    url, variables = str(server.get("url", "") if isinstance(server, dict) else ""), {}
+    for name, rules in members(server, "variables").items():
+        if isinstance(rules, dict) and "default" in rules:
+            variables[name] = [rules["default"], *items(rules, "enum")]
+    bases = []
+    for values in itertools.islice(itertools.product(*variables.values()), _MAX_BASE_PATHS):
+        filled = url
+        for name, value in zip(variables, values, strict=True):
+            filled = filled.replace(f"{{{name}}}", str(value))
+        origin = _ORIGIN.match(filled)
+        bases.append(filled[origin.end() if origin else 0 :].removeprefix(".").strip("/"))
+    return (f"/{base}" for base in dict.fromkeys(bases) if base)

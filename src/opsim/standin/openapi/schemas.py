@@ -1,0 +1,207 @@
+"""OpenAPI's schemas as plain JSON Schema (2020-12), each with all that it refers to."""
+
+import functools
+from enum import Enum, auto
+from typing import Any
+from urllib.parse import quote as percent_encode
+
+import jsonschema_rs as rs
+
+from opsim.data.schemas import SchemaDataGenerator
+from opsim.data.schemas.nodes import pointer
+from opsim.data.schemas.patterns import respelled
+from opsim.data.schemas.validation import compile_schema, explain, matcher
+from opsim.standin.openapi.discriminators import Discriminators, property_of, union_of
+from opsim.standin.openapi.document import Document, Node, UnusableError, items, members
+
+_AS_THEY_ARE = frozenset(
+    {"type", "enum", "const", "format", "multipleOf", "uniqueItems", "dependentRequired"}
+    | {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"}
+    | {"minLength", "maxLength", "minItems", "maxItems"}
+    | {"minContains", "maxContains", "minProperties", "maxProperties"}
+)
+_ONE = frozenset(
+    {"not", "if", "then", "else", "items", "contains", "propertyNames"}
+    | {"additionalProperties", "unevaluatedItems", "unevaluatedProperties"}
+)
+_MANY = frozenset({"allOf", "anyOf", "oneOf", "prefixItems"})
+_BY_NAME = frozenset({"properties", "patternProperties", "dependentSchemas"})
+# What can refuse a null although `type` allows it.
+_BEYOND_TYPE = frozenset({"$ref", "allOf", "anyOf", "oneOf", "not", "enum", "const"})
+
+
+class Use(Enum):
+    """Where the standard and documents' authors disagree, we accept much and generate little."""
+
+    REQUEST = auto()
+    EXAMPLE = auto()
+    GENERATION = auto()
+
+
+class Schemas:
+    """One document's validators and generators. Operations that name one schema share them."""
+
+    def __init__(self, document: Document) -> None:
+        discriminators = Discriminators(document)
+        self._translators = {use: _Translator(document, discriminators, use) for use in Use}
+        self._generators: dict[str, SchemaDataGenerator] = {}
+
+    def validator(self, schema: Any, use: Use) -> rs.Validator:
+        try:
+            # Masked, since a message goes into the journal and the value may be a password.
+            return compile_schema(self._translators[use].bundle(schema), mask="the value")
+        except rs.ValidationError as error:
+            raise UnusableError(f"at #{pointer(*error.instance_path)}: {explain(error)}") from None
+
+    def generator(self, schema: Any) -> SchemaDataGenerator:
+        if (key := repr(schema)) not in self._generators:
+            bundle = self._translators[Use.GENERATION].bundle(schema)
+            self._generators[key] = SchemaDataGenerator(bundle)
+        return self._generators[key]
+
+
+class _Translator:
+    def __init__(self, document: Document, discriminators: Discriminators, use: Use) -> None:
+        self._document, self._discriminators, self._use = document, discriminators, use
+        self._one_way = "readOnly" if use is Use.REQUEST else "writeOnly"
+        self._definition = functools.cache(self._translate_definition)
+        self._references: list[str] = []
+        self._inlining: list[Any] = []
+
+    def bundle(self, schema: Any) -> Node:
+        self._references, self._inlining = [], []
+        root, wanted = self._schema(schema), self._references
+        definitions = {}
+        for reference in wanted:
+            if _name(reference) not in definitions:
+                definitions[_name(reference)], more = self._definition(reference)
+                wanted += more
+        dialect = "https://json-schema.org/draft/2020-12/schema"
+        return {"$schema": dialect, "allOf": [root], "$defs": definitions}
+
+    def _translate_definition(self, reference: str) -> tuple[Any, list[str]]:
+        self._references = []
+        schema = self._document.at(reference)
+        if property_of(schema) and not union_of(schema):
+            return self._family(schema, reference), self._references
+        return self._schema(schema), self._references
+
+    def _family(self, parent: Node, reference: str) -> Any:
+        """A parent that others extend stands for any of them."""
+        variants = self._discriminators.variants(parent)
+        if not variants:
+            return self._schema(parent)
+        if reference not in variants and self._use is not Use.GENERATION:
+            variants.append(reference)
+        branches = [
+            {
+                "allOf": [
+                    self._schema(parent) if variant == reference else self._reference(variant),
+                    self._discriminators.tag(parent, variant),
+                ]
+            }
+            for variant in variants
+        ]
+        return self._nullable(parent, {"anyOf": branches})
+
+    def _schema(self, schema: Any, whole: Any = None) -> Any:
+        """`whole` is the schema that this one is a part of, through allOf."""
+        if not isinstance(schema, dict):
+            return schema  # a truth value, or a mistake for the validator to name
+        whole = schema if whole is None else whole
+        hidden = self._hidden(whole) if schema.keys() & {"required", "properties"} else set()
+        result: Node = {}
+        if "$ref" not in schema or not self._document.refs_hide_siblings:
+            result = self._keywords(schema, whole, hidden)
+        if "$ref" in schema:
+            target = self._part(schema["$ref"], whole)
+            result = result | {"allOf": [target, *result.get("allOf", ())]} if result else target
+        return self._nullable(schema, result)
+
+    def _keywords(self, schema: Node, whole: Any, hidden: set[str]) -> Node:
+        result: Node = {}
+        for keyword, value in schema.items():
+            if keyword in _AS_THEY_ARE and (value is not None or keyword == "const"):
+                result[keyword] = value
+            elif keyword in _ONE:
+                result[keyword] = self._schema(value)
+            elif keyword in _MANY and isinstance(value, list):
+                around = whole if keyword == "allOf" else None
+                result[keyword] = [self._schema(item, around) for item in value]
+            elif keyword in _BY_NAME and isinstance(value, dict):
+                result[keyword] = {name: self._schema(item) for name, item in value.items()}
+        if "pattern" in schema:
+            result["pattern"] = _forgiven(str(schema["pattern"]))
+        if required := [str(name) for name in items(schema, "required") if name not in hidden]:
+            result["required"] = list(dict.fromkeys(required))
+        if self._use is not Use.REQUEST:  # a client may send back the read-only fields it was given
+            for name in hidden & members(result, "properties").keys():
+                result["properties"][name] = False
+        for flag, bound in (("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")):
+            if isinstance(result.get(flag), bool) and result.pop(flag) and bound in result:
+                result[flag] = result.pop(bound)
+        if property_of(schema) and (union := union_of(schema)):
+            keyword = "oneOf" if items(schema, "oneOf") else "anyOf"
+            result[keyword] = [
+                {"allOf": [branch, self._discriminators.tag(schema, item["$ref"])]}
+                if isinstance(item, dict) and "$ref" in item
+                else branch
+                for item, branch in zip(union, result[keyword], strict=True)
+            ]
+        return result
+
+    def _part(self, reference: Any, whole: Any) -> Any:
+        """A reference or, where its target means something else within `whole`, a copy."""
+        target = self._document.at(reference)
+        if "allOf" not in whole or reference in self._inlining:
+            return self._reference(reference)
+        parts = list(self._document.in_place(target, "allOf"))
+        required = {str(name) for part in parts for name in items(part, "required")}
+        inherits = any(self._discriminators.is_variant(whole, part) for part in parts)
+        if not inherits and not (required & self._hidden(whole)) - self._hidden(target):
+            return self._reference(reference)
+        tags = []
+        if variant := self._discriminators.is_variant(whole, target):
+            # The choice has been made. To offer it again would lead round in a circle.
+            tags = [self._discriminators.tag(target, variant)] * (self._use is Use.GENERATION)
+            target = {keyword: v for keyword, v in target.items() if v is not union_of(target)}
+        self._inlining.append(reference)
+        try:
+            return {"allOf": [self._schema(target, whole), *tags]}
+        finally:
+            self._inlining.pop()
+
+    def _reference(self, reference: str) -> Node:
+        self._references.append(reference)
+        return {"$ref": "#" + percent_encode(pointer("$defs", _name(reference)), "/$~")}
+
+    def _hidden(self, schema: Any) -> set[str]:
+        """The properties that do not travel in this direction."""
+        in_place = self._document.in_place
+        return {
+            name
+            for part in in_place(schema, "allOf")
+            for name, rule in members(part, "properties").items()
+            if any(each.get(self._one_way) is True for each in in_place(rule, "allOf"))
+        }
+
+    def _nullable(self, schema: Node, result: Node) -> Node:
+        if schema.get("nullable") is not True:
+            return result
+        if isinstance(result.get("type"), str) and _BEYOND_TYPE.isdisjoint(result):
+            return result | {"type": list(dict.fromkeys([result["type"], "null"]))}
+        if self._use is Use.GENERATION:
+            return result
+        return {"if": {"type": "null"}, "else": result}
+
+
+def _name(reference: str) -> str:
+    return reference.removeprefix("#/components/schemas/")
+
+
+def _forgiven(pattern: str) -> str:
+    try:
+        matcher(pattern)
+    except ValueError:
+        return respelled(pattern)
+    return pattern

@@ -1,0 +1,66 @@
+"""Finds what serves a path, among templates such as `/pets/{id}.json`."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import Generic, TypeVar
+from urllib.parse import unquote
+
+T = TypeVar("T")
+_PARAMETER = re.compile(r"\{([^{}/]+)\}")
+
+
+def parameter_names(template: str) -> list[str]:
+    return _PARAMETER.findall(template)
+
+
+class Routes(Generic[T]):
+    """A tree of segments, so that a look-up costs the same among 5 operations or 5,000."""
+
+    def __init__(self) -> None:
+        self._literal: dict[str, Routes[T]] = {}
+        self._templated: dict[tuple[str, ...], Routes[T]] = {}
+        """By the texts around the segment's parameters."""
+        self._targets: dict[str, list[T]] = {}
+
+    def add(self, method: str, template: str, target: T) -> None:
+        node = self
+        for segment in template.split("/"):
+            texts = tuple(map(unquote, _PARAMETER.split(segment)[::2]))
+            if len(texts) == 1:
+                node = node._literal.setdefault(texts[0], Routes())
+                continue
+            if texts not in node._templated:
+                branches = [*node._templated.items(), (texts, Routes[T]())]
+                node._templated = dict(sorted(branches, key=lambda b: -len("".join(b[0]))))
+            node = node._templated[texts]
+        if target not in (targets := node._targets.setdefault(method, [])):
+            targets.append(target)
+
+    def find(self, method: str, raw_path: str) -> Iterator[tuple[T, tuple[str, ...]]]:
+        """Each target with its parameters' values, the most literal first."""
+        return self._find(method, [unquote(segment) for segment in raw_path.split("/")], ())
+
+    def _find(
+        self, method: str, segments: Sequence[str], values: tuple[str, ...]
+    ) -> Iterator[tuple[T, tuple[str, ...]]]:
+        if not segments:
+            yield from ((target, values) for target in self._targets.get(method, ()))
+            return
+        if node := self._literal.get(segments[0]):
+            yield from node._find(method, segments[1:], values)
+        for texts, node in self._templated.items():
+            if found := _between(texts, segments[0]):
+                yield from node._find(method, segments[1:], (*values, *found))
+
+
+def _between(texts: Sequence[str], segment: str) -> list[str] | None:
+    first, *middle, last = texts
+    if not (segment.startswith(first) and segment.endswith(last)):
+        return None
+    rest, values = segment[len(first) : len(segment) - len(last)], []
+    for text in middle:
+        if (end := rest.find(text, 1)) < 0:
+            return None
+        values.append(rest[:end])
+        rest = rest[end + len(text) :]
+    return [*values, rest] if rest else None
