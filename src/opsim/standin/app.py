@@ -69,14 +69,14 @@ class Standin:
         self._lines = dict(self._api.lines) if self._api else {}
         documented = {name: line for line, name in self._lines.items()}
         self._playback = None if corpus is None else Playback(corpus, documented)
-        self._read = (read,) if isinstance(read, str) else tuple(read)
+        self.read = (read,) if isinstance(read, str) else tuple(read)
         self._plan = functools.lru_cache(maxsize=1024)(self._make_plan)
         for line in self._playback.lines if self._playback else ():
             self._lines.setdefault(line, self._make_plan(*line.split(" ", 1)).operation)
         self.operations = frozenset(self._lines.values())
         """The names that are known ahead. An upstream adds any `METHOD /path`."""
         if self._url is None:
-            _check_globs(self._read, self.operations)
+            _check_globs(self.read, self.operations)
         self._recorder = None
         if capture is not None:
             adding = corpus is not None and Path(corpus).resolve() == Path(capture).resolve()
@@ -140,7 +140,7 @@ class Standin:
             operation = match.name if match else in_corpus[0][0]
         else:
             operation = f"{method} {raw_path}" if self._url else UNKNOWN
-        is_read = any(matches(glob, operation) for glob in self._read)
+        is_read = any(matches(glob, operation) for glob in self.read)
         return _Plan(operation, method in ("POST", "PATCH") and not is_read, in_corpus, match)
 
     async def _forward(

@@ -107,7 +107,9 @@ class Upstream:
             offers = ",".join(headers.getall("Accept-Encoding")).split(",")
             kept = [o for o in offers if bodies.bare_type(o) in (*bodies.CODINGS, "identity")]
             headers["Accept-Encoding"] = ",".join(kept).strip() or "identity"
-        return headers
+        # Of two headers whose names differ only in case, aiohttp's client would keep the last.
+        spelt = {name.lower(): name for name in headers}
+        return CIMultiDict([(spelt[name.lower()], value) for name, value in headers.items()])
 
 
 def _new_session() -> aiohttp.ClientSession:

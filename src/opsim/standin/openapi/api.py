@@ -94,9 +94,9 @@ class Api:
             if written.startswith("x-"):
                 continue
             try:
-                item = document.mapping(item, "it")
-            except UnusableError as error:
-                raise DocumentError(path, f"the path {written}: {error}") from None
+                item = document.mapping(item, "a path")
+            except UnusableError:  # its methods are unknown, so each of them tells the cause
+                item = dict.fromkeys(_METHODS, item)
             # Some documents tell two operations at one path apart by a `#` or a `?` after it.
             template = "/" + re.split("[#?]", written)[0].removeprefix("/")
             for key, node in item.items():

@@ -190,9 +190,22 @@ class _Translator:
             return result
         if isinstance(result.get("type"), str) and _BEYOND_TYPE.isdisjoint(result):
             return result | {"type": list(dict.fromkeys([result["type"], "null"]))}
-        if self._use is Use.GENERATION:
-            return result
-        return {"if": {"type": "null"}, "else": result}
+        if self._use is not Use.GENERATION:
+            return {"if": {"type": "null"}, "else": result}
+        # By the standard a null may be wrong here, so it only ever serves to end a recursion.
+        return {"anyOf": [result, {"type": "null"}]} if self._is_endless(schema) else result
+
+    def _is_endless(self, schema: Node) -> bool:
+        """Whether its required properties, or theirs, lead back to it."""
+        needed, seen = [schema], set()
+        for each in needed:
+            parts = list(self._document.in_place(each, "allOf", "anyOf", "oneOf"))
+            names = [str(name) for part in parts for name in items(part, "required")]
+            for rule in (members(part, "properties").get(n) for part in parts for n in names):
+                if id(rule) not in seen:
+                    seen.add(id(rule))
+                    needed.append(rule)
+        return any(part is schema for each in needed[1:] for part in self._document.in_place(each))
 
 
 def _name(reference: str) -> str:

@@ -1,0 +1,160 @@
+import gzip
+import json
+import zlib
+
+import aiohttp
+import pytest
+from aiohttp import web
+from hypothesis import given
+from hypothesis import strategies as st
+from multidict import CIMultiDict
+
+from opsim.documents import DocumentError
+from opsim.simulation.saving import revived, saved
+from opsim.standin import Standin
+from opsim.standin.messages import Reply
+from tests.support import ROOT
+
+JSON = {"Content-Type": "application/json"}
+FORM = {"Content-Type": "application/x-www-form-urlencoded"}
+PARCELS = ROOT / "examples/standin/parcels.yaml"
+
+
+@pytest.fixture
+def file(tmp_path):
+    return tmp_path / "captured.yaml"
+
+
+@pytest.mark.parametrize(
+    ("method", "answer"),
+    [
+        ("GET", {"body": bytes(range(256))}),
+        ("GET", {"body": b'{ "price": 1.10, "id": 123456789012345678901 }\n', "headers": JSON}),
+        ("GET", {"body": b'{"a":[1,null],"$bytes":"x"}', "headers": JSON}),
+        ("GET", {"body": b'"quoted"', "headers": JSON}),
+        ("GET", {"body": b"null", "headers": JSON}),
+        ("GET", {"body": b"a=1&b=%20", "headers": FORM}),
+        ("GET", {"text": "één\r\n\x00\x85 twee ", "headers": [("Link", "<a>"), ("Link", "<b>")]}),
+        ("HEAD", {"text": "twelve bytes"}),
+        ("DELETE", {"status": 204}),
+        ("POST", {"status": 500, "text": "123"}),
+    ],
+)
+async def test_a_reply_is_replayed_as_it_came(start, real, file, method, answer):
+    real.answer = lambda _: web.Response(**answer)
+    recording = await start(upstream=real.url, capture=file)
+    live = await recording(f"{method} /a%20b?x=1&x=2", headers={"X-Request-Id": "1"})
+    await recording.stop()
+    replaying = await start(corpus=file)
+    again = await replaying(f"{method} /a%20b?x=1&x=2", headers={"User-Agent": "another"})
+    assert live.bytes == (b"" if method == "HEAD" else web.Response(**answer).body or b"")
+    assert (again.status, again.bytes) == (live.status, live.bytes)
+    assert sorted((n.lower(), v) for n, v in again.headers.items()) == sorted(
+        (n.lower(), v) for n, v in live.headers.items()
+    )
+
+
+@given(
+    st.binary() | st.text('01.e-"{}[],: \na&é').map(str.encode), st.sampled_from([JSON, FORM, {}])
+)
+def test_any_body_survives_a_file(body, headers):
+    output = Reply(200, CIMultiDict(headers), body).to_output()
+    stored = json.loads(json.dumps(saved(output, tagged=False, hidden=set())))
+    assert Reply.from_output(revived(stored)).body == body
+
+
+async def test_equal_calls_replay_in_order_and_other_calls_miss(start, real, file):
+    recording = await start(upstream=real.url, capture=file)
+    for line in ("GET /n", "GET /n?a=1", "GET /n"):
+        await recording(line)
+    await recording("POST /n", json={"a": 1, "b": 2})
+    await recording.stop()
+    replaying = await start(corpus=file)
+    assert [(await replaying("GET /n")).value["n"] for _ in range(3)] == [1, 3, 3]
+    assert (await replaying("POST /n", json={"b": 2, "a": 1})).value == {"n": 4}
+    assert (await replaying("POST /n", json={"a": 1, "b": 2, "c": 3})).status == 404
+    assert (await replaying("GET /n?a=1&b=2")).status == 404
+
+
+@pytest.mark.parametrize(
+    ("coding", "pack", "unpack"),
+    [("gzip", gzip.compress, gzip.decompress), ("deflate", zlib.compress, zlib.decompress)],
+)
+async def test_a_compressed_reply_is_masked_inside(start, real, file, coding, pack, unpack):
+    body = pack(b'{"access_token": "hush-hush", "n": 1}')
+    real.answer = lambda _: web.Response(body=body, headers=JSON | {"Content-Encoding": coding})
+    recording = await start(upstream=real.url, capture=file)
+    live = await recording("GET /", headers={"Accept-Encoding": f"{coding}, br"})
+    await recording.stop()
+    assert (live.bytes, real.seen[0][0].headers["Accept-Encoding"]) == (body, coding)
+    replaying = await start(corpus=file)
+    again = await replaying("GET /", headers={"Accept-Encoding": coding})
+    assert json.loads(unpack(again.bytes)) == {"access_token": "***", "n": 1}
+    assert (await replaying("GET /")).value == {"access_token": "***", "n": 1}
+
+
+async def test_credentials_are_masked_both_ways_and_still_replay(start, real, file):
+    def multipart(secret):
+        return aiohttp.FormData({"password": secret, "a": "1"}, default_to_multipart=True)
+
+    async def call(standin, secret):
+        headers = {"Authorization": f"Bearer {secret}-a", "Cookie": f"sid={secret}-c"}
+        return [
+            (await standin(f"POST /?api_key={secret}-q", headers=headers, **body)).status
+            for body in (
+                {"json": {"user": {"password": secret}}},
+                {"data": {"client_secret": secret}},
+                {"data": multipart(secret)},
+            )
+        ]
+
+    real.answer = lambda _: web.json_response(
+        {"said": "bad key hush-hush-hush-a for hush-hush-hush-c", "secret": {"v": "hush"}},
+        headers={"Set-Cookie": "sid=hush", "Location": "/back?access_token=hush"},
+    )
+    recording = await start(upstream=real.url, capture=file)
+    await call(recording, "hush-hush-hush")
+    await recording.stop()
+    assert "hush" not in file.read_text()
+    assert await call(await start(corpus=file), "another") == [200] * 3
+
+
+@pytest.mark.parametrize(("recorded", "replayed"), [(PARCELS, None), (None, PARCELS)])
+async def test_a_capture_replays_with_or_without_the_document(
+    start, real, file, recorded, replayed
+):
+    recording = await start(upstream=real.url, capture=file, openapi=recorded)
+    await recording("GET /v1/parcels/3")
+    await recording.stop()
+    replaying = await start(corpus=file, openapi=replayed)
+    assert (await replaying("GET /v1/parcels/3")).value == {"n": 1}
+    assert [entry.operation for entry in replaying.rig.journal.entries("getParcel")] == [
+        "getParcel"
+    ]
+
+
+async def test_an_existing_capture_is_refused_or_added_to(start, real, file):
+    first = await start(upstream=real.url, capture=file)
+    await first("GET /a")
+    await first.stop()
+    with pytest.raises(DocumentError, match="already holds a capture"):
+        Standin(upstream=real.url, capture=file)
+    adding = await start(upstream=real.url, capture=file, corpus=file)
+    assert [(await adding(line)).value["n"] for line in ("GET /a", "GET /b")] == [1, 2]
+    await adding.stop()
+    assert Standin(corpus=file).operations == {"GET /a", "GET /b"}
+
+
+def test_a_file_of_the_users_is_never_captured_over(file):
+    file.write_text("mine")
+    with pytest.raises(DocumentError, match="by hand"):
+        Standin(upstream="http://127.0.0.1:1", capture=file)
+    assert file.read_text() == "mine"
+
+
+async def test_a_call_that_cannot_be_captured_is_answered_and_reported(start, real, file):
+    real.answer = lambda _: web.Response(body=b"no", headers={"Content-Encoding": "gzip"})
+    recording = await start(upstream=real.url, capture=file)
+    assert (await recording("GET /")).bytes == b"no"
+    with pytest.raises(DocumentError, match="GET / was left out: its body is not valid gzip"):
+        await recording.stop()
