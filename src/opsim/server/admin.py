@@ -1,7 +1,8 @@
-"""The admin API that every served double has: modes, rules, the journal, and reset."""
+"""The admin API that every served double has: faults, the journal, reset, and the console."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable
+from functools import partial
 from typing import Any
 
 import attrs
@@ -12,16 +13,18 @@ from aiohttp.typedefs import Handler
 from contracts import TenantId, wire
 from contracts.constraints import between, quote
 from opsim.documents import MAX_BYTES
-from opsim.faults import Rule, set_mode
+from opsim.faults import KINDS, Rule, set_mode
 from opsim.faults.modes import current_modes
 from opsim.replies import RefusalError, json_reply
-from opsim.server.guard import check_access
+from opsim.server.console import Window, WindowQuery, console_page
+from opsim.server.guard import check_access, check_page_access
 from opsim.server.inputs import read_query
 from opsim.server.rig import Rig
 
 ADMIN_PATH = "/sim/admin"
 _COUNT = between(0, 2**63 - 1)
 _ENTRIES_PER_TURN = 50
+_PAGE_PATHS = (ADMIN_PATH, f"{ADMIN_PATH}/")
 
 
 @attrs.frozen(kw_only=True)
@@ -51,6 +54,9 @@ class Admin:
         app = web.Application(middlewares=[self._guard])
         app.add_routes(
             [
+                web.get("", _lead_to_console),
+                web.get("/", _show_console),
+                web.get("/fault-kinds", _list_kinds),
                 web.get("/faults", self._get_mode),
                 web.post("/faults/{mode}", self._set_mode),
                 web.get("/rules", self._list_rules),
@@ -58,6 +64,7 @@ class Admin:
                 web.delete("/rules/{id}", self._remove_rule),
                 web.get("/operations", self._list_operations),
                 web.get("/journal", self._read_journal),
+                web.get("/timeline", partial(_read_timeline, Window(self.rig.journal))),
                 web.post("/reset", self._reset),
                 *self.extra_routes,
             ]
@@ -66,7 +73,8 @@ class Admin:
 
     @web.middleware
     async def _guard(self, request: web.Request, handler: Handler) -> web.StreamResponse:
-        check_access(request, self.token)
+        is_page = request.method in ("GET", "HEAD") and request.rel_url.raw_path in _PAGE_PATHS
+        (check_page_access if is_page else check_access)(request, self.token)
         return await handler(request)
 
     async def _get_mode(self, _request: web.Request) -> web.Response:
@@ -117,3 +125,32 @@ class Admin:
         async with self.rig.renewing():
             await self.restore()
         return web.Response(text="reset")
+
+
+async def _lead_to_console(_request: web.Request) -> web.Response:
+    # Relative, so that it also leads there behind a proxy that adds a prefix.
+    return web.Response(status=307, headers={"Location": "admin/"})
+
+
+async def _show_console(_request: web.Request) -> web.Response:
+    return console_page()
+
+
+async def _list_kinds(_request: web.Request) -> web.Response:
+    rules = {name: Rule.parse({"fault": name}) for name in KINDS}
+    return json_reply(
+        [
+            {
+                "name": name,
+                "phases": [phase.value for phase in rule.fault.phases],
+                "latencyMs": rule.when.latency_ms,
+                "fields": wire.to_json(rule.fault),
+            }
+            for name, rule in rules.items()
+        ]
+    )
+
+
+async def _read_timeline(window: Window, request: web.Request) -> web.Response:
+    query = wire.STRICT.read(read_query(request, ("before", "last")), WindowQuery)
+    return json_reply(orjson.dumps(await window.read(query)))

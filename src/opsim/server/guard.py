@@ -9,6 +9,7 @@ from aiohttp import web
 from opsim.replies import RefusalError
 
 _HOST = re.compile(r"(?:\[(?P<v6>[0-9a-f:.]+)\]|(?P<name>[a-z0-9.]+))(?::[0-9]+)?")
+_OWN_SITES = ("none", "same-origin")
 _ELSEWHERE = "set SIM_ADMIN_TOKEN to reach it from elsewhere"
 
 
@@ -16,7 +17,15 @@ def check_access(request: web.Request, token: str | None) -> None:
     if token:
         _check_token(request, token)
     else:
-        _check_local(request)
+        _check_local(request, sites=_OWN_SITES)
+
+
+def check_page_access(request: web.Request, token: str | None) -> None:
+    """The console's page holds no data, and must load before it can ask for the token."""
+    if not token:
+        # A link on any site may open it in a tab. None can read it, frame it or call through it.
+        is_link = request.headers.get("Sec-Fetch-Dest") == "document"
+        _check_local(request, sites=_OWN_SITES + ("same-site", "cross-site") * is_link)
 
 
 def _check_token(request: web.Request, token: str) -> None:
@@ -29,7 +38,7 @@ def _check_token(request: web.Request, token: str) -> None:
         raise RefusalError.of_status(401, message, {"WWW-Authenticate": "Bearer"})
 
 
-def _check_local(request: web.Request) -> None:
+def _check_local(request: web.Request, sites: tuple[str, ...]) -> None:
     headers = request.headers
     # A proxy on this machine connects from loopback on behalf of anyone.
     proxied = "Forwarded" in headers or "X-Forwarded-For" in headers
@@ -43,7 +52,7 @@ def _check_local(request: web.Request) -> None:
     ):
         raise _forbidden("requests to localhost or a loopback address")
     same_origin = headers.get("Origin", f"http://{host}").lower() == f"http://{host}"
-    if not same_origin or headers.get("Sec-Fetch-Site", "none") not in ("none", "same-origin"):
+    if not same_origin or headers.get("Sec-Fetch-Site", "none") not in sites:
         raise _forbidden("its own page among web pages")
 
 

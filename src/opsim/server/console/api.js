@@ -1,0 +1,78 @@
+// The admin API. A request is a value, {method, path, query, body}, that is both sent and shown as
+// curl, so the line cannot differ from what its control does.
+
+// In memory only. A stand-in serves its upstream's pages from this origin, and they could read storage.
+let token = null;
+
+class Refusal extends Error {
+  constructor(status, message) {
+    super(message);
+    this.status = status;
+  }
+}
+
+function urlOf({ path, query = {} }) {
+  const url = new URL(path, location.origin + location.pathname);
+  url.search = new URLSearchParams(Object.entries(query).filter(([, value]) => (value ?? "") !== ""));
+  return url.href;
+}
+
+async function send(request) {
+  const { method = "GET", body } = request;
+  // A header's value is bytes, and the server compares those of UTF-8.
+  const bytes = String.fromCharCode(...new TextEncoder().encode(token ?? ""));
+  const reply = await fetch(urlOf(request), {
+    method,
+    headers: token === null ? {} : { Authorization: `Bearer ${bytes}` },
+    body: body && JSON.stringify(body),
+    cache: "no-store",
+    signal: AbortSignal.timeout(20_000),
+  });
+  const text = await reply.text();
+  const value = reply.headers.get("Content-Type")?.includes("json") ? parseJson(text) : text;
+  if (reply.status === 401) askForToken();
+  if (!reply.ok) throw new Refusal(reply.status, value.message ?? `The server answered ${reply.status}.`);
+  return value;
+}
+
+const shellWord = (text) => (/^[\w./:-]+$/.test(text) ? text : `'${text.replaceAll("'", `'\\''`)}'`);
+
+function curl(request) {
+  return [
+    `curl -X ${request.method} ${shellWord(urlOf(request))}`,
+    token !== null && `-H "Authorization: Bearer $SIM_ADMIN_TOKEN"`,
+    request.body && `-d ${shellWord(JSON.stringify(request.body))}`,
+  ].filter(Boolean).join(" ");
+}
+
+/**
+ * Runs `refresh` again and again, one run at a time, while the page is in view. A slow answer
+ * means a busy server, so the pause grows with it. Returns a function that asks for a run now.
+ */
+function poll(refresh, { leastMs, mostMs }) {
+  let timer, running = false, again = false;
+  async function run() {
+    clearTimeout(timer);
+    if (running) return void (again = true);
+    if (document.hidden || byId("login").open) return;
+    running = true;
+    const started = performance.now();
+    try {
+      await refresh();
+    } finally {
+      const pauseMs = Math.min(mostMs, Math.max(leastMs, 20 * (performance.now() - started)));
+      timer = setTimeout(run, again ? 0 : pauseMs);
+      running = again = false;
+    }
+  }
+  document.addEventListener("visibilitychange", run);
+  return run;
+}
+
+/** Offers `names` in a datalist. */
+function suggest(id, names) {
+  const list = byId(id), sorted = [...new Set(names)].filter(Boolean).slice(0, 500).sort();
+  if (list.names === String(sorted)) return;
+  list.names = String(sorted);
+  list.replaceChildren(...sorted.map((name) => new Option(name, name)));
+}

@@ -1,0 +1,56 @@
+// Building elements. A string only ever becomes a text node: nothing here parses markup.
+
+const byId = (id) => document.getElementById(id);
+
+/** `el("span.chip.bad", "text", child)`. Children that are null, false or "" are left out. */
+function el(selector, ...children) {
+  const [tag, ...classes] = selector.split(".");
+  const node = document.createElement(tag);
+  node.classList.add(...classes);
+  node.append(...children.flat().filter(Boolean));
+  return node;
+}
+
+function button(selector, onclick, ...children) {
+  return Object.assign(el(`button${selector}`, ...children), { type: "button", onclick });
+}
+
+/** Leaves equal text alone, so that a poll neither drops a selection nor wakes a screen reader. */
+function setText(node, text) {
+  if (node.textContent !== text) node.textContent = text;
+}
+
+/** Makes `nodes` the children of `parent` without moving those that stay, and their focus. */
+function setChildren(parent, nodes) {
+  const wanted = new Set(nodes);
+  for (const child of [...parent.children]) if (!wanted.has(child)) child.remove();
+  let next = parent.firstElementChild;
+  for (const node of nodes) {
+    if (node === next) next = next.nextElementSibling;
+    else parent.insertBefore(node, next);
+  }
+}
+
+const number = (count) => count.toLocaleString("en");
+const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
+
+/** JSON.parse, but an integer past 2**53, such as an id, keeps its digits. */
+function parseJson(text) {
+  if (!JSON.rawJSON || !/\d{16}/.test(text)) return JSON.parse(text);
+  return JSON.parse(text, (_name, value, { source }) =>
+    Math.abs(typeof value === "number" && value) >= 2 ** 53 ? JSON.rawJSON(source) : value,
+  );
+}
+
+/** A line to copy. Its text is that of its `code` element. */
+function commandLine(text) {
+  const code = el("code", text);
+  const copy = button(".quiet", async () => {
+    // Selecting it serves where there is no clipboard: on plain HTTP from another machine.
+    getSelection().selectAllChildren(code);
+    const copied = await navigator.clipboard?.writeText(code.textContent).then(() => true, () => false);
+    copy.textContent = copied ? "Copied" : "Selected";
+    setTimeout(() => (copy.textContent = "Copy"), 1500);
+  }, "Copy");
+  return el("div.command", code, copy);
+}

@@ -1,0 +1,90 @@
+// The grid of calls by faults. Schedules form a tree, in which each adds one fault to its parent.
+// A grid shows the children of one schedule, and choosing a cell opens that cell's own grid.
+
+const OUTCOMES = {
+  broke: ["✕", "broke a check"],
+  deeper: ["!", "broke one with a further fault"],
+  unfired: ["?", "a fault never fired"],
+  held: ["✓", "held"],
+  untried: ["·", "not tried"],
+};
+
+function scheduleTree(trials) {
+  const node = (steps) => ({ steps, children: new Map(), trial: null, below: 0, brokeBelow: 0, unfiredBelow: 0 });
+  const root = node([]);
+  for (const trial of trials) {
+    let at = root;
+    for (const step of trial.steps) {
+      at.below += 1;
+      at.brokeBelow += trial.checks.length > 0;
+      at.unfiredBelow += !trial.fired;
+      const name = step.join("=");
+      if (!at.children.has(name)) at.children.set(name, node([...at.steps, step]));
+      at = at.children.get(name);
+    }
+    at.trial = trial;
+  }
+  return root;
+}
+
+const scheduleOf = (steps) => steps.map((step) => step.join("=")).join(",");
+
+function outcomeOf({ trial, brokeBelow, unfiredBelow }) {
+  if (trial?.checks.length) return "broke";
+  if (brokeBelow) return "deeper";
+  return trial?.fired === false || unfiredBelow ? "unfired" : "held";
+}
+
+/** What became of a schedule, and of those that extend it. */
+function verdictOn({ trial, below, brokeBelow, unfiredBelow }) {
+  const own = !trial ? "Not run alone." : trial.checks.length ? `Broke ${trial.checks.join(" and ")}.` : trial.fired ? "Held." : "";
+  const further = brokeBelow ? `${number(brokeBelow)} broke a check` : "none broke a check";
+  return [
+    own,
+    trial?.fired === false && "A fault never fired.",
+    below && `Of ${counted(below, "longer schedule")}, ${further}${unfiredBelow ? `; in ${number(unfiredBelow)} a fault never fired` : ""}.`,
+  ].filter(Boolean).join(" ");
+}
+
+/** `calls` get a row even if nothing was tried on them. `opened` names the cells to open, in turn. */
+function gridElement(parent, faults, calls, opened) {
+  const tried = [...parent.children.values()].map(({ steps }) => steps.at(-1)[0]);
+  const isEvery = (call) => call.endsWith("#*");
+  const rows = [...new Set([...calls, ...tried])].sort((a, b) => isEvery(a) - isEvery(b));
+  const heading = (scope, ...text) => Object.assign(el("th", ...text), { scope });
+  const next = el("div.next");
+
+  function open(node, cell, further = []) {
+    for (const other of table.querySelectorAll("button")) other.ariaPressed = other === cell;
+    next.replaceChildren(el("p", el("code", scheduleOf(node.steps)), " ", verdictOn(node)));
+    if (node.children.size) next.append(gridElement(node, faults, [], further));
+  }
+
+  let openFirst;
+  function cellOf(call, fault) {
+    const name = `${call}=${fault}`, node = parent.children.get(name);
+    if (!node) return Object.assign(el("span.cell.untried", "·"), { role: "img", ariaLabel: "not tried" });
+    const outcome = outcomeOf(node);
+    const label = { broke: node.trial?.checks.join(", "), deeper: `${number(node.brokeBelow)} of ${number(node.below)} longer`,
+      unfired: "never fired", held: node.below && `+${number(node.below)}` }[outcome];
+    const cell = button(`.cell.${outcome}`, () => open(node, cell), el("b", OUTCOMES[outcome][0]), label && ` ${label}`);
+    cell.title = cell.ariaLabel = `${scheduleOf(node.steps)}: ${verdictOn(node)}`;
+    if (name === opened[0]) openFirst = () => open(node, cell, opened.slice(1));
+    return cell;
+  }
+
+  const table = el(
+    "table",
+    el("thead", el("tr", heading("col", `Fault ${parent.steps.length + 1} on`), faults.map((fault) => heading("col", fault)))),
+    el("tbody", rows.map((call) =>
+      el("tr", heading("row", call, isEvery(call) && el("span.note", " every call")), faults.map((fault) => el("td", cellOf(call, fault)))),
+    )),
+  );
+  openFirst?.();
+  return el("div.grid", el("div.scroll", table), next);
+}
+
+function legend() {
+  const item = ([outcome, [sign, words]]) => el("li", el(`span.cell.${outcome}`, el("b", sign)), words);
+  return el("ul.legend", Object.entries(OUTCOMES).map(item));
+}

@@ -1,0 +1,90 @@
+// A call, for the console and the report alike. Their style sheets lay out the same elements as
+// a row of a table and as a step of a sequence diagram.
+
+const MAX_BODY_CHARACTERS = 50_000;
+
+/** `readEntry` gives the journal's entry, with its bodies, or null if it is gone. */
+function callElement(row, readEntry) {
+  const call = el("details.call", el("summary"), el("div.bodies"));
+  call.dataset.seq = row.seq;
+  call.showBodies = async () => {
+    if (!call.open || call.hasFinalBodies) return;
+    const entry = await readEntry().catch((error) => error);
+    const problem = entry instanceof Error ? entry.message : "This call has left the journal.";
+    const found = entry && !(entry instanceof Error);
+    call.hasFinalBodies = found && entry.durationMs !== null;
+    call.lastChild.replaceChildren(...(found ? bodies(entry) : [el("p.note", problem)]));
+  };
+  call.addEventListener("toggle", call.showBodies);
+  updateCall(call, row);
+  return call;
+}
+
+function updateCall(call, row) {
+  const version = JSON.stringify(row);
+  if (call.version === version) return;
+  call.version = version;
+  const pending = row.durationMs === null;
+  const marks = {
+    pending,
+    lost: row.lost,
+    repeated: row.repeated,
+    effect: row.action !== null,
+    failed: !pending && (!row.delivered || row.status >= 400),
+    silent: !pending && !row.delivered && row.status === null,
+  };
+  for (const [mark, on] of Object.entries(marks)) call.classList.toggle(mark, on);
+  call.firstChild.replaceChildren(
+    el("span.when", el("b", `#${row.seq}`), el("small", localTime(row.at))),
+    el("span.asked", el("b", row.operation), row.tenant && el("span.tenant", row.tenant), el("small", row.asked)),
+    el("span.fault", row.fault && el("span.chip.injected", `${row.fault} ${row.phase}`)),
+    el("span.got", el("b", row.got), !pending && el("small", duration(row.durationMs))),
+    el("span.changed", whatChanged(row, pending)),
+  );
+  call.showBodies();
+}
+
+function whatChanged(row, pending) {
+  if (row.action === null) {
+    return el("span.nothing", pending ? "nothing yet" : row.replayed ? "nothing: a replay" : "nothing");
+  }
+  return [
+    el("b.action", row.repeated ? `${row.action} again` : row.action),
+    row.lost && el("span.chip.warn", "reply lost"),
+    row.repeatOf && el("span.chip.bad", `repeats #${row.repeatOf}`),
+    el("small", row.changed),
+  ];
+}
+
+const CLOCK = new Intl.DateTimeFormat("en-GB", { timeStyle: "medium" });
+const localTime = (instant) => CLOCK.format(new Date(instant));
+const duration = (ms) => (ms < 1000 ? `${ms.toFixed(ms < 10 ? 1 : 0)} ms` : `${(ms / 1000).toFixed(1)} s`);
+
+function bodies({ input, output, error, effect, durationMs }) {
+  const isHttp = Boolean(input?.method && input.headers);
+  const silence = durationMs === null ? "Nothing yet." : "Nothing.";
+  const part = (title, text) => el("section", el("h4", title), el("pre", clipped(text)));
+  const reply = output === null ? silence : isHttp ? message(output.status, output) : pretty(output);
+  return [
+    part("Request", isHttp ? message(requestLine(input), input) : pretty(input)),
+    part("Reply", error ? `${error}\n\n${reply}` : reply),
+    part("Effect", effect === null ? silence : pretty(effect)),
+  ];
+}
+
+const pretty = (value) => (typeof value === "string" ? value : JSON.stringify(value, null, 2));
+const pairs = (fields, between) =>
+  Object.entries(fields).flatMap(([name, values]) => [values].flat().map((value) => name + between + value));
+
+function requestLine({ method, path, query }) {
+  return [`${method} ${path}`, pairs(query, "=").join("&")].filter(Boolean).join("?");
+}
+
+function message(firstLine, { headers, body }) {
+  return [firstLine, ...pairs(headers, ": "), ...(body === null ? [] : ["", pretty(body)])].join("\n");
+}
+
+function clipped(text) {
+  const more = text.length - MAX_BODY_CHARACTERS;
+  return more > 0 ? `${text.slice(0, MAX_BODY_CHARACTERS)}\n… and ${counted(more, "more character")}` : text;
+}

@@ -1,0 +1,109 @@
+"""The whole journal searched and counted, and one screen of it decoded."""
+
+import asyncio
+import secrets
+import time
+from collections.abc import AsyncIterator, Sequence
+from enum import StrEnum
+from typing import Any
+
+import attrs
+
+from contracts import TenantId
+from contracts.constraints import between
+from opsim.journal import Call, Journal
+from opsim.journal.operations import matches
+from opsim.server.console.repeats import Deed, deed_of
+from opsim.server.console.rows import is_lost, row_of
+
+_TURN_S = 0.002
+_MAX_SEQ = 2**63 - 1
+
+
+class Only(StrEnum):
+    ALL = "all"
+    FAULTED = "faulted"
+    LOST = "lost"
+    REPEATED = "repeated"
+
+
+@attrs.frozen(kw_only=True)
+class WindowQuery:
+    operation: str = "*"
+    tenant: TenantId | None = None
+    only: Only = Only.ALL
+    before: int = attrs.field(default=_MAX_SEQ, validator=between(0, _MAX_SEQ))
+    last: int = attrs.field(default=50, validator=between(1, 500))
+
+
+class Window:
+    """Remembers what it has decoded, so that a page which polls pays only for what is new."""
+
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+        self._server = secrets.token_hex(8)
+        self._deeds: dict[int, Deed] = {}
+        self._rows: dict[tuple[object, ...], dict[str, Any]] = {}
+
+    async def read(self, query: WindowQuery) -> dict[str, Any]:
+        self._journal.operations.check(query.operation)
+        calls, evicted = self._journal.calls(), self._journal.evicted
+        originals = await self._find_repeats(calls)
+        if query.tenant:
+            calls = [call for call in calls if call.tenant == query.tenant.value]
+        if query.operation != "*":
+            calls = [call for call in calls if matches(query.operation, call.operation)]
+        groups = {
+            Only.ALL: calls,
+            Only.FAULTED: [call for call in calls if call.fault],
+            Only.LOST: [call for call in calls if not call.delivered and is_lost(call)],
+            Only.REPEATED: [call for call in calls if call.seq in originals],
+        }
+        earlier = [call for call in groups[query.only] if call.seq < query.before]
+        rows = await self._decode(earlier[-query.last :], originals)
+        return {
+            "rows": rows,
+            "older": len(earlier) - len(rows),
+            "newer": len(groups[query.only]) - len(earlier),
+            "counts": {name.value: len(group) for name, group in groups.items()},
+            "evicted": evicted,
+            "server": self._server,
+        }
+
+    async def _find_repeats(self, calls: list[Call]) -> dict[int, int]:
+        """For the `seq` of each repeated effect, that of the call which did it first."""
+        known, deeds = self._deeds, dict[int, Deed]()
+        firsts, originals, attempts = dict[int, int](), dict[int, int](), set[int]()
+        async for some in _in_turns([call for call in calls if call.effect is not None], 50):
+            for call in some:
+                deed = deeds[call.seq] = known.get(call.seq) or deed_of(call)
+                first = firsts.setdefault(deed.thing, call.seq)
+                if first != call.seq and deed.attempt not in attempts:
+                    originals[call.seq] = first
+                attempts.add(deed.attempt)
+        self._deeds = deeds
+        return originals
+
+    async def _decode(self, calls: list[Call], originals: dict[int, int]) -> list[dict[str, Any]]:
+        known, rows = self._rows, dict[tuple[object, ...], dict[str, Any]]()
+        async for (call,) in _in_turns(calls, 1):
+            first = originals.get(call.seq)
+            # All that can change while a call is in flight, and `delivered` just after.
+            progress = call.size_bytes, call.fault, call.effect is None, call.duration_ms
+            version = call.seq, first, call.delivered, progress
+            rows[version] = known.get(version) or {
+                **row_of(call.entry(), repeated=first is not None),
+                "repeatOf": first,
+            }
+        self._rows = rows
+        return list(rows.values())
+
+
+async def _in_turns(calls: list[Call], size: int) -> AsyncIterator[Sequence[Call]]:
+    """Slices of `calls`, with pauses in which the served API gets its turn."""
+    started_s = time.perf_counter()
+    for start in range(0, len(calls), size):
+        yield calls[start : start + size]
+        if time.perf_counter() - started_s > _TURN_S:
+            await asyncio.sleep(0)
+            started_s = time.perf_counter()

@@ -1,0 +1,79 @@
+// A tenant's services and incidents. A stand-in has no tenants, and then none of this shows.
+
+const MAX_THINGS_SHOWN = 50;
+// A tenant comes only whole. Rereading a large one unasked would take the server from its callers.
+const MAX_FOLLOWED_CHARACTERS = 100_000;
+const HEALTH_CHIPS = { HEALTHY: "good", DEGRADED: "warn", DOWN: "bad" };
+const tenantChoice = byId("world-tenant");
+let tenants = [];
+let hasWorld = true;
+let shownWorld = "";
+
+async function refreshWorld() {
+  if (!hasWorld) return;
+  try {
+    showTenants(await send({ path: "tenants" }));
+  } catch (error) {
+    hasWorld = error.status !== 404;
+    if (hasWorld) return setText(byId("world-problem"), error.status ? error.message : "");
+    tenants = [];
+  }
+  byId("world").hidden = !hasWorld;
+  if (!hasWorld || shownWorld.length > MAX_FOLLOWED_CHARACTERS) return;
+  const tenant = tenantChoice.value;
+  try {
+    const state = tenant ? await send({ path: `tenants/${encodeURIComponent(tenant)}` }) : null;
+    if (tenant === tenantChoice.value) showWorld(state ?? { services: [], incidents: [] });
+    setText(byId("world-problem"), "");
+  } catch (error) {
+    setText(byId("world-problem"), error.status ? error.message : "");
+  }
+}
+
+function showTenants(names) {
+  if (String(names) === String(tenants)) return;
+  const chosen = tenantChoice.value;
+  if (!names.includes(chosen)) shownWorld = "";
+  tenants = names;
+  tenantChoice.replaceChildren(...names.map((name) => new Option(name, name, false, name === chosen)));
+}
+
+function showWorld({ services, incidents }) {
+  const version = JSON.stringify([services, incidents]);
+  if (version === shownWorld) return;
+  shownWorld = version;
+  byId("world-stale").hidden = version.length <= MAX_FOLLOWED_CHARACTERS;
+  showThings("services", services, ({ serviceId, health, deployments }) => [
+    el("span", el("b", serviceId), el("small", deployments.at(-1)?.version)),
+    el(`span.chip.${HEALTH_CHIPS[health]}`, health),
+  ]);
+  showThings("incidents", incidents.toReversed(), ({ id, title, serviceId, severity, status, notes }) => [
+    el("span", el("b", title), el("small", [id, serviceId, notes.length && counted(notes.length, "note")].filter(Boolean).join(" · "))),
+    el("span.chip", severity),
+    el(status === "RESOLVED" ? "span.chip.good" : "span.chip", status),
+  ]);
+}
+
+function showThings(id, things, parts) {
+  const more = things.length - MAX_THINGS_SHOWN;
+  setText(byId(`${id}-count`), number(things.length));
+  byId(id).replaceChildren(
+    ...things.slice(0, MAX_THINGS_SHOWN).map((thing) => el("li", parts(thing))),
+    ...(more > 0 ? [el("li.note", `And ${number(more)} more.`)] : []),
+  );
+}
+
+const refreshWorldNow = poll(refreshWorld, { leastMs: 2000, mostMs: 10_000 });
+
+function rereadWorld() {
+  hasWorld = true;
+  shownWorld = "";
+  refreshWorldNow();
+}
+
+tenantChoice.onchange = byId("reread-world").onclick = rereadWorld;
+byId("filters").elements.tenant.addEventListener("input", ({ target }) => {
+  if (!tenants.includes(target.value)) return;
+  tenantChoice.value = target.value;
+  rereadWorld();
+});
