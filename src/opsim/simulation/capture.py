@@ -94,6 +94,7 @@ class Capture:
         hidden: set[str] | None = set() if self._mask_secrets else None
         fit_input = method.fit_input if method else lambda value: value
         row = {"input": saved(input, tagged=bool(_needs_tags(input, fit_input)), hidden=hidden)}
+        fit_input(revived(row["input"]))  # one entry that cannot be loaded spoils the whole file
         if key:
             # From the masked input, or the key would show the secret and match nothing.
             with contextlib.suppress(LookupError, AttributeError, TypeError, ValueError):

@@ -19,6 +19,7 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "$decimal": Decimal,
     "$uuid": UUID,
     "$tuple": lambda items: tuple(map(revived, list.copy(items))),
+    "$secret": lambda value: revived(value),
     "$bytes": str.encode,
     "$base64": lambda text: base64.b64decode(text + "=" * (-len(text) % 4), validate=True),
 }

@@ -21,7 +21,7 @@ import orjson
 from contracts.constraints import quote
 from contracts.wire import InvalidInputError, fold, suggestion
 from opsim.journal import MASK
-from opsim.simulation.values import TYPE_TAG, field_names, plain
+from opsim.simulation.values import IP_TYPES, TYPE_TAG, field_names, plain
 
 _JSON = (dict, list, str, int, float, bool, type(None))
 _WORDING = {str: "a string", int: "an integer", float: "a number", bool: "true or false"}
@@ -33,7 +33,7 @@ _ARRAYS: dict[Any, Any] = {
 
 
 class OpaqueTypeError(InvalidInputError):
-    """JSON cannot say how to build this class."""
+    """JSON cannot say how to build this class, or masking took away what its validator wants."""
 
 
 def structure(value: Any, hint: Any, path: str) -> Any:
@@ -257,7 +257,12 @@ def _record(value: Any, hint: Any) -> Any:
         fields[name] = structure(item, _filled(layout[name][0], hint), f".{name}")
     if missing := [name for name, (*_, needed) in layout.items() if needed and name not in fields]:
         raise InvalidInputError([(f".{name}", "is required") for name in missing])
-    record = cls(**{alias: item for name, item in fields.items() if (alias := layout[name][1])})
+    try:
+        record = cls(**{alias: item for name, item in fields.items() if (alias := layout[name][1])})
+    except ValueError as error:
+        if any(type(item) is str and item == MASK for item in fields.values()):
+            raise OpaqueTypeError([("", str(error))]) from None
+        raise
     for name, item in fields.items():
         if not layout[name][1]:
             object.__setattr__(record, name, item)
@@ -273,12 +278,17 @@ def _model(value: Any, cls: Any) -> Any:
     # Strict mode reads a date or a UUID from a string only if the string comes as JSON.
     text = orjson.dumps(plain(value), default=lambda data: data.decode())
     extra = "allow" if cls.model_config.get("extra") == "allow" else "forbid"
-    try:
-        return cls.model_validate_json(text, strict=True, by_name=True, extra=extra)
-    except ValueError as error:
-        found = error.errors()  # type: ignore[attr-defined]
-        problems = [("".join(f".{step}" for step in e["loc"]), f"- {e['msg']}") for e in found]
-        raise InvalidInputError(problems) from None
+    for strict in (True, False):
+        try:
+            return cls.model_validate_json(text, strict=strict, by_name=True, extra=extra)
+        except ValueError as error:
+            found = error.errors()  # type: ignore[attr-defined]
+        # A file gives a timedelta in seconds. If nothing else is amiss, nothing else is coerced.
+        if any(e["type"] != "time_delta_type" for e in found):
+            break
+    problems = [("".join(f".{step}" for step in e["loc"]), f"- {e['msg']}") for e in found]
+    masked = all(e["input"] == MASK for e in found)
+    raise (OpaqueTypeError if masked else InvalidInputError)(problems)
 
 
 def _is_record(hint: Any) -> bool:
@@ -297,7 +307,7 @@ for _applies, _hook in [
     (lambda hint: isinstance(_class(hint), type) and _class(hint) in _ARRAYS, _array),
     (_is_record, _record),
     (lambda hint: _class(hint) is Literal, _choice),
-    (_is(date, time, timedelta, Decimal, UUID, PurePath, bytearray), _textual),
+    (_is(date, time, timedelta, Decimal, UUID, PurePath, bytearray, *IP_TYPES), _textual),
     (_is(str, int, float), _primitive),
     (_is(Enum), _choice),
 ]:

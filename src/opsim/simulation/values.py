@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import io
 import math
 import re
 from collections import deque
@@ -9,6 +10,7 @@ from collections.abc import Mapping, Set
 from datetime import date, time, timedelta
 from decimal import Decimal
 from enum import Enum
+from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
 from pathlib import PurePath
 from typing import Any
 from uuid import UUID
@@ -19,11 +21,12 @@ from opsim.journal import snapshot
 
 TYPE_TAG = "$type"
 SCALAR_TAGS = frozenset(
-    {"$datetime", "$date", "$time", "$decimal", "$uuid", "$bytes", "$base64", "$tuple"}
+    {"$datetime", "$date", "$time", "$decimal", "$uuid", "$bytes", "$base64", "$tuple", "$secret"}
 )
+IP_TYPES = (IPv4Address, IPv4Network, IPv6Address, IPv6Network)
 
 _ATOMS = frozenset({str, int, float, bool, bytes, type(None)})
-_SCALARS = (str, int, float, bytes, date, time, timedelta, Decimal, UUID, PurePath)
+_SCALARS = (str, int, float, bytes, date, time, timedelta, Decimal, UUID, PurePath, *IP_TYPES)
 _ADDRESS = re.compile(r" at 0x[0-9a-f]+")
 # An arbitrary object, such as a connection, can reach the whole heap through its attributes.
 _MAX_OBJECT_DEPTH = 3
@@ -58,6 +61,10 @@ def _contents(value: Any, depth: int) -> Any:
     """What tells one object of an arbitrary class from another, in every process."""
     if hasattr(type(value), "tolist"):  # an array's repr leaves its middle out
         return value.tolist()
+    if isinstance(value, io.BytesIO | io.StringIO) and not value.closed:
+        return value.getvalue()
+    if hasattr(type(value), "unicode_string"):  # pydantic's URLs
+        return str(value)
     if isinstance(value, BaseException):
         return repr(value)
     if depth < _MAX_OBJECT_DEPTH and not callable(value):
@@ -108,6 +115,8 @@ def plain(value: Any, *, tagged: bool = False, depth: int = 0) -> Any:
     if isinstance(value, (*_SCALARS, bytearray)):
         return _plain_scalar(value, tagged)
     again = functools.partial(plain, tagged=tagged, depth=depth)
+    if hasattr(type(value), "get_secret_value"):  # pydantic's secrets, under a name that is masked
+        return {"$secret": again(value.get_secret_value())}
     if isinstance(value, Mapping):
         return {_escaped(str(plain(key))): again(item) for key, item in value.items()}
     if (fields := _fields(value)) is not None:
