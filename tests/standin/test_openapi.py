@@ -121,6 +121,13 @@ async def test_null_is_given_and_taken_where_it_is_allowed(start, version, schem
     assert "body.b" in await refusal(standin, json={"a": None, "b": None})
 
 
+async def test_a_nullable_enum_that_does_not_list_null_takes_it_but_never_gives_it(start):
+    schema = record(a=STRING | {"enum": ["x"], "nullable": True}) | {"example": {"a": None}}
+    standin = await start(openapi=both_ways(schema))
+    assert {sample["a"] for sample in await samples(standin)} == {"x"}
+    assert await refusal(standin, json={"a": None}) is None
+
+
 async def test_read_only_and_write_only_fields_go_one_way(start):
     schemas = {
         "Id": INTEGER | {"readOnly": True},

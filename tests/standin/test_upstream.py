@@ -22,7 +22,7 @@ async def raw(standin, head):
 
 async def test_a_request_arrives_as_it_was_sent(start, real):
     standin = await start(upstream=real.url + "/base/")
-    headers = [("X-Tag", "a"), ("x-tag", "b"), ("Connection", "X-Hop"), ("X-Hop", "1")]
+    headers = [("X-Tag", "a"), ("X-Tag", "b"), ("Connection", "X-Hop"), ("X-Hop", "1")]
     await standin("PUT /a%2Fb/%0A?x=1&x=%7E+", headers=headers, data=b"\xff\x00")
     [(request, body)] = real.seen
     assert (request.raw_path, body) == ("/base/a%2Fb/%0A?x=1&x=%7E+", b"\xff\x00")
@@ -30,6 +30,11 @@ async def test_a_request_arrives_as_it_was_sent(start, real):
     assert f"http://{request.host}" == real.url
     names = {name.lower() for name in request.headers}
     assert names == {"host", "x-tag", "content-type", "content-length", "connection"}
+
+
+async def test_a_repeated_header_is_kept_whatever_its_case(start, real):
+    await raw(await start(upstream=real.url), b"GET / HTTP/1.1\r\nHost: x\r\nTag: a\r\ntag: b")
+    assert real.seen[0][0].headers.getall("Tag") == ["a", "b"]
 
 
 async def test_a_compressed_request_still_fits_its_header(start, real):

@@ -1,9 +1,10 @@
 """A document's operations. Each is compiled when it is first called, so that starting is quick."""
 
 import functools
+import hashlib
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import attrs
@@ -69,11 +70,17 @@ class Match:
             if isinstance(answer, Reply):
                 return answer
             asked = input_of(request, self.path, body, ("path", "query", "body"))
-            return answer(repr((self.name, _ordered(asked))))
+            return _generated(answer, hashlib.sha256(repr(_ordered(asked)).encode()).hexdigest())
         except (ValueError, RecursionError) as error:
             problem = error if isinstance(error, ValueError) else "it is nested too deeply"
             message = f"the OpenAPI document's {self.name} cannot be used: {problem}; {advice}"
             raise RefusalError(501, "unusable_schema", message) from None
+
+
+# An explorer or a load test repeats a few requests, and generating is most of what they cost.
+@functools.lru_cache(maxsize=256)
+def _generated(generate: Callable[[str], Reply], seed: str) -> Reply:
+    return generate(seed)
 
 
 def _ordered(value: Any) -> Any:

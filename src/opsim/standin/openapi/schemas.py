@@ -190,6 +190,9 @@ class _Translator:
             return result
         if isinstance(result.get("type"), str) and _BEYOND_TYPE.isdisjoint(result):
             return result | {"type": list(dict.fromkeys([result["type"], "null"]))}
+        # By the standard, an enum that allows null lists it.
+        if self._use is Use.EXAMPLE and None not in (items(result, "enum") or [None]):
+            return result
         if self._use is not Use.GENERATION:
             return {"if": {"type": "null"}, "else": result}
         # By the standard a null may be wrong here, so it only ever serves to end a recursion.
