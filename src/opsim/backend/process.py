@@ -23,7 +23,7 @@ async def serve(
     just_seeded: bool,
     greeting: str,
 ) -> None:
-    pool = await Pool.open(database)
+    pool = Pool(database)
     try:
         worlds = Worlds(pool)
         for tenant, state in tenants.items():

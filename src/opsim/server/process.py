@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import os
 import resource
 import signal
@@ -50,6 +51,12 @@ def run_until_stopped(main: Coroutine[Any, Any, None]) -> None:
     uvloop.run(run())
 
 
+def _spare_the_collector() -> None:
+    """Walking every module and the whole journal, again and again, stalls calls for nothing."""
+    gc.freeze()
+    gc.set_threshold(20_000, 20, 100)
+
+
 class Ports:
     """The served API's port and, if it has one of its own, the admin API's."""
 
@@ -85,5 +92,6 @@ class Ports:
                 admin.rig.wrap(admin_app, own_paths=["/"])
                 stack.push_async_callback((await self.admin.serve(admin_app)).aclose)
             stack.push_async_callback((await self.api.serve(app)).aclose)
+            _spare_the_collector()
             say(f"{greeting}\nAdmin API and console: {self.admin.url}{ADMIN_PATH}/")
             await asyncio.Future()

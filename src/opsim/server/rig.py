@@ -28,7 +28,7 @@ _SHUTDOWN_WAIT_S = 0.5
 _log = logging.getLogger("opsim")
 
 
-@attrs.frozen
+@attrs.define(eq=False)
 class Served:
     """A request that is over. `operation` is None for the double's own pages."""
 

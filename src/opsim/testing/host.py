@@ -86,7 +86,7 @@ class Host:
             assert server is not None
             database = made.enter_context(_own_database(server))
             migrate(database)
-            pool = self.run(Pool.open(database))
+            pool = Pool(database)
             made.callback(lambda: self.run(pool.aclose()))
             self._server = server
             self._resources.push(made.pop_all())
