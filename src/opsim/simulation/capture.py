@@ -1,19 +1,18 @@
 """Records real calls in a corpus file. Every call passes through here, and is masked here."""
 
 import contextlib
+import re
 import threading
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 from contracts.wire import format_instant
-from opsim.documents import (
-    DocumentError,
-    too_deep,
-)
+from opsim.documents import DocumentError, too_deep
 from opsim.journal import MASK, mask
+from opsim.journal.masking import is_secret
 from opsim.simulation.captured import Row, locked, read_captured, replaced, write_captured
 from opsim.simulation.files import StrPath
 from opsim.simulation.interface import Method
@@ -24,6 +23,10 @@ from opsim.simulation.values import freeze, plain
 
 # Anything shorter is too likely to be an ordinary word or number as well.
 _MIN_ECHO = 8
+# No word or address looks like this, so it can be masked in other calls too, and as a key.
+_TOKEN = re.compile(r"(?=.*\d)[\w.~+/=-]{16,}")
+_TOKENS_REMEMBERED = 100
+_SETTING = re.compile(r"[\w./:-]{1,100}")
 
 _rewritten: set[tuple[Path, str]] = set()
 """The scenarios that this process has captured. A second simulation in one adds to the first."""
@@ -53,6 +56,7 @@ class Capture:
         self._rows: dict[str, list[Row]] = defaultdict(list)
         self._fields: dict[str, tuple[str, ...]] = {}
         self._problems: list[str] = []
+        self._issued: deque[str] = deque(maxlen=_TOKENS_REMEMBERED)
         self._unsaved = False
         read_captured(self.path)  # refuse a curated file now, before any real call is made
 
@@ -91,9 +95,12 @@ class Capture:
         key: Key | None,
         method: Method | None,
     ) -> Row:
-        hidden: set[str] | None = set() if self._mask_secrets else None
+        # A token that an earlier call returned is `***` on replay, and is passed on as that.
+        issued = set(self._issued)
+        hidden = issued.copy() if self._mask_secrets else None
         fit_input = method.fit_input if method else lambda value: value
-        row = {"input": saved(input, tagged=bool(_needs_tags(input, fit_input)), hidden=hidden)}
+        asked = saved(input, tagged=bool(_needs_tags(input, fit_input)), hidden=hidden)
+        row = {"input": _without_echoes(asked, issued)}
         fit_input(revived(row["input"]))  # one entry that cannot be loaded spoils the whole file
         if key:
             # From the masked input, or the key would show the secret and match nothing.
@@ -117,10 +124,10 @@ class Capture:
                 f"its {type(output).__name__} would not come back the same from a file; "
                 "annotate the return type more exactly"
             )
-        # Only the method's name can tell that a bare string, as from `get_token`, is a secret.
-        items = output if isinstance(output, list | tuple) else [output]
-        label = name if all(isinstance(item, str | bytes) for item in items) else ""
-        said = _without_echoes(saved(output, tagged=tagged, hidden=hidden, name=label), hidden)
+        known = set(hidden or ())
+        said = saved(output, tagged=tagged, hidden=hidden, name=_label(name, input, output))
+        self._issued.extend(sorted(filter(_TOKEN.fullmatch, (hidden or known) - known)))
+        said = _without_echoes(said, hidden)
         fit_output(revived(said))  # masking can break a validator, and so the whole file
         return row | {"output": said}
 
@@ -157,6 +164,15 @@ class Capture:
         return merged
 
 
+def _label(method: str, input: Any, output: Any) -> str:
+    """Only the call tells that a bare string is a secret: `get_token()`, `get("DB_PASSWORD")`."""
+    if isinstance(output, str | bytes) and isinstance(input, dict):
+        texts = (text for text in input.values() if isinstance(text, str))
+        return next(filter(is_secret, filter(_SETTING.fullmatch, texts)), method)
+    items = output if isinstance(output, list | tuple) else [output]
+    return method if all(isinstance(item, str | bytes) for item in items) else ""
+
+
 def _needs_tags(value: Any, fit: Callable[[Any], Any]) -> bool | None:
     """Whether it takes tags for `value` to come back the same. None if even they will not do."""
     alike = None
@@ -173,7 +189,8 @@ def _needs_tags(value: Any, fit: Callable[[Any], Any]) -> bool | None:
 def _without_echoes(value: Any, hidden: set[str] | None) -> Any:
     """A service may quote the secret that it was given: `invalid key sk-...`."""
     if isinstance(value, dict):
-        return {key: _without_echoes(item, hidden) for key, item in value.items()}
+        tokens = {key for key in value.keys() & (hidden or ()) if _TOKEN.fullmatch(key)}
+        return {MASK if k in tokens else k: _without_echoes(v, hidden) for k, v in value.items()}
     if isinstance(value, list):
         return [_without_echoes(item, hidden) for item in value]
     if isinstance(value, str):

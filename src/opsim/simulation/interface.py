@@ -12,6 +12,7 @@ import attrs
 
 from contracts.constraints import quote
 from contracts.wire import InvalidInputError, suggestion
+from opsim.journal import mask
 from opsim.simulation.structuring import OpaqueTypeError, spelling, structure
 
 _SPECIAL = frozenset(
@@ -47,7 +48,9 @@ class Method:
     def fit_input(self, input: Any) -> dict[str, Any]:
         """Some or all of the arguments, typed, with the defaults applied."""
         if not isinstance(input, Mapping):
-            raise InvalidInputError([("input", f"must map names to arguments, not {quote(input)}")])
+            raise InvalidInputError(
+                [("input", f"must map names to arguments, not {quote(mask(input))}")]
+            )
         fitted = {}
         for key, value in input.items():
             if (name := spelling(key, self.parameters)) is None or name in fitted:

@@ -5,7 +5,7 @@ import heapq
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from opsim.journal import mask
+from opsim.journal import MASK, mask
 from opsim.journal.timeline import show
 from opsim.simulation.corpus import CorpusEntry
 from opsim.simulation.values import plain
@@ -37,10 +37,8 @@ class MissError(Exception):
         asked = _leaves(self.input)
         tenant = "" if self.tenant is None else f" for tenant {show(self.tenant)}"
         lines = [f"{self.method}({_line(asked)}){tenant}: {self.problem}"]
-        known = [
-            (entry, _leaves(entry.input if entry.input or entry.key is None else entry.key))
-            for entry in self.entries[-_CONSIDERED:]
-        ]
+        has_secret = any(MASK in text for text in asked.values())
+        known = [(e, _leaves(_shown(e, has_secret))) for e in self.entries[-_CONSIDERED:]]
         if nearest := heapq.nsmallest(_SHOWN, known, key=lambda pair: _distance(asked, pair[1])):
             lines.append("Nearest entries:")
         for entry, leaves in nearest:
@@ -57,6 +55,13 @@ class NoSuchKeyError(MissError):
 
 class UsedUpError(MissError):
     """There are entries for this call, and earlier calls took them all."""
+
+
+def _shown(entry: CorpusEntry, has_secret: bool) -> Any:
+    if entry.input or entry.key is None:
+        return entry.input
+    # A bare key has no name to be masked by, and may be the very argument that is.
+    return MASK if has_secret and not isinstance(entry.key, dict) else entry.key
 
 
 def _leaves(input: Any) -> dict[str, str]:

@@ -10,6 +10,7 @@ from uuid import UUID
 
 from contracts.constraints import quote
 from opsim.journal import MASK, mask
+from opsim.journal.masking import is_secret
 from opsim.simulation.values import SCALAR_TAGS, Public, plain
 
 _READERS: dict[str, Callable[[Any], Any]] = {
@@ -43,6 +44,14 @@ def _without_bytes(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _without_bytes(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
+        # A raw header, as ASGI has them. Masking reads a pair's name only if that is a string.
+        if (
+            type(value) is tuple
+            and len(value) == 2
+            and type(value[0]) is bytes
+            and is_secret(value[0][:200].decode("latin-1"))
+        ):
+            value = value[0], {"$secret": value[1]}
         return type(value)(map(_without_bytes, value))
     if not isinstance(value, bytes):
         return value

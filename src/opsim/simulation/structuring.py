@@ -20,7 +20,8 @@ import orjson
 
 from contracts.constraints import quote
 from contracts.wire import InvalidInputError, fold, suggestion
-from opsim.journal import MASK
+from opsim.journal import MASK, mask
+from opsim.journal.masking import is_secret
 from opsim.simulation.values import IP_TYPES, TYPE_TAG, field_names, plain
 
 _JSON = (dict, list, str, int, float, bool, type(None))
@@ -41,9 +42,12 @@ def structure(value: Any, hint: Any, path: str) -> Any:
     try:
         return _converter.structure(value, hint)
     except InvalidInputError as error:
-        raise type(error)([(path + place, problem) for place, problem in error.problems]) from None
+        cls, problems = type(error), list(error.problems)
     except (ValueError, TypeError) as error:  # a hook's, or the class's own validator's
-        raise InvalidInputError([(path, str(error))]) from None
+        cls, problems = InvalidInputError, [("", str(error))]
+    if is_secret(path):
+        problems = [(place, problem.partition(", not ")[0]) for place, problem in problems]
+    raise cls([(path + place, problem) for place, problem in problems]) from None
 
 
 def _name(hint: Any) -> str:
@@ -51,7 +55,7 @@ def _name(hint: Any) -> str:
 
 
 def _refuse(wanted: str, value: Any) -> NoReturn:
-    raise ValueError(f"must be {wanted}, not {quote(value)}")
+    raise ValueError(f"must be {wanted}, not {quote(mask(value))}")
 
 
 def _class(hint: Any) -> Any:
@@ -73,7 +77,7 @@ def _other(value: Any, hint: Any) -> Any:
     with contextlib.suppress(TypeError):  # a protocol that cannot be checked
         if isinstance(value, cls):
             return value
-    problem = f"cannot be built from {quote(value)}: add a {_name(cls)} from code, or make it"
+    problem = f"cannot be built from {quote(mask(value))}: add a {_name(cls)} from code, or make it"
     raise OpaqueTypeError([("", f"{problem} an attrs class, a dataclass or a pydantic model")])
 
 
