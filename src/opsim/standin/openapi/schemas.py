@@ -200,7 +200,8 @@ class _Translator:
 
     def _is_endless(self, schema: Node) -> bool:
         """Whether its required properties, or theirs, lead back to it."""
-        needed, seen = [schema], set()
+        needed: list[Any] = [schema]
+        seen = set()
         for each in needed:
             parts = list(self._document.in_place(each, "allOf", "anyOf", "oneOf"))
             names = [str(name) for part in parts for name in items(part, "required")]
