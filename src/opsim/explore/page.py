@@ -25,7 +25,7 @@ def render_page(report: Report) -> str:
     faults = {step.fault for trial in report.trials for step in trial.schedule.injections}
     data = {
         "depth": report.depth,
-        "gaps": mask(report.gaps_text.splitlines()),
+        "gaps": report.gaps_text,
         "clean": list(_steps(report.clean)),
         "findings": list(map(_finding, report.findings)),
         "calls": [] if report.depth is None else list(_call_names(report.clean)),

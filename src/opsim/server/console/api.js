@@ -4,6 +4,7 @@
 // In memory only. A stand-in serves its upstream's pages from this origin, and they could read storage.
 let token = null;
 
+/** A request that failed. Its status is 0 if there was no answer. */
 class Refusal extends Error {
   constructor(status, message) {
     super(message);
@@ -19,6 +20,8 @@ function urlOf({ path, query = {} }) {
 
 async function send(request) {
   const { method = "GET", body } = request;
+  const sentToken = token;
+  const unanswered = () => Promise.reject(new Refusal(0, "No answer from the server"));
   // A header's value is bytes, and the server compares those of UTF-8.
   const bytes = String.fromCharCode(...new TextEncoder().encode(token ?? ""));
   const reply = await fetch(urlOf(request), {
@@ -27,10 +30,10 @@ async function send(request) {
     body: body && JSON.stringify(body),
     cache: "no-store",
     signal: AbortSignal.timeout(20_000),
-  });
-  const text = await reply.text();
+  }).catch(unanswered);
+  const text = await reply.text().catch(unanswered);
   const value = reply.headers.get("Content-Type")?.includes("json") ? parseJson(text) : text;
-  if (reply.status === 401) askForToken();
+  if (reply.status === 401 && sentToken === token) askForToken();
   if (!reply.ok) throw new Refusal(reply.status, value.message ?? `The server answered ${reply.status}.`);
   return value;
 }

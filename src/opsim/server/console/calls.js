@@ -16,9 +16,9 @@ function timelineQuery() {
   return { tenant: tenant.value.trim(), operation: operation.value.trim(), only: only.value, before };
 }
 
-async function readEntry(seq) {
+async function readEntry({ seq, at }) {
   const { entries } = await send({ path: "journal", query: { after: seq - 1, limit: 1 } });
-  return entries[0]?.seq === seq ? entries[0] : null;
+  return entries.find((entry) => entry.seq === seq && entry.at === at) ?? null;
 }
 
 /** Resolves to the server's answer, or to null if there is none for the filters as they now are. */
@@ -39,7 +39,7 @@ function showCalls({ rows, counts, older, newer, evicted }, problem) {
   const held = isHeld();
   const present = new Map(rows.toReversed().map((row) => [row.seq, row]));
   if (!held) {
-    const element = (row) => shownCalls.get(row.seq) ?? callElement(row, () => readEntry(row.seq));
+    const element = (row) => shownCalls.get(row.seq) ?? callElement(row, () => readEntry(row));
     shownCalls = new Map([...present].map(([seq, row]) => [seq, element(row)]));
     setChildren(callList, [...shownCalls.values()]);
   }

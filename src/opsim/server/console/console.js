@@ -16,9 +16,8 @@ async function refresh() {
     showRules(rules);
     showLink("good", "Live");
   } catch (error) {
-    // Anything but a failed request is a fault of this page, and must not pass for an outage.
-    if (!(error instanceof Refusal || error instanceof TypeError || error instanceof DOMException)) throw error;
-    showLink("bad", error instanceof Refusal ? error.message : "No answer from the server; trying again");
+    showLink("bad", error.status === 401 ? "Waiting for the token" : error.message);
+    if (!(error instanceof Refusal)) throw error;
   }
 }
 

@@ -25,7 +25,7 @@ function control(form, request, { question, done } = {}) {
       await send(request());
       done?.();
     } catch (error) {
-      problem.textContent = error instanceof Refusal ? error.message : "The server did not answer.";
+      problem.textContent = error.message;
     }
     refreshNow();
   };

@@ -3,7 +3,7 @@
 
 const OUTCOMES = {
   broke: ["✕", "broke a check"],
-  deeper: ["!", "broke one with a further fault"],
+  deeper: ["!", "broke one only with a further fault"],
   unfired: ["?", "a fault never fired"],
   held: ["✓", "held"],
   untried: ["·", "not tried"],
@@ -65,7 +65,7 @@ function gridElement(parent, faults, calls, opened) {
     const name = `${call}=${fault}`, node = parent.children.get(name);
     if (!node) return Object.assign(el("span.cell.untried", "·"), { role: "img", ariaLabel: "not tried" });
     const outcome = outcomeOf(node);
-    const label = { broke: node.trial?.checks.join(", "), deeper: `${number(node.brokeBelow)} of ${number(node.below)} longer`,
+    const label = { broke: node.trial?.checks.join(", "), deeper: `${number(node.brokeBelow)} of ${number(node.below)} broke`,
       unfired: "never fired", held: node.below && `+${number(node.below)}` }[outcome];
     const cell = button(`.cell.${outcome}`, () => open(node, cell), el("b", OUTCOMES[outcome][0]), label && ` ${label}`);
     cell.title = cell.ariaLabel = `${scheduleOf(node.steps)}: ${verdictOn(node)}`;

@@ -34,7 +34,7 @@ function findingElement({ headline, schedule, detail, cure, replay, ending, step
 function verdictElement({ findings, gaps, depth, trials }) {
   const broken = trials.filter(({ checks }) => checks.length).length;
   const [tone, title] = findings.length ? ["bad", counted(findings.length, "finding")]
-    : gaps.length ? ["warn", "No verdict"] : ["good", "No finding"];
+    : gaps ? ["warn", "No verdict"] : ["good", "No finding"];
   const tried = depth === null
     ? ["A replay of ", el("code", scheduleOf(trials[0]?.steps ?? []) || "no faults"), ". No other schedule was tried."]
     : `${broken ? number(broken) : "None"} of ${counted(trials.length, "schedule")} broke a check, with up to ${counted(depth, "fault")} in each.`;
@@ -44,7 +44,7 @@ function verdictElement({ findings, gaps, depth, trials }) {
     el("h2", title),
     el("p", tried),
     findings.length > 1 && el("ul", findings.map(link)),
-    gaps.length > 0 && el("div.gaps", el("b", "Incomplete:"), el("ul", gaps.map((gap) => el("li", gap)))),
+    gaps && el("div.gaps", el("b", "Incomplete. "), gaps),
   );
 }
 

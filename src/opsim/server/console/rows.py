@@ -14,6 +14,7 @@ from opsim.journal.timeline import arguments, show
 _MAX_FIELDS = 8
 _MAX_VALUE = 80
 _MAX_BODY = 16_000
+_SHOWN_LAST = ("path", "incidentId")
 _SILENCES = {"drop": "connection closed", "rst": "connection reset"}
 _SPOILT = {"malformed": "not JSON", "truncate": "cut short"}
 
@@ -41,7 +42,7 @@ def row_of(entry: Entry, *, repeated: bool) -> dict[str, Any]:
         "delivered": entry.delivered,
         "action": None if entry.effect is None else str(effect.pop("action", "took effect")),
         "changed": _pairs(effect),
-        "replayed": bool(reply) and reply["headers"].get("idempotent-replayed") == "true",
+        "replayed": reply is not None and reply["headers"].get("idempotent-replayed") == "true",
         "lost": is_lost(entry),
         "repeated": repeated,
     }
@@ -55,7 +56,8 @@ def _without_large_body(entry: Entry) -> Entry:
 
 
 def _pairs(fields: Mapping[str, Any]) -> str:
-    shown = islice(fields.items(), _MAX_FIELDS)
+    # A narrow column cuts the end off, so what says least to a person goes there.
+    shown = sorted(islice(fields.items(), _MAX_FIELDS), key=lambda pair: pair[0] in _SHOWN_LAST)
     pairs = [f"{show(name)}={show(value, _MAX_VALUE)}" for name, value in shown]
     return " ".join(pairs + ["..."] * (len(fields) > _MAX_FIELDS))
 

@@ -45,9 +45,8 @@ function updateCall(call, row) {
 }
 
 function whatChanged(row, pending) {
-  if (row.action === null) {
-    return el("span.nothing", pending ? "nothing yet" : row.replayed ? "nothing: a replay" : "nothing");
-  }
+  const why = pending ? " yet" : row.replayed ? ": a replay" : "";
+  if (row.action === null) return el("span.nothing", `no effect${why}`);
   return [
     el("b.action", row.repeated ? `${row.action} again` : row.action),
     row.lost && el("span.chip.warn", "reply lost"),

@@ -11,23 +11,25 @@ let shownWorld = "";
 
 async function refreshWorld() {
   if (!hasWorld) return;
+  let names, problem = "";
   try {
-    showTenants(await send({ path: "tenants" }));
+    showTenants((names = await send({ path: "tenants" })));
+    byId("world").hidden = false;
+    if (shownWorld.length <= MAX_FOLLOWED_CHARACTERS) await readTenant(tenantChoice.value);
   } catch (error) {
-    hasWorld = error.status !== 404;
-    if (hasWorld) return setText(byId("world-problem"), error.status ? error.message : "");
-    tenants = [];
+    if (!(error instanceof Refusal)) throw error;
+    if (error.status === 404 && !names) {
+      hasWorld = false;
+      byId("world").hidden = true;
+    }
+    problem = error.message;
   }
-  byId("world").hidden = !hasWorld;
-  if (!hasWorld || shownWorld.length > MAX_FOLLOWED_CHARACTERS) return;
-  const tenant = tenantChoice.value;
-  try {
-    const state = tenant ? await send({ path: `tenants/${encodeURIComponent(tenant)}` }) : null;
-    if (tenant === tenantChoice.value) showWorld(state ?? { services: [], incidents: [] });
-    setText(byId("world-problem"), "");
-  } catch (error) {
-    setText(byId("world-problem"), error.status ? error.message : "");
-  }
+  setText(byId("world-problem"), problem);
+}
+
+async function readTenant(name) {
+  const state = name && (await send({ path: `tenants/${encodeURIComponent(name)}` }));
+  if (name === tenantChoice.value) showWorld(state || { services: [], incidents: [] });
 }
 
 function showTenants(names) {

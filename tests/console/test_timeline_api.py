@@ -1,0 +1,173 @@
+import asyncio
+import contextlib
+from functools import partial
+
+import pytest
+import requests
+from hypothesis import given
+from hypothesis import strategies as st
+
+from opsim.faults import KINDS
+from opsim.journal import Journal
+from opsim.journal.http import request_view
+from opsim.server.console import Window, WindowQuery
+from tests.support import ACME, eventually, keyed, send
+
+
+def timeline(served, **query):
+    return served.get("/sim/admin/timeline", params=query).json()
+
+
+def repeats(served):
+    return [row["repeated"] for row in timeline(served)["rows"]]
+
+
+def read(journal, **query):
+    return asyncio.run(Window(journal).read(WindowQuery(**query)))
+
+
+def accept(journal, body, key=None, **effect):
+    headers = b"idempotency-key:%b" % key if key else b""
+    call = journal.begin("pay", None, partial(request_view, "POST", "/pay", headers, body))
+    call.effect = {"action": "accepted", **effect}
+    journal.finish(call, None)
+
+
+def test_same_title_under_a_fresh_key_is_a_repeat_but_a_replay_is_not(simulator):
+    for key, tenant in [("a", "acme"), ("a", "acme"), ("b", "acme"), ("b", "globex")]:
+        simulator.create(key, tenant)
+    first, replay, again, elsewhere = timeline(simulator)["rows"]
+    assert (replay["replayed"], replay["action"], replay["repeated"]) == (True, None, False)
+    assert (again["repeated"], again["repeatOf"]) == (True, first["seq"])
+    assert not first["repeated"]
+    assert not elsewhere["repeated"]
+
+
+def test_same_note_is_a_repeat_but_a_status_reached_again_is_not(simulator):
+    post = partial(simulator.post, headers=ACME)
+    for body in ("one", "two", "one"):
+        post("/sim/v1/incidents/inc-a002/notes", json={"author": "bot", "body": body})
+    for status in ("RESOLVED", "OPEN", "RESOLVED"):
+        post("/sim/v1/incidents/inc-a002/status", json={"status": status}).raise_for_status()
+    assert repeats(simulator) == [False, False, True, False, False, False]
+
+
+def test_what_was_done_before_a_reset_is_not_repeated_after_it(simulator):
+    simulator.create("a")
+    assert repeats(simulator) == [False]
+    simulator.post("/sim/admin/reset")
+    simulator.create("b")
+    assert repeats(simulator) == [False]
+
+
+@pytest.mark.parametrize(
+    ("second", "key", "ids", "repeated"),
+    [
+        (b'{"b": 2, "a": 1}', None, "xx", True),
+        (b'{"a": 1, "b": 3}', None, "xx", False),
+        (b'{"a": 1, "b": 2}', b"k", "xx", False),
+        (b'{"a": 1, "b": 2}', b"k", "xy", True),
+    ],
+)
+def test_key_excuses_a_stand_ins_repeat_unless_the_upstream_made_a_new_id(
+    second, key, ids, repeated
+):
+    journal = Journal()
+    accept(journal, b'{"a": 1, "b": 2}', key, reply={"id": ids[0]})
+    accept(journal, second, key, reply={"id": ids[1]})
+    assert [row["repeated"] for row in read(journal)["rows"]] == [False, repeated]
+
+
+@given(st.lists(st.sampled_from("abcdef"), max_size=30), st.integers(1, 7))
+def test_pages_of_repeats_hold_each_later_payment_of_a_reference_once(references, size):
+    journal = Journal()
+    for reference in references:
+        call = journal.begin("rail.submit", None, dict)
+        call.effect = {"action": "paid", "clientRef": reference}
+    found, before = [], 100
+    while rows := read(journal, only="repeated", before=before, last=size)["rows"]:
+        found, before = [(row["seq"], row["repeatOf"]) for row in rows] + found, rows[0]["seq"]
+    firsts = enumerate((references.index(reference) + 1 for reference in references), 1)
+    assert found == [(seq, first) for seq, first in firsts if seq != first]
+
+
+def test_effect_is_lost_only_once_its_reply_has_failed(simulator):
+    simulator.post("/sim/admin/rules", json={"fault": "hang", "phase": "after"})
+    body = {"title": "x", "severity": "SEV1", "serviceId": "ledger-core"}
+    with send(simulator.url, "/sim/v1/incidents", body, keyed("a")):
+        (row,) = eventually(lambda: [r for r in timeline(simulator)["rows"] if r["action"]])
+        assert (row["got"], row["lost"]) == ("in flight", False)
+    (row,) = eventually(lambda: timeline(simulator, only="lost")["rows"])
+    assert (row["got"], row["action"]) == ("no reply", "created")
+
+
+@pytest.mark.parametrize(
+    ("fault", "got"),
+    [
+        ("error", "503"),
+        ("malformed", "200, not JSON"),
+        ("truncate", "201, cut short"),
+        ("drop", "connection closed"),
+        ("rst", "connection reset"),
+    ],
+)
+def test_spoilt_reply_never_reads_as_a_success(simulator, fault, got):
+    simulator.post("/sim/admin/rules", json={"fault": fault, "phase": "after"})
+    with contextlib.suppress(requests.RequestException):
+        simulator.create()
+    assert [(row["got"], row["lost"]) for row in timeline(simulator)["rows"]] == [(got, True)]
+
+
+def test_rows_are_masked_and_short(simulator):
+    simulator.post("/x?api_key=hunter2", json={"password": "hunter2", "text": "a" * 5000})
+    simulator.post("/x", json={"password": "hunter2", "text": "a" * 500_000})
+    reply = simulator.get("/sim/admin/timeline")
+    assert "hunter2" not in reply.text
+    assert "password=***" in reply.text
+    assert len(reply.text) < 1500
+
+
+@pytest.mark.parametrize(
+    ("query", "words"),
+    [
+        ({"operation": "incidents.creat"}, "did you mean 'incidents.create'"),
+        ({"only": "odd"}, "only must be one of"),
+        ({"last": 501}, "last must be"),
+        ({"tenant": "<b>"}, "tenant"),
+    ],
+)
+def test_bad_query_is_refused_with_its_cause(simulator, query, words):
+    assert words in timeline(simulator, **query)["message"]
+
+
+def test_every_listed_kind_makes_a_rule_from_its_own_defaults(simulator):
+    kinds = simulator.get("/sim/admin/fault-kinds").json()
+    assert [kind["name"] for kind in kinds] == list(KINDS)
+    assert kinds[1]["fields"] == {"status": 503, "retryAfter": None}
+    for kind in kinds:
+        for phase in kind["phases"]:
+            rule = {"fault": kind["name"], "phase": phase, **kind["fields"]}
+            added = simulator.post("/sim/admin/rules", json=rule)
+            assert added.json()["latencyMs"] == kind["latencyMs"]
+
+
+def test_page_forbids_framing_and_foreign_code(simulator):
+    reply = simulator.get("/sim/admin")
+    assert reply.url == f"{simulator.url}/sim/admin/"
+    policy = reply.headers["Content-Security-Policy"]
+    assert "default-src 'none'" in policy
+    assert "frame-ancestors 'none'" in policy
+    assert "unsafe" not in policy
+
+
+@pytest.mark.parametrize(
+    ("path", "headers", "status"),
+    [
+        ("", {"Sec-Fetch-Site": "cross-site", "Sec-Fetch-Dest": "document"}, 200),
+        ("", {"Sec-Fetch-Site": "cross-site", "Sec-Fetch-Dest": "iframe"}, 403),
+        ("", {"Host": "rebound.example", "Sec-Fetch-Dest": "document"}, 403),
+        ("timeline", {"Sec-Fetch-Site": "cross-site", "Sec-Fetch-Dest": "document"}, 403),
+    ],
+)
+def test_another_site_may_link_to_the_page_and_do_nothing_else(simulator, path, headers, status):
+    assert simulator.get(f"/sim/admin/{path}", headers=headers).status_code == status
