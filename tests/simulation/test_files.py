@@ -215,3 +215,41 @@ def test_an_edited_input_is_not_undone_by_the_key_left_beside_it(write):
     assert pricing.quote("tin") == Quote(1)
     with pytest.raises(NoSuchKeyError):
         pricing.quote("gold")
+
+
+@dataclasses.dataclass
+class Plus:
+    left: "Plus | Times | int"
+    op: Literal["+"] = "+"
+
+
+@dataclasses.dataclass
+class Times:
+    left: "Plus | Times | int"
+    op: Literal["*"] = "*"
+
+
+class Parser:
+    def parse(self) -> Plus | Times: ...
+
+
+def test_unions_within_unions_do_not_double_the_work_or_the_message():
+    def nested(leaf, **op):
+        for _ in range(40):
+            leaf = {"left": leaf, **op}
+        return leaf
+
+    sim = Simulation()
+    sim.double(Parser)
+    assert type(sim.corpus("Parser.parse").add({}, nested(1, op="*")).output.left) is Times
+    with pytest.raises(ValueError, match="fits no part") as refusal:
+        sim.corpus("Parser.parse").add({}, nested("one"))
+    assert len(str(refusal.value)) < 1000
+
+
+def test_a_file_is_loaded_once_however_its_path_is_spelt_and_a_tenant_may_be_a_number(tmp_path):
+    (tmp_path / "c.yaml").write_text("version: 1\nmethods: {a: [{tenant: 42, output: 1}]}")
+    sim = Simulation()
+    sim.load(tmp_path / "c.yaml")
+    sim.load(f"{tmp_path}/./c.yaml")
+    assert [entry.tenant for entry in sim.corpus("a")] == ["42"]

@@ -162,3 +162,10 @@ def test_no_strategy_gives_one_tenant_anothers_entry(strategy, entries, asked):
         except MissError:
             continue
         assert owner in (None, tenant)
+
+
+def test_a_method_given_in_place_of_its_name_is_refused_with_the_name():
+    with pytest.raises(TypeError, match=r"such as 'Responder\.load'"):
+        Responder().corpus(Responder.load)
+    with pytest.raises(TypeError, match=r"such as 'Responder\.load'"):
+        Responder().use(Responder.load, KeyLookup())

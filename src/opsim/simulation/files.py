@@ -174,6 +174,8 @@ def read_corpus_file(path: StrPath) -> dict[str, tuple[Choice | None, list[FileE
 
 
 def _entry(value: Any) -> FileEntry:
+    if isinstance(value, dict) and type(value.get("tenant")) is int:  # as in `sim.tenant(42)`
+        value = value | {"tenant": str(value["tenant"])}
     entry = BY_HAND.read(value, FileEntry)
     if entry.error is None and "output" not in map(fold, value):
         raise ValueError("give an output (`output: null` for none) or an error")

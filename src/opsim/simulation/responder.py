@@ -47,7 +47,7 @@ class Responder:
 
     def corpus(self, name: str) -> Corpus:
         with self._lock:
-            if name not in self._corpora:
+            if _checked(name) not in self._corpora:
                 corpus = Corpus(name)
                 if method := self._method(name):
                     corpus.bind(method)
@@ -64,7 +64,7 @@ class Responder:
         if isinstance(strategy, type) or not callable(getattr(strategy, "pick", None)):
             raise TypeError(f"a strategy is an object with a pick method, not {strategy!r}")
         with self._lock:
-            if "*" not in name:
+            if "*" not in _checked(name):
                 self.corpus(name).check_fields(fields_of(strategy))
                 self.corpus(name).index_by(key_of(strategy) or self.corpus(name).key)
             self._used.pop(name, None)
@@ -110,12 +110,17 @@ class Responder:
 
     def unload(self, path: StrPath) -> None:
         with self._lock:
-            self._named_by_files.pop(os.fspath(path), None)
-            for corpus in self._corpora.values():
-                corpus.unload(os.fspath(path))
+            for file in {os.fspath(path), *self._spellings(path)}:
+                self._named_by_files.pop(file, None)
+                for corpus in self._corpora.values():
+                    corpus.unload(file)
 
     def has_loaded(self, path: StrPath) -> bool:
-        return os.path.realpath(path) in map(os.path.realpath, self._named_by_files)
+        return bool(self._spellings(path))
+
+    def _spellings(self, path: StrPath) -> list[str]:
+        real = os.path.realpath(path)
+        return [file for file in self._named_by_files if os.path.realpath(file) == real]
 
     def declare(self, interface: str, methods: Mapping[str, Method]) -> None:
         """Hold this interface's corpora and strategies, present and future, to its methods."""
@@ -201,6 +206,13 @@ class Responder:
         """Put every cursor, or one tenant's, back at the start."""
         with self._lock:
             self._cursors = {c: n for c, n in self._cursors.items() if tenant not in (None, c[1])}
+
+
+def _checked(name: str) -> str:
+    if not isinstance(name, str):
+        example = getattr(name, "__qualname__", "Pricing.quote")
+        raise TypeError(f"a method is named by a string, such as {example!r}, not by {name!r}")
+    return name
 
 
 @contextlib.contextmanager

@@ -7,6 +7,7 @@ import functools
 import types
 import typing
 from collections import deque
+from contextvars import ContextVar
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
@@ -126,23 +127,40 @@ def _choice(value: Any, hint: Any) -> Any:
     return _refuse(f"one of {', '.join(str(v) for v, _ in choices)}", value)
 
 
+# Each member of a union reads the whole value, so unions within unions would double the work at
+# every level. The values and hints are kept too, so that their ids are not reused.
+_tried: ContextVar[dict[tuple[int, int], tuple[Any, Any, list[Any]]]] = ContextVar("tried")
+
+
+def _attempt(value: Any, hint: Any) -> tuple[Any, InvalidInputError | None]:
+    try:
+        return structure(value, hint, ""), None
+    except InvalidInputError as error:
+        return None, error
+
+
 def _union(value: Any, hint: Any) -> Any:
     members = get_args(hint)
     if type(value) in members:
         return value
     members = tuple(member for member in members if member is not type(None))
-    fitting, errors = [], []
-    for member in members:
+    tried = _tried.get({})
+    if (place := (id(value), id(hint))) not in tried:
+        token = _tried.set(tried)
         try:
-            fitting.append(structure(value, member, ""))
-        except InvalidInputError as error:
-            errors.append(error)
+            tried[place] = value, hint, [_attempt(value, member) for member in members]
+        finally:
+            _tried.reset(token)
+    *_, results = tried[place]
+    fitting = [fit for fit, error in results if error is None]
+    errors = [error for _, error in results if error is not None]
     if not fitting:
         if opaque := [error for error in errors if isinstance(error, OpaqueTypeError)]:
             raise opaque[0]
         if len(errors) == 1:
             raise errors[0]
-        raise ValueError(f"fits no part of {_name(hint)}: {'; or '.join(map(str, errors))}")
+        causes = dict.fromkeys(str(error)[:300] for error in errors)
+        raise ValueError(f"fits no part of {_name(hint)}: {'; or '.join(causes)}")
     records = {type(fit).__name__ for fit in fitting if field_names(fit.__class__) is not None}
     if len(records) > 1:
         raise ValueError(f"fits {' and '.join(sorted(records))}; choose with a {TYPE_TAG} field")
