@@ -1,6 +1,6 @@
 import json
 from collections.abc import Callable, Iterator
-from datetime import date, datetime, time, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from pathlib import Path
 from typing import NamedTuple, Protocol
@@ -15,7 +15,7 @@ from contracts.incidents import AddNoteCommand, CreateIncidentCommand, IncidentD
 from contracts.rail import SubmitCommand, SubmitResult
 from contracts.services import ServiceStatusResult
 from opsim.data import PopulationError, populate_random, populate_with_llm, save_corpus
-from opsim.simulation import Simulation
+from opsim.simulation import CorpusError, Responder, Simulation
 
 
 def must_be_even(_instance, _field, value):
@@ -208,3 +208,23 @@ def test_a_saved_corpus_answers_the_same_calls(sim, tmp_path, name):
     later.load(tmp_path / "saved.yaml")
     method = getattr(later.double(Api), name)
     assert [method(**entry.input) for entry in entries] == [entry.output for entry in entries]
+
+
+def test_a_saved_corpus_keeps_its_times_and_answers_a_call_as_often_as_before(tmp_path):
+    corpus, at = Simulation().corpus("Prices.of"), datetime(2020, 1, 1, tzinfo=UTC)
+    for price in (4, 5):
+        corpus.add({"plan": "gold"}, price, recorded_at=at)
+    save_corpus(corpus, tmp_path / "saved.yaml")
+    (responder := Responder()).load(tmp_path / "saved.yaml")
+    answers = [responder.answer("Prices.of", {"plan": "gold"}) for _ in range(3)]
+    assert [(entry.output, entry.recorded_at) for entry in answers] == [(5, at)] * 3
+
+
+def test_saving_refuses_what_it_would_lose(tmp_path):
+    corpus = Simulation().corpus("Prices.of")
+    with pytest.raises(CorpusError, match="no entries"):
+        save_corpus(corpus, tmp_path / "saved.yaml")
+    corpus.add(key="gold", output=4)
+    with pytest.raises(CorpusError, match="entry 1: its key would be lost"):
+        save_corpus(corpus, tmp_path / "saved.yaml")
+    assert not (tmp_path / "saved.yaml").exists()

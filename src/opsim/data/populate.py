@@ -8,7 +8,7 @@ from contracts.wire import InvalidInputError
 from opsim.data.annotations import Deriver, object_schema
 from opsim.data.schemas import SchemaDataGenerator
 from opsim.data.validators import Schema
-from opsim.simulation import Capture, Corpus, CorpusEntry
+from opsim.simulation import Capture, Corpus, CorpusEntry, CorpusError
 from opsim.simulation.interface import Method
 from opsim.simulation.values import freeze
 
@@ -70,8 +70,16 @@ def populate_random(
 
 def save_corpus(corpus: Corpus, path: str | os.PathLike[str]) -> None:
     """Write the entries as a capture is written: masked, merged, and never over a curated file."""
-    capture = Capture(path)
-    for entry in corpus:
+    if not len(corpus):
+        raise CorpusError(f"{corpus.name} has no entries to save")
+    # A corpus answers by key any number of times. A capture's own default would use entries up.
+    capture = Capture(path, strategy="key-lookup")
+    for number, entry in enumerate(corpus, 1):
+        if entry.key is not None and not (entry.origin and entry.input):
+            raise CorpusError(
+                f"{corpus.name}, entry {number}: its key would be lost, so nothing was saved; "
+                "give it an input instead"
+            )
         capture.record(
             corpus.name,
             entry.input,
@@ -79,6 +87,7 @@ def save_corpus(corpus: Corpus, path: str | os.PathLike[str]) -> None:
             error=entry.error,
             tenant=entry.tenant,
             method=corpus.method,
+            at=entry.recorded_at,
         )
     capture.save()
 

@@ -70,6 +70,7 @@ class Capture:
         tenant: str | None = None,
         key: Key | None = None,
         method: Method | None = None,
+        at: datetime | None = None,
     ) -> None:
         """Never raises: the real call has been made, and its caller must get the result."""
         try:
@@ -82,7 +83,7 @@ class Capture:
         labels = {"scenario": self.scenario, "tenant": tenant}
         row = {label: text for label, text in labels.items() if text is not None} | row
         with self._lock:
-            self._rows[name].append(row | {"recordedAt": format_instant(datetime.now(UTC))})
+            self._rows[name].append(row | {"recordedAt": format_instant(at or datetime.now(UTC))})
             self._fields[name] = key.fields if key else ()
             self._unsaved = True
 
