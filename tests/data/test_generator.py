@@ -377,6 +377,7 @@ def test_command_prints_json_lines(tmp_path):
     [
         ("{type: string, minLength: 2, maxLength: 1}", "at #: minLength 2 is above maxLength 1"),
         ("openapi: 3.1.0", "OpenAPI document"),
+        ("{name: Ada, age: 36}", "give a schema, not data"),
         ("just words", "a schema is an object"),
         ("{Type: object, Properties: {a: {}}}", "did you mean 'type'?"),
     ],
@@ -387,3 +388,9 @@ def test_command_refuses_with_the_file_and_the_cause(tmp_path, content, cause):
     assert (result.exit_code, result.stdout) == (2, "")
     assert "bad.yaml" in result.stderr
     assert cause in result.stderr
+
+
+def test_an_instance_of_gigabytes_is_refused():
+    schema = {"type": "array", "minItems": 50_000, "items": {"const": "x" * 100_000}}
+    with pytest.raises(GenerationError, match="ask for a smaller instance"):
+        SchemaDataGenerator(schema).generate()

@@ -13,6 +13,7 @@ _KEYWORDS = {
     for keyword in (
         *APPLIED,
         *("$ref", "type", "enum", "const", "required", "format", "pattern", "multipleOf"),
+        *("$dynamicRef", "$recursiveRef", "dependentRequired"),
         *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "uniqueItems"),
         *(end + counted for end in ("min", "max") for counted in ("Length", "Items", "Properties")),
     )
@@ -39,6 +40,9 @@ def command(file: str, count: int, seed: int) -> None:
     try:
         generator = SchemaDataGenerator(schema, seed=seed)
         _refuse_misspellings(schema)
+        if isinstance(schema, dict) and schema and schema.keys().isdisjoint(_KEYWORDS.values()):
+            problem = "it has no keyword such as type or $ref; give a schema, not data"
+            raise GenerationError("#", problem)
         for _ in range(count):
             click.echo(json.dumps(generator.generate()))
     except GenerationError as error:

@@ -16,6 +16,7 @@ from opsim.data.schemas.validation import INEXACT, Judge
 
 ROOMY_VALUES = 1_000
 MAX_STEPS = 100_000
+_CHARACTERS_A_STEP = 100
 _TRIES = 8
 
 
@@ -53,11 +54,16 @@ class Builder:
         if self._steps > MAX_STEPS:
             raise OutOfStepsError
 
+    def _weighed(self, value: Any) -> Any:
+        if type(value) is str:  # or an array of long strings could fill the memory
+            self._steps += len(value) // _CHARACTERS_A_STEP
+        return value
+
     def _value(self, goal: Goal, name: str, spot: Spot) -> Any:
         self._step()
         self._size += 1
         if draw := self._planner.plain(goal):
-            return draw(self._rng, name, spot.spread)
+            return self._weighed(draw(self._rng, name, spot.spread))
         if self._bounded and self._size > ROOMY_VALUES:
             raise TooLargeError
         if shape := self._planner.settled(goal):
@@ -115,7 +121,7 @@ class Builder:
                 kinds = [kind for kind in kinds if kind != "null"] or kinds
         match rng.choice(kinds) if len(kinds) > 1 else kinds[0]:
             case "string":
-                return self._planner.strings(shape).draw(rng, name, spot.spread)
+                return self._weighed(self._planner.strings(shape).draw(rng, name, spot.spread))
             case "integer" | "fraction":
                 return self._planner.numbers(shape).draw(rng, name, spot.spread)
             case "boolean":
