@@ -257,3 +257,74 @@ def test_without_numpy_the_command_says_what_to_install():
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 2
     assert "opsim[catalogue]" in done.stderr
+
+
+def test_the_times_that_exports_write_for_never_are_varied_inside_the_envelope():
+    times = ["0001-01-01T00:00:00+05:00", "2026-09-01T00:00:00Z", "9999-12-31T23:59:59.9999999Z"]
+    pattern = Pattern.from_exemplars({"expires": time} for time in times)
+    field = pattern.envelope["expires"]
+    assert field.written(field.low) == "0001-01-01T00:00:00Z"
+    assert field.written(field.high) == "9999-12-31T23:59:59Z"
+    assert all(variant in pattern.envelope for variant in pattern.synthesize(50))
+
+
+def test_a_number_too_large_for_statistics_is_refused_by_name():
+    with pytest.raises(CatalogueError, match="the number a must be from"):
+        Pattern.from_exemplars([{"a": 1e308, "b": 1}, {"a": 0.0, "b": 2}, {"a": 5.0, "b": 3}])
+
+
+@pytest.mark.parametrize(
+    ("kind", "percentile", "shares", "cause"),
+    [
+        ("list", 1e10, [], "longer than 100,000"),
+        ("text", 120_000, [], "longer than 100,000"),
+        ("text", -5, [], "must be from 0"),
+        ("time", 1e18, [], "the time a must be from"),
+        ("number", 1, [{"value": "x", "share": 1}], "must be numbers"),
+    ],
+)
+def test_an_impossible_envelope_is_refused(tmp_path, kind, percentile, shares, cause):
+    field = {"path": ["a"], "kind": kind, "percentiles": [percentile] * 11, "shares": shares}
+    (tmp_path / "p").mkdir()
+    (tmp_path / "catalogue.yaml").write_text("version: 1")
+    (tmp_path / "p" / "envelope.json").write_text(json.dumps({"version": 1, "fields": [field]}))
+    result = CliRunner().invoke(main, ["catalogue", "synthesize", str(tmp_path), "p"])
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert cause in result.stderr
+
+
+@pytest.mark.parametrize(("count", "steps"), [(1_000_000, 2), (1, 1_001)])
+def test_an_oversized_sequence_is_refused(count, steps):
+    with pytest.raises(CatalogueError, match="a sequence has at most"):
+        Catalogue(EXAMPLE).sequence([Step(pattern="healthy", count=count)] * steps)
+
+
+@pytest.mark.parametrize(
+    ("bound", "values"),
+    [
+        ("1.10,1.2", {"1.10", "1.2"}),
+        ("1e999,2,3", {"1e999", "2", "3"}),
+        ("200,500", {200, 500}),
+        ("20-80", set()),
+    ],
+)
+def test_a_bound_on_the_command_line_is_not_misread(bound, values):
+    result = CliRunner().invoke(
+        main, ["catalogue", "synthesize", f"--bound=v={bound}", "--count=50"]
+    )
+    assert {json.loads(line)["v"] for line in result.stdout.splitlines()} == values
+    assert result.exit_code == (0 if values else 2)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("a,b\n0001-01-01T00:00:00+05:00,1\n", "line 2"),
+        (",".join(f"c{n}" for n in range(201)) + "\n" + "1," * 200 + "1", "i.csv: a pattern has 1"),
+    ],
+)
+def test_a_file_beyond_the_limits_is_refused(tmp_path, content, cause):
+    (file := tmp_path / "i.csv").write_text(content)
+    result = CliRunner().invoke(main, ["catalogue", "import", str(tmp_path / "c"), "p", str(file)])
+    assert result.exit_code == 2
+    assert cause in result.stderr

@@ -1,5 +1,6 @@
 import contextlib
 import json
+import re
 from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
@@ -112,13 +113,21 @@ def _parsed(bounds: tuple[str, ...]) -> dict[str, list[Any]]:
     parsed: dict[str, list[Any]] = {}
     for bound in bounds:
         name, _, text = (part.strip() for part in bound.partition("="))
-        values = [_value(part.strip()) for part in text.split(".." if ".." in text else ",")]
+        parts = [part.strip() for part in text.split(".." if ".." in text else ",")]
+        values = list(map(_value, parts))
         is_range = len(values) == 2 and all(type(value) in (int, float) for value in values)
-        if not name or not text or name in parsed or (".." in text and not is_range):
+        bad_range = not is_range if ".." in text else re.fullmatch(r"[\d.]+ ?- ?[\d.]+", text)
+        if not name or not text or name in parsed or bad_range:
             problem = f"{bound!r} must be FIELD=LOW..HIGH or FIELD=A,B, once for each field"
             raise click.BadParameter(problem, param_hint="--bound")
-        # Doubled, since a pair of numbers would be taken for a range.
-        parsed[name] = values if ".." in text else values * 2 if is_range else values
+        if ".." in text:
+            parsed[name] = values
+        elif any(
+            v != part and json.dumps(v) != part for v, part in zip(values, parts, strict=True)
+        ):
+            parsed[name] = parts  # labels, such as the version 1.10, which is not 1.1
+        else:  # doubled, since a pair of numbers would be taken for a range
+            parsed[name] = values * 2 if is_range else values
     return parsed
 
 

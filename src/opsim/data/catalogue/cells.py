@@ -141,7 +141,7 @@ def dates_in(cells: list[Cell], date_format: str | None) -> list[str | None] | N
     readings, stuck = [], given[0]
     for spelling in [date_format] if date_format else [d + c for d in _DAYS for c in _CLOCKS]:
         reading: list[str | None] = []
-        with contextlib.suppress(ValueError):
+        with contextlib.suppress(ValueError, OverflowError):
             for cell in cells:
                 reading.append(None if cell.text.lower() in _GAPS else _time(cell.text, spelling))
         if len(reading) < len(cells):

@@ -25,6 +25,8 @@ Floats = NDArray[np.float64]
 PERCENTS = (0, 1, 5, 10, 25, 50, 75, 90, 95, 99, 100)
 ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d[\d:.]*(Z|[+-][\d:]+)?)?", re.ASCII)
 _MAX_CATEGORIES, _MAX_LEVELS, MAX_FIELDS = 50, 12, 200
+# The years 1 to 9999. Exports use both ends for "never", and rounding must not pass them.
+_FIRST_S, _LAST_S = -62_135_596_800, 253_402_300_799
 
 
 class CatalogueError(ValueError):
@@ -38,6 +40,13 @@ class Kind(StrEnum):
     CATEGORY = "category"
     TEXT = "text"
     LIST = "list"
+
+
+_RANGES = {
+    Kind.NUMBER: (-1e150, 1e150),  # which can still be squared
+    **dict.fromkeys((Kind.TIME, Kind.DATE), (_FIRST_S, _LAST_S)),
+    **dict.fromkeys((Kind.TEXT, Kind.LIST), (0, math.inf)),
+}
 
 
 @attrs.frozen
@@ -63,6 +72,10 @@ class Field:
                 raise CatalogueError(f"the category {self.name} needs shares")
         elif len(self.percentiles) != len(PERCENTS) or not all(np.diff(self.percentiles) >= 0):
             raise CatalogueError(f"{self.name} needs rising percentiles, at {PERCENTS}")
+        elif not (ends := _RANGES[self.kind])[0] <= self.low <= self.high <= ends[1]:
+            raise CatalogueError(f"the {self.kind} {self.name} must be from {ends[0]} to {ends[1]}")
+        elif any(type(share.value) not in (int, float) for share in self.shares):
+            raise CatalogueError(f"the shares of the {self.kind} {self.name} must be numbers")
 
     @property
     def name(self) -> str:
@@ -184,7 +197,9 @@ def columns_of(rows: Sequence[Row]) -> dict[Path, list[Any]]:
 def measure(value: Any) -> float:
     if isinstance(value, str):
         instant = datetime.fromisoformat(value)
-        return instant.replace(tzinfo=instant.tzinfo or UTC).timestamp()
+        return min(
+            _LAST_S, max(_FIRST_S, instant.replace(tzinfo=instant.tzinfo or UTC).timestamp())
+        )
     return math.nan if value is None else float(value)
 
 

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
@@ -24,6 +25,7 @@ VERSION = 1
 _INDEX, _RECIPE = "catalogue.yaml", "pattern.yaml"
 _EXEMPLARS, _ENVELOPE = "exemplars.jsonl", "envelope.json"
 _NAME = re.compile(r"\w[\w-]{0,63}")
+_MAX_STEPS, _MAX_EVENTS = 1_000, 1_000_000
 
 
 @attrs.frozen(kw_only=True)
@@ -31,7 +33,7 @@ class Step:
     """`count` variants of a pattern, each `every_s` seconds after the event before it."""
 
     pattern: str
-    count: int = attrs.field(default=1, validator=between(1, 1_000_000))
+    count: int = attrs.field(default=1, validator=between(1, _MAX_EVENTS))
     every_s: float = attrs.field(default=1, validator=between(0, 10**9))
 
 
@@ -140,10 +142,16 @@ class Catalogue:
                 problem = f"it has no sequence {quote(steps)}; {suggestion(steps, known)}"
                 raise DocumentError(self.folder / _INDEX, problem)
             steps = known[steps]
+        steps = list(steps)
+        if len(steps) > _MAX_STEPS or sum(step.count for step in steps) > _MAX_EVENTS:
+            raise CatalogueError(
+                f"a sequence has at most {_MAX_STEPS:,} steps and {_MAX_EVENTS:,} events; split it"
+            )
+        patterns = {name: self[name] for name in dict.fromkeys(step.pattern for step in steps)}
         events = [
             (step.every_s, step.pattern, variant)
             for number, step in enumerate(steps)
-            for variant in self[step.pattern].synthesize(step.count, seed=f"{seed}/{number}")
+            for variant in patterns[step.pattern].synthesize(step.count, seed=f"{seed}/{number}")
         ]
         events[:1] = [(0, *first[1:]) for first in events[:1]]
         return TimedSequence(events, source="/opsim/catalogue", tenant=tenant)
@@ -153,8 +161,8 @@ class Catalogue:
         if not file.exists():
             raise DocumentError(self.folder, f"it has no {_INDEX}; import a pattern to start one")
         index = _read(file, _Index)
-        names = [sequence.name for sequence in index.sequences]
-        if twice := [name for name in names if names.count(name) > 1]:
+        names = Counter(sequence.name for sequence in index.sequences)
+        if twice := [name for name, count in names.items() if count > 1]:
             raise DocumentError(file, f"the sequence {quote(twice[0])} is given twice")
         return index
 

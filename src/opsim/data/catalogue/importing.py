@@ -11,7 +11,7 @@ from pathlib import Path
 
 from contracts.constraints import quote
 from opsim.data.catalogue.cells import Cell, dates_in, is_number, typed_rows
-from opsim.data.catalogue.envelope import ISO_TIME, Row
+from opsim.data.catalogue.envelope import ISO_TIME, MAX_FIELDS, Row
 from opsim.documents import DocumentError, parse_json, read_text
 
 
@@ -117,6 +117,8 @@ def _table(content: str) -> tuple[dict[str, list[Cell]], str]:
     )
     header, *body = records[start:]
     names = [cell.text for cell in header]
+    if _filled(header) > MAX_FIELDS:
+        raise ValueError(f"a pattern has 1 to {MAX_FIELDS} fields, not {_filled(header)}")
     if odd := [name for name in names if is_number(name) or ISO_TIME.fullmatch(name)]:
         raise ValueError(
             f"line {header[0].line} should name the columns, but holds {quote(odd[0])}; "

@@ -24,6 +24,7 @@ from opsim.data.catalogue.envelope import (
 )
 from opsim.data.catalogue.variation import Distribution, Mutator, Noise
 from opsim.data.schemas import SchemaDataGenerator
+from opsim.data.schemas.patterns import MAX_LENGTH
 
 STRONG = 0.7
 TOLERATED_LOSS = 0.15
@@ -98,6 +99,8 @@ class Synthesis:
         if field.kind is Kind.CATEGORY:
             ranks = self._rng.random_sample(_BATCH)
             return _by_share(field, ranks) if field.shares else [None] * _BATCH
+        if field.low > MAX_LENGTH:
+            raise CatalogueError(f"{field.name} is longer than {MAX_LENGTH:,}; it needs exemplars")
         if field.kind is Kind.LIST:
             return [[None] * int(field.low)] * _BATCH
         text = {"type": "string", "minLength": int(field.low), "maxLength": int(field.high)}
