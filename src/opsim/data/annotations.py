@@ -1,6 +1,5 @@
 """A JSON Schema for a Python type."""
 
-import dataclasses
 import enum
 import ipaddress
 import types
@@ -16,6 +15,7 @@ import attrs
 
 from contracts.ids import Identifier
 from opsim.data.validators import Schema, anchored, constrained
+from opsim.simulation.records import constructor_fields, is_record
 from opsim.simulation.values import TYPE_TAG
 
 # A subclass comes before its base: bool before int, datetime before date.
@@ -79,7 +79,7 @@ class Deriver:
             return self.schema(arguments[0], where)
         if isinstance(annotation, typing.NewType):
             return self.schema(annotation.__supertype__, where)
-        if type(cls).__name__ == "TypeAliasType" or _is_record(cls):
+        if type(cls).__name__ == "TypeAliasType" or is_record(cls):
             return self._named(annotation, where)
         if isinstance(cls, type) and (schema := self._builtin(cls, arguments, where)):
             return schema
@@ -167,25 +167,16 @@ class Deriver:
                     f"the annotations of {cls.__name__} cannot be read: {error}"
                 ) from None
         rules: dict[str, Any] = {}
-        if attrs.has(cls):
-            fields = [field for field in attrs.fields(cls) if field.init]
-            hints = {
-                f.name: hints.get(f.name) or f.type or _tested_type(f.validator) for f in fields
-            }
-            rules = {field.name: field.validator for field in fields}
-            required = [field.name for field in fields if field.default is attrs.NOTHING]
-        elif dataclasses.is_dataclass(cls):
-            members = [field for field in dataclasses.fields(cls) if field.init]
-            hints = {field.name: hints[field.name] for field in members}
-            required = [f.name for f in members if f.default is f.default_factory]
-        elif issubclass(cls, tuple):
-            hints = {name: hints.get(name, Any) for name in cls._fields}
-            required = [name for name in hints if name not in cls._field_defaults]
-        else:
-            required = [name for name, hint in hints.items() if _is_required(cls, name, hint)]
+        for f in attrs.fields(cls) if attrs.has(cls) else ():
+            hints[f.name] = hints.get(f.name) or f.type or _tested_type(f.validator)
+            rules[f.name] = f.validator
+        fields = constructor_fields(cls, hints)
+        required = [name for name, (_, needed) in fields.items() if needed]
         properties = {
-            name: constrained(self.schema(hint, f"{cls.__name__}.{name}"), rules.get(name))
-            for name, hint in hints.items()
+            name: constrained(
+                self.schema(hints.get(name, Any), f"{cls.__name__}.{name}"), rules.get(name)
+            )
+            for name in fields
         }
         if issubclass(cls, Identifier) and hasattr(cls, "pattern"):
             properties["value"] |= anchored(cls.pattern)
@@ -195,19 +186,6 @@ class Deriver:
 def object_schema(properties: Schema, required: list[str]) -> Schema:
     listed = {"required": required} if required else {}
     return {"type": "object", "properties": properties, **listed, "additionalProperties": False}
-
-
-def _is_record(cls: Any) -> bool:
-    if not isinstance(cls, type):
-        return False
-    marks = ("__attrs_attrs__", "__dataclass_fields__", "__required_keys__", "model_json_schema")
-    return any(hasattr(cls, mark) for mark in (*marks, "_field_defaults"))
-
-
-def _is_required(cls: Any, name: str, hint: Any) -> bool:
-    # Under `from __future__ import annotations`, __required_keys__ misses these two marks.
-    mark = getattr(get_origin(hint), "_name", None)
-    return mark == "Required" or (mark != "NotRequired" and name in cls.__required_keys__)
 
 
 def _tested_type(validator: Any) -> Any:

@@ -13,7 +13,8 @@ import attrs
 from contracts.constraints import quote
 from contracts.wire import InvalidInputError, suggestion
 from opsim.journal import mask
-from opsim.simulation.structuring import OpaqueTypeError, spelling, structure
+from opsim.simulation.records import OpaqueTypeError, spelling
+from opsim.simulation.structuring import structure
 
 _SPECIAL = frozenset(
     f"__{name}__"

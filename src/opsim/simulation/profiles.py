@@ -9,7 +9,7 @@ from contracts.constraints import quote
 from contracts.wire import BY_HAND, suggestion
 from opsim.documents import DocumentError
 from opsim.simulation.files import Choice, StrPath, as_list, as_mapping, read_choice, read_versioned
-from opsim.simulation.structuring import spelling
+from opsim.simulation.records import spelling
 
 DEFAULT_FILE = "opsim-profiles.yaml"
 

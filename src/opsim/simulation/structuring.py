@@ -2,8 +2,6 @@
 
 import collections.abc as abc
 import contextlib
-import dataclasses
-import functools
 import types
 import typing
 from collections import deque
@@ -12,17 +10,25 @@ from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
 from pathlib import Path, PurePath
-from typing import Any, Literal, NoReturn, TypeVar, get_args, get_origin
+from typing import Any, Literal, NoReturn, get_args, get_origin
 from uuid import UUID
 
-import attrs
 import cattrs
 import orjson
 
 from contracts.constraints import quote
-from contracts.wire import InvalidInputError, fold, suggestion
+from contracts.wire import InvalidInputError, suggestion
 from opsim.journal import MASK, mask
 from opsim.journal.masking import is_secret
+from opsim.simulation.records import (
+    OpaqueTypeError,
+    filled,
+    is_record,
+    layout_of,
+    pydantic_model,
+    spelling,
+    subclass,
+)
 from opsim.simulation.values import IP_TYPES, TYPE_TAG, field_names, plain
 
 _JSON = (dict, list, str, int, float, bool, type(None))
@@ -32,10 +38,6 @@ _ARRAYS: dict[Any, Any] = {
     **dict.fromkeys((abc.Sequence, abc.MutableSequence, abc.Collection, abc.Iterable), list),
     **dict.fromkeys((abc.Set, abc.MutableSet), set),
 }
-
-
-class OpaqueTypeError(InvalidInputError):
-    """JSON cannot say how to build this class, or masking took away what its validator wants."""
 
 
 def structure(value: Any, hint: Any, path: str) -> Any:
@@ -72,7 +74,7 @@ def _other(value: Any, hint: Any) -> Any:
     if isinstance(hint, typing.NewType):
         return structure(value, hint.__supertype__, "")
     if hasattr(cls, "__value__"):  # a `type` statement
-        return structure(value, _filled(cls.__value__, hint), "")
+        return structure(value, filled(cls.__value__, hint), "")
     if not isinstance(cls, type) or type(value) not in _JSON:
         return value
     with contextlib.suppress(TypeError):  # a protocol that cannot be checked
@@ -206,77 +208,22 @@ def _key(key: Any, hint: Any) -> Any:
             raise error from None
 
 
-def _filled(hint: Any, generic: Any) -> Any:
-    """`hint` with the type arguments of `generic`, such as `Page[User]`, put in."""
-    cls = _class(generic)
-    variables = getattr(cls, "__parameters__", ())
-    given = dict(zip(variables, get_args(generic), strict=False))
-    if isinstance(hint, TypeVar):
-        return given.get(hint, Any)
-    if get_origin(hint) and (used := getattr(hint, "__parameters__", ())):
-        return hint[tuple(given.get(variable, Any) for variable in used)]
-    return hint
-
-
-@functools.lru_cache(maxsize=1024)
-def _layout(cls: Any) -> dict[str, tuple[Any, str | None, bool]]:
-    """Each field's annotation, its name in the constructor, and whether it is required."""
-    try:
-        hints = typing.get_type_hints(cls, localns={cls.__name__: cls})
-    except NameError as error:
-        raise OpaqueTypeError([("", f"cannot be built: in {_name(cls)}, {error}")]) from None
-    if attrs.has(cls):
-        fields = [
-            (f.name, f.init and f.alias, f.default is attrs.NOTHING) for f in attrs.fields(cls)
-        ]
-    elif dataclasses.is_dataclass(cls):
-        fields = [
-            (f.name, f.init and f.name, f.default is f.default_factory)  # both MISSING
-            for f in dataclasses.fields(cls)
-        ]
-    elif issubclass(cls, tuple):
-        fields = [(name, name, name not in cls._field_defaults) for name in cls._fields]
-    else:  # postponed annotations hide NotRequired from __required_keys__
-        marks = typing.get_type_hints(cls, localns={cls.__name__: cls}, include_extras=True)
-        optional = {name for name in hints if get_origin(marks[name]) is typing.NotRequired}
-        fields = [(name, name, name in cls.__required_keys__ - optional) for name in hints]
-    return {n: (hints.get(n, Any), a or None, bool(a) and needed) for n, a, needed in fields}
-
-
-def _subclass(cls: Any, name: Any) -> Any:
-    """A file chooses only among the annotated class and its descendants."""
-    family = [cls]
-    for member in family:
-        if member.__name__ == name:
-            return member
-        family += member.__subclasses__()
-    raise ValueError(f"must be a {_name(cls)}, not a {quote(name)}")
-
-
-def spelling(key: Any, names: abc.Collection[str]) -> str | None:
-    """The one name that `key` is, letter case and separators aside."""
-    if key in names:
-        return str(key)
-    alike = [name for name in names if fold(name) == fold(str(key))]
-    return alike[0] if len(alike) == 1 else None
-
-
 def _record(value: Any, hint: Any) -> Any:
     cls = _class(hint)
     if not issubclass(cls, dict) and isinstance(value, cls):
         return value
     if hasattr(cls, "model_validate_json"):
-        return _model(value, cls)
+        return pydantic_model(value, cls)
     if not isinstance(value, dict):
         _refuse(f"a mapping with the fields of {_name(cls)}", value)
     value = dict(value)
-    cls = _subclass(cls, value.pop(TYPE_TAG, cls.__name__))
-    layout, fields = _layout(cls), {}
+    cls = subclass(cls, value.pop(TYPE_TAG, cls.__name__))
+    layout, fields = layout_of(cls), {}
     for key, item in value.items():
         if (name := spelling(key, layout)) is None or name in fields:
             problem = f"is not a field of {_name(cls)} ({suggestion(str(key), layout)})"
             raise InvalidInputError([(f".{key}", "is given twice" if name else problem)])
-        fields[name] = structure(item, _filled(layout[name][0], hint), f".{name}")
+        fields[name] = structure(item, filled(layout[name][0], hint), f".{name}")
     if missing := [name for name, (*_, needed) in layout.items() if needed and name not in fields]:
         raise InvalidInputError([(f".{name}", "is required") for name in missing])
     try:
@@ -291,33 +238,6 @@ def _record(value: Any, hint: Any) -> Any:
     return record
 
 
-def _model(value: Any, cls: Any) -> Any:
-    if isinstance(value, dict):
-        value = dict(value)
-        cls = _subclass(cls, value.pop(TYPE_TAG, cls.__name__))
-        if cls.__pydantic_root_model__:
-            value = value.get("root", value)
-    # Strict mode reads a date or a UUID from a string only if the string comes as JSON.
-    text = orjson.dumps(plain(value), default=lambda data: data.decode())
-    extra = "allow" if cls.model_config.get("extra") == "allow" else "forbid"
-    for strict in (True, False):
-        try:
-            return cls.model_validate_json(text, strict=strict, by_name=True, extra=extra)
-        except ValueError as error:
-            found = error.errors()  # type: ignore[attr-defined]
-        # A file gives a timedelta in seconds. If nothing else is amiss, nothing else is coerced.
-        if any(e["type"] != "time_delta_type" for e in found):
-            break
-    problems = [("".join(f".{step}" for step in e["loc"]), f"- {e['msg']}") for e in found]
-    masked = all(e["input"] == MASK for e in found)
-    raise (OpaqueTypeError if masked else InvalidInputError)(problems)
-
-
-def _is_record(hint: Any) -> bool:
-    cls = _class(hint)
-    return isinstance(cls, type) and (field_names(cls) is not None or hasattr(cls, "__total__"))
-
-
 # cattrs' own hooks coerce, and refuse an instance of the class. Later lines win.
 _converter = cattrs.Converter()
 for _applies, _hook in [
@@ -327,7 +247,7 @@ for _applies, _hook in [
     (lambda hint: _class(hint) in (typing.Union, types.UnionType), _union),
     (_is(abc.Mapping), _mapping),
     (lambda hint: isinstance(_class(hint), type) and _class(hint) in _ARRAYS, _array),
-    (_is_record, _record),
+    (is_record, _record),
     (lambda hint: _class(hint) is Literal, _choice),
     (_is(date, time, timedelta, Decimal, UUID, PurePath, bytearray, *IP_TYPES), _textual),
     (_is(str, int, float), _primitive),

@@ -1,0 +1,106 @@
+"""What a record class is made of: attrs, dataclass, named tuple, TypedDict or pydantic model."""
+
+import collections.abc as abc
+import dataclasses
+import functools
+import typing
+from collections.abc import Mapping
+from typing import Any, TypeVar, get_args, get_origin
+
+import attrs
+import orjson
+
+from contracts.constraints import quote
+from contracts.wire import InvalidInputError, fold
+from opsim.journal import MASK
+from opsim.simulation.values import TYPE_TAG, field_names, plain
+
+
+class OpaqueTypeError(InvalidInputError):
+    """JSON cannot say how to build this class, or masking took away what its validator wants."""
+
+
+def is_record(hint: Any) -> bool:
+    cls = get_origin(hint) or hint
+    return isinstance(cls, type) and (field_names(cls) is not None or hasattr(cls, "__total__"))
+
+
+def filled(hint: Any, generic: Any) -> Any:
+    """`hint` with the type arguments of `generic`, such as `Page[User]`, put in."""
+    cls = get_origin(generic) or generic
+    variables = getattr(cls, "__parameters__", ())
+    given = dict(zip(variables, get_args(generic), strict=False))
+    if isinstance(hint, TypeVar):
+        return given.get(hint, Any)
+    if get_origin(hint) and (used := getattr(hint, "__parameters__", ())):
+        return hint[tuple(given.get(variable, Any) for variable in used)]
+    return hint
+
+
+def constructor_fields(cls: Any, hints: Mapping[str, Any]) -> dict[str, tuple[str, bool]]:
+    """The fields that the constructor takes: what it calls each, and whether it needs it."""
+    if attrs.has(cls):
+        return {f.name: (f.alias, f.default is attrs.NOTHING) for f in attrs.fields(cls) if f.init}
+    if dataclasses.is_dataclass(cls):
+        fields = (f for f in dataclasses.fields(cls) if f.init)
+        return {f.name: (f.name, f.default is f.default_factory) for f in fields}  # both MISSING
+    if issubclass(cls, tuple):
+        return {name: (name, name not in cls._field_defaults) for name in cls._fields}
+    # Under `from __future__ import annotations`, __required_keys__ misses these two marks.
+    marks = {typing.Required: True, typing.NotRequired: False}
+    return {
+        name: (name, marks.get(get_origin(hint), name in cls.__required_keys__))
+        for name, hint in hints.items()
+    }
+
+
+@functools.lru_cache(maxsize=1024)
+def layout_of(cls: Any) -> dict[str, tuple[Any, str | None, bool]]:
+    """Each field's annotation, its name in the constructor, and whether it is required."""
+    hints_of = functools.partial(typing.get_type_hints, cls, localns={cls.__name__: cls})
+    try:
+        hints, taken = hints_of(), constructor_fields(cls, hints_of(include_extras=True))
+    except NameError as error:
+        raise OpaqueTypeError([("", f"cannot be built: in {cls.__name__}, {error}")]) from None
+    names = field_names(cls) or taken
+    return {name: (hints.get(name, Any), *taken.get(name, (None, False))) for name in names}
+
+
+def subclass(cls: Any, name: Any) -> Any:
+    """A file chooses only among the annotated class and its descendants."""
+    family = [cls]
+    for member in family:
+        if member.__name__ == name:
+            return member
+        family += member.__subclasses__()
+    raise ValueError(f"must be a {cls.__name__}, not a {quote(name)}")
+
+
+def spelling(key: Any, names: abc.Collection[str]) -> str | None:
+    """The one name that `key` is, letter case and separators aside."""
+    if key in names:
+        return str(key)
+    alike = [name for name in names if fold(name) == fold(str(key))]
+    return alike[0] if len(alike) == 1 else None
+
+
+def pydantic_model(value: Any, cls: Any) -> Any:
+    if isinstance(value, dict):
+        value = dict(value)
+        cls = subclass(cls, value.pop(TYPE_TAG, cls.__name__))
+        if cls.__pydantic_root_model__:
+            value = value.get("root", value)
+    # Strict mode reads a date or a UUID from a string only if the string comes as JSON.
+    text = orjson.dumps(plain(value), default=lambda data: data.decode())
+    extra = "allow" if cls.model_config.get("extra") == "allow" else "forbid"
+    for strict in (True, False):
+        try:
+            return cls.model_validate_json(text, strict=strict, by_name=True, extra=extra)
+        except ValueError as error:
+            found = error.errors()  # type: ignore[attr-defined]
+        # A file gives a timedelta in seconds. If nothing else is amiss, nothing else is coerced.
+        if any(e["type"] != "time_delta_type" for e in found):
+            break
+    problems = [("".join(f".{step}" for step in e["loc"]), f"- {e['msg']}") for e in found]
+    masked = all(e["input"] == MASK for e in found)
+    raise (OpaqueTypeError if masked else InvalidInputError)(problems)
