@@ -3,7 +3,7 @@
 import difflib
 import re
 from collections.abc import Callable, Iterable
-from datetime import UTC, datetime
+from datetime import MAXYEAR, MINYEAR, UTC, datetime
 from enum import StrEnum
 from typing import Any, TypeVar, get_args
 
@@ -118,7 +118,11 @@ class Reader:
         try:
             if self._by_hand or _RFC_3339.fullmatch(value):
                 instant = value if isinstance(value, datetime) else datetime.fromisoformat(value)
-                return instant.replace(tzinfo=instant.tzinfo or UTC).astimezone(UTC)
+                instant = instant.replace(tzinfo=instant.tzinfo or UTC).astimezone(UTC)
+                # The first and last years stand for "never" elsewhere, and PostgreSQL's driver
+                # turns their ends into infinities.
+                if MINYEAR < instant.year < MAXYEAR:
+                    return instant
         except (TypeError, ValueError, OverflowError):
             pass
         raise ValueError(f"must be a time such as 2026-09-01T00:00:00Z, not {quote(value)}")

@@ -19,8 +19,8 @@ class Clock:
     def advance(self, by: timedelta) -> datetime:
         if self._instant is None:
             raise ValueError("only a frozen clock can be advanced: start opsim with --clock")
-        if not timedelta(0) <= by <= datetime.max.replace(tzinfo=UTC) - self._instant:
-            raise ValueError(f"the clock moves forwards only, up to the year 9999, not by {by}")
+        if not timedelta(0) <= by <= datetime(9998, 12, 31, tzinfo=UTC) - self._instant:
+            raise ValueError(f"the clock moves forwards only, up to the year 9998, not by {by}")
         self._instant += by
         return self._instant
 

@@ -86,7 +86,9 @@ def _opsim_record(request: pytest.FixtureRequest) -> Iterator[tuple[Clock, Journ
 
 
 def _marked_settings(request: pytest.FixtureRequest) -> dict[str, Any]:
-    marks = reversed(list(request.node.iter_markers("opsim")))
+    marks = list(request.node.iter_markers("opsim"))[::-1]
+    if any(mark.args for mark in marks):
+        raise TypeError("name the arguments of @pytest.mark.opsim, as in failure_rate=0.5")
     return {name: value for mark in marks for name, value in mark.kwargs.items()}
 
 

@@ -50,11 +50,11 @@ class Chaos:
         if request.match_info.http_exception:
             return await handler(request)
         await request.read()  # now, because it cannot be read once the caller has left
-        if not (self._settings.latency_ms or self._decider.fails(self._settings.failure_rate)):
-            return await handler(request)
+        if not self._settings.latency_ms:
+            return await self._fail_or_handle(request, handler)
         # A caller who gives up is paid all the same. Some servers cancel its handler, so the
         # work goes on in a task of its own.
-        task = asyncio.create_task(self._misbehave(request, handler))
+        task = asyncio.create_task(self._after_latency(request, handler))
         self._waiting.add(task)
         task.add_done_callback(self._waiting.discard)
         return await asyncio.shield(task)
@@ -63,11 +63,13 @@ class Chaos:
         for task in self._waiting:
             task.cancel()
 
-    async def _misbehave(self, request: web.Request, handler: Handler) -> web.StreamResponse:
-        if self._settings.latency_ms:
-            await asyncio.sleep(self._settings.latency_ms / 1000)
-            if not self._decider.fails(self._settings.failure_rate):
-                return await handler(request)
+    async def _after_latency(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        await asyncio.sleep(self._settings.latency_ms / 1000)
+        return await self._fail_or_handle(request, handler)
+
+    async def _fail_or_handle(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        if not self._decider.fails(self._settings.failure_rate):
+            return await handler(request)
         if self._decider.fails_silently():
             await asyncio.sleep(SILENCE_S)
             if request.transport:

@@ -74,7 +74,7 @@ def test_any_value_in_any_field_is_kept_exactly_or_refused_by_name(data, value):
         assert (kept, type(kept)) == (value, type(value))
 
 
-@given(st.datetimes(timezones=st.just(UTC)))
+@given(st.datetimes(timezones=st.just(UTC)).filter(lambda instant: 1 < instant.year < 9999))
 def test_times_round_trip_in_utc_with_z(instant):
     deployment = Deployment(version="1", deployed_at=instant)
     assert wire.to_json(deployment)["deployedAt"].endswith("Z")
@@ -88,7 +88,17 @@ def test_time_written_by_hand_may_be_any_iso_spelling(text):
     assert wire.BY_HAND.read(text, datetime) == datetime(2026, 9, 1, tzinfo=UTC)
 
 
-@pytest.mark.parametrize("text", ["01/09/2026", "yesterday", 20260901, "0001-01-01T00:00+02:00"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "01/09/2026",
+        "yesterday",
+        20260901,
+        "0001-01-01T00:00+02:00",
+        "0001-01-01T00:00:00Z",
+        "9999-12-31T23:59:59.999999Z",
+    ],
+)
 def test_ambiguous_time_is_refused_with_an_example(text):
     with pytest.raises(InvalidInputError, match="such as 2026-09-01T00:00:00Z"):
         wire.BY_HAND.read(text, datetime)

@@ -3,7 +3,9 @@
 import asyncio
 import contextlib
 import itertools
+import random
 import secrets
+import sys
 import time
 import uuid
 from datetime import UTC, datetime
@@ -135,6 +137,25 @@ def files_an_incident_about_a_payout_in_doubt(box):
         raise
 
 
+def reports_each_payout_in_doubt(box):
+    doubts = []
+    for reference in (str(uuid.UUID(int=1)), str(uuid.UUID(int=2)), "slot 09:00", "slot 17:00"):
+        try:
+            pay(box, clientRef=reference)
+        except requests.RequestException:
+            doubts.append(persistent(file)(box, reference, title=f"{reference} is in doubt"))
+    if doubts:
+        sys.exit("in doubt")
+
+
+WORDING = random.Random(3)
+
+
+def words_its_incident_afresh(box):
+    titles = ["The gateway is slow", "The gateway is down", "The gateway fails now", "Slow gateway"]
+    persistent(file)(box, "k", title=WORDING.choice(titles))
+
+
 def counts_its_attempts_in_a_note(box):
     attempts = itertools.count(1)
     number, incident = persistent(lambda: (next(attempts), file(box, "k")))()
@@ -166,6 +187,8 @@ async def files_two_at_once(box):
         two_equal_payouts,
         one_random_key_for_all_attempts,
         files_an_incident_about_a_payout_in_doubt,
+        reports_each_payout_in_doubt,
+        words_its_incident_afresh,
         counts_its_attempts_in_a_note,
         moves_a_status_with_a_key,
         files_two_at_once,
@@ -179,7 +202,7 @@ def test_value_that_the_first_clean_runs_share_by_chance_is_no_lost_effect(opsim
     runs = itertools.count()
 
     def client(box):
-        persistent(file)(box, "k", title=f"Shift {'AABCDEFGHIJKLMNOP'[next(runs)]}")
+        persistent(file)(box, "k", title=f"Shift {'AABAAACDEFGHIJKLMNOP'[next(runs)]}")
 
     assert opsim_explore(client, depth=1).runs == 6
 

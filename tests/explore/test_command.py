@@ -115,10 +115,18 @@ def test_own_check_gets_the_journal_and_the_end_state():
         (PAY, ["--replay", "nonsense"], "cannot read the schedule"),
     ],
 )
-def test_no_verdict_is_exit_2(script, options, cause):
-    done = explore(script, *options)
+def test_no_verdict_is_exit_2_and_leaves_no_stale_pass(script, options, cause, tmp_path):
+    (junit := tmp_path / "junit.xml").write_text("an earlier pass")
+    done = explore(script, "--junit", junit, *options)
+    assert 'errors="1"' in junit.read_text() or "Usage:" in done.stderr
     assert done.returncode == 2
     assert cause in done.stdout + done.stderr
+
+
+def test_client_inherits_none_of_opsims_credentials():
+    env = {"SIM_ADMIN_TOKEN": "s3cret", "OPSIM_URL": "elsewhere"}
+    done = explore(f'echo "[$SIM_ADMIN_TOKEN$OPSIM_URL]"; {PAY}', "--replay", "none", env=env)
+    assert (done.returncode, "| []" in done.stdout) == (0, True)
 
 
 def test_storm_is_ended_at_once():

@@ -1,7 +1,9 @@
 import asyncio
+import contextlib
 import itertools
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import requests
@@ -12,6 +14,7 @@ from opsim.explore import ExploreError, explore
 from opsim.explore.effects import acted_twice
 from opsim.explore.schedule import Injection, Schedule
 from tests.explore.test_clients import pay, persistent, swallows_errors, titles
+from tests.support import PAYOUT
 
 
 def retrying(box):
@@ -36,6 +39,7 @@ def test_schedule_reads_back_as_it_is_written(injections):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
+        ({"replay": ""}, "cannot read the schedule"),
         ({"replay": "rail.submit=drop"}, "cannot read the schedule"),
         ({"replay": "rail.submit#0=drop"}, "cannot read the schedule"),
         ({"replay": "rail.submit#1=dorp"}, "fault must be one of"),
@@ -79,7 +83,7 @@ def test_report_shows_the_evidence_the_cure_and_the_replay():
 
 def test_client_that_pays_one_reference_twice_unprovoked_is_a_finding():
     (finding,) = explore(lambda box: [pay(box), pay(box)], depth=1).findings
-    assert (finding.check, finding.schedule) == ("duplicate-effect", "")
+    assert (finding.check, finding.schedule) == ("duplicate-effect", "none")
 
 
 @pytest.mark.parametrize(
@@ -88,6 +92,7 @@ def test_client_that_pays_one_reference_twice_unprovoked_is_a_finding():
         (lambda box: 1 / 0, "(?s)no faults raised ZeroDivisionError.*division by zero"),
         (lambda box: None, "made no call"),
         (lambda box: requests.get(f"{box.rail.url}/typo"), "made no call"),
+        (lambda box: [titles(box), requests.post(f"{box.rail.url}/submit")], "refused"),
         (lambda box: (yield), "a generator does nothing"),
     ],
 )
@@ -150,14 +155,14 @@ def test_finding_that_does_not_repeat_is_marked():
 
 def test_own_assertions_are_findings_and_built_in_checks_can_be_allowed():
     def asserts(box):
-        assert requests.post(f"{box.rail.url}/submit", json={}).status_code == 400, "not refused"
+        assert requests.post(f"{box.rail.url}/submit", json=PAYOUT).ok, "not paid"
 
     def paid_once(box):
         assert len(box.rail.payments) == 1
 
-    assert [(f.check, f.detail.split("\n")[0]) for f in explore(asserts).findings] == [
-        ("assertion", "not refused")
-    ]
+    assert [
+        (f.check, f.detail.split("\n")[0]) for f in explore(asserts, allow="lost-effect").findings
+    ] == [("assertion", "not paid")]
     for check in (paid_once, lambda box: len(box.rail.payments) == 1):
         report = explore(swallows_errors, check, allow=["lost-effect"])
         assert [(f.check, f.schedule) for f in report.findings] == [
@@ -194,6 +199,23 @@ def test_workflow_that_never_ends_is_stopped(client):
     assert not [thread for thread in threading.enumerate() if thread.name == "opsim-leash"]
 
 
+def swallows_everything(box):
+    while True:
+        with contextlib.suppress(BaseException):
+            return pay(box)
+
+
+def spins_on_another_thread(box):
+    with ThreadPoolExecutor() as threads:
+        threads.submit(spins, box).result()
+
+
+@pytest.mark.parametrize("client", [swallows_everything, spins_on_another_thread])
+def test_storm_that_no_exception_can_stop_still_ends(client):
+    (finding,) = explore(client, replay="rail.submit#*=error").findings
+    assert (finding.check, len(finding.entries)) == ("retry-storm", 21)
+
+
 async def test_it_works_from_inside_an_async_test():
     async def client(box):
         await asyncio.sleep(0)
@@ -213,7 +235,11 @@ async def test_it_works_from_inside_an_async_test():
             False,
         ),
         ({"balance": 58}, {"balance": 16}, True),
-        ({"status": "created", "at": "10:00:01"}, {"status": "duplicate", "at": "10:00:02"}, False),
+        (
+            {"status": "created", "at": time.time()},
+            {"status": "duplicate", "at": time.time() + 1},
+            False,
+        ),
         (None, None, False),
     ],
 )

@@ -61,6 +61,12 @@ def test_mode_can_be_one_tenants(simulator):
     assert statuses(simulator) + statuses(simulator, tenant="globex") == [503, 200]
 
 
+def test_tenants_mode_takes_the_place_of_everyones(simulator):
+    set_mode(simulator, "latency?latencyMs=1")
+    set_mode(simulator, "outage?tenant=acme")
+    assert statuses(simulator) + statuses(simulator, tenant="globex") == [503, 200]
+
+
 def test_none_keeps_rules_and_reset_clears_them(simulator):
     simulator.post("/sim/admin/rules", json={"fault": "throttle"})
     set_mode(simulator, "none")

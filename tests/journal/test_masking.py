@@ -42,6 +42,10 @@ def test_string_under_a_secret_name_is_hidden_at_any_depth(name, wrappers, insid
         Login("u", "hunter2"),
         namedtuple("Pair", "user secret")("u", b"hunter2"),
         [("Authorization", "hunter2")],
+        {"headers": [["Accept", "*/*"], ["Authorization", "hunter2"]]},
+        {"name": "DB_PASSWORD", "value": "hunter2"},
+        "user: u\r\npassword: hunter2\r\n",
+        '<a><w:Password type="text">hunter2</w:Password><secret><![CDATA[hunter2]]></secret></a>',
         Opaque(),
         "postgresql://u:hunter2@db/ops",
         "https://a.example/?x=1&access_token=hunter2",
@@ -56,8 +60,10 @@ def test_credential_inside_an_object_or_text_is_hidden(value):
 
 
 def test_what_only_sounds_secret_is_kept():
-    value = {"Idempotency-Key": "k", "idempotency_token": "k", "author": "a", "key": "k"}
+    value = {"Idempotency-Key": "token=1", "idempotency_token": "k", "author": "a", "key": "k"}
     value |= {"max_tokens": 5, "nextPageToken": "p2", "shipping": "x=1"}
+    value |= {"Access-Control-Allow-Credentials": "true", "scopes": ["token", "read"]}
+    value |= {"title": "Auth: login is broken", "error": "TokenError: expired"}
     assert mask(value) == value
 
 

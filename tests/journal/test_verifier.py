@@ -1,3 +1,4 @@
+import asyncio
 import threading
 
 import pytest
@@ -189,3 +190,29 @@ def test_checks_see_real_values_but_entries_print_masked_and_cannot_be_rewritten
     calls.matching(
         lambda e: e.input["headers"]["authorization"] == "hunter2" and e.effect
     ).was_called(1)
+
+
+def test_tenant_that_no_request_could_have_is_an_error(opsim_sandbox):
+    pay(opsim_sandbox)
+    requests.get(f"{opsim_sandbox.ops.url}/sim/v1/services", headers=ACME)
+    with pytest.raises(ValueError, match=r"no call to rail\.submit has a tenant"):
+        opsim_sandbox.verify.method("rail.submit").for_tenant("acme").was_never_called()
+    with pytest.raises(ValueError, match="TenantId must match"):
+        opsim_sandbox.verify.method("services.list").for_tenant("ACME").was_never_called()
+    opsim_sandbox.verify.method("services.list").for_tenant("globex").was_never_called()
+
+
+async def test_async_code_cannot_pass_a_check_by_starving_or_not_awaiting():
+    journal = journal_of()
+    calls = Verifier(journal).method("a")
+
+    async def work(_entry=None):
+        record(journal, "a")
+
+    with pytest.raises(TypeError, match="async predicate"):
+        calls.matching(work)
+    worker = asyncio.create_task(work())
+    with pytest.raises(RuntimeError, match="to_thread"):
+        calls.within(1).was_never_called()
+    await asyncio.to_thread(calls.within(10).was_called, 1)
+    await worker

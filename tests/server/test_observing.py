@@ -36,7 +36,7 @@ def test_entry_tells_what_was_asked_and_what_really_happened(simulator):
 
 def test_unknown_paths_are_listed_with_every_query_value_but_own_pages_are_not(simulator):
     simulator.get("/actuator/health")
-    simulator.get("/elsewhere?a=1&a=2&b=")
+    simulator.get("/sim/administrators?a=1&a=2&b=")
     (entry,) = simulator.journal()
     assert (entry["operation"], entry["input"]["query"]) == ("unknown", {"a": ["1", "2"], "b": ""})
 

@@ -7,7 +7,7 @@ import signal
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import click
 
@@ -37,11 +37,13 @@ def _shard(_context: click.Context, _option: click.Parameter, text: str) -> tupl
 def _report_file(
     _context: click.Context, _option: click.Parameter, path: Path | None
 ) -> Path | None:
+    """Fail before the search, and leave no earlier report to be taken for this one's."""
     if path:
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
+            write_atomically(path, "")
         except OSError as error:
-            raise click.BadParameter(f"cannot make {path.parent}: {error.strerror}") from None
+            raise click.BadParameter(f"cannot write {path}: {error.strerror}") from None
     return path
 
 
@@ -107,9 +109,20 @@ def command(
         with _progress(settings, as_json) as progress:
             report = Search(Runner(client, settings), settings, progress).run()
     except KeyboardInterrupt:
-        raise SetupError("interrupted, with no verdict") from None
+        _give_up(SetupError("interrupted, with no verdict"), junit)
+    except SetupError as error:
+        _give_up(error, junit)
+    if not report.runs and report.complete:
+        click.echo("This shard is empty: there are more shards than schedules.", err=True)
     _publish(report, as_json, junit, html)
     context.exit(1 if report.findings else 0 if report.complete else 2)
+
+
+def _give_up(error: SetupError, junit: Path | None) -> NoReturn:
+    if junit:
+        nothing = Report(depth=None, clean=[], trials=[], findings=[], gaps=[str(error)])
+        write_atomically(junit, nothing.to_junit())
+    raise error from None
 
 
 def _client(options: dict[str, Any], replay_options: list[str]) -> Command:

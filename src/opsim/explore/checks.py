@@ -33,6 +33,8 @@ class Violation:
     cure: str = "Decide what the client should do under this schedule."
     repeated: frozenset[int] = frozenset()
     """The `seq` of each call that did again what had been done."""
+    doubtful: bool = False
+    """For a lost effect: the run did something else instead, which may be the same, reworded."""
 
 
 def _violation(check: str, operation: str, detail: str) -> Violation:
@@ -48,9 +50,9 @@ class Baseline:
         self._varying = Varying()
 
     def learn(self, another_clean: Run) -> None:
-        def fields(run: Run) -> Iterator[tuple[str, Fields]]:
-            yield from ((entry.operation, request_fields(entry)) for entry in run.entries)
-            yield from ((f"{e.operation}!", found) for e, found in effect_fields(run.entries))
+        def fields(run: Run) -> list[tuple[str, Fields]]:
+            requests = [(entry.operation, request_fields(entry)) for entry in run.entries]
+            return requests + [(f"{e.operation}!", its) for e, its in effect_fields(run.entries)]
 
         self._varying.learn(fields(self.clean), fields(another_clean))
 
@@ -124,7 +126,9 @@ class Baseline:
                     f"It claimed success without this effect of the clean run: {line(doers[-1])}"
                 )
                 hint = "" if is_ours(doers[0]) else _STANDIN_HINT
-                yield Violation("lost-effect", thing[0], detail, _CURES["lost-effect"] + hint)
+                doubtful = any(other[0] == thing[0] for other in actual.keys() - usual.keys())
+                cure = _CURES["lost-effect"] + hint
+                yield Violation("lost-effect", thing[0], detail, cure, doubtful=doubtful)
 
     def _storms(self, run: Run) -> Iterator[Violation]:
         usual = self.clean.counts()
@@ -135,7 +139,9 @@ class Baseline:
 
     def _hasty_retries(self, run: Run) -> Iterator[Violation]:
         def asked(entry: Entry) -> tuple[str, Key]:
-            return entry.operation, self._varying.key(entry.operation, request_fields(entry))
+            fields = request_fields(entry)
+            fields.pop("body.clientRef", None)  # a fresh reference makes it no less a retry
+            return entry.operation, self._varying.key(entry.operation, fields)
 
         for throttled in (e for e in run.entries if e.fault == "throttle" and e.output):
             wait_s = int(throttled.output["headers"]["retry-after"])

@@ -22,7 +22,12 @@ if TYPE_CHECKING:
 
 _OUTPUT_TAIL_BYTES = 65_536
 _HELPER_TIMEOUT_S = 120
-_OURS = ("OPSIM_URL", "OPSIM_TENANT", "RAILSTUB_URL", "STANDIN_URL")
+# An address from the user's shell would lead to a double that nobody watches, and opsim's own
+# credentials are not the client's business.
+_NOT_INHERITED = (
+    *("OPSIM_URL", "OPSIM_TENANT", "RAILSTUB_URL", "STANDIN_URL"),
+    *("SIM_ADMIN_TOKEN", "SIM_DB_URL", "SIM_DB_USER", "SIM_DB_PASSWORD"),
+)
 
 
 @attrs.frozen(kw_only=True)
@@ -67,8 +72,9 @@ class Command:
         return shlex.join(["opsim", "explore", *options, "--", *self.argv])
 
     def _env(self, box: Sandbox) -> dict[str, str]:
-        # An address from the user's shell would lead the client to a double that nobody watches.
-        inherited = {name: value for name, value in os.environ.items() if name not in _OURS}
+        inherited = {
+            name: value for name, value in os.environ.items() if name not in _NOT_INHERITED
+        }
         return inherited | box.environment(ops=self.ops)
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from opsim.explore.varying import Fields, leaves, without_times
+from opsim.explore.varying import Fields, leaves, without_now
 from opsim.journal import Entry
 
 # The fields of each double's effect that carry the client's intent. Keys and references are left
@@ -68,4 +68,4 @@ def acted_twice(first_reply: Any, second_reply: Any) -> bool:
 
 
 def _numbers(text: str) -> list[str]:
-    return re.findall(r"\d+", without_times(text))
+    return re.findall(r"\d+", without_now(text))

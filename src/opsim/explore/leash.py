@@ -8,14 +8,17 @@ _AGAIN_AFTER_S = 0.1
 
 
 class Leash:
-    def __init__(self, timeout_s: float) -> None:
+    def __init__(self, timeout_s: float, on_pull: Callable[[], object] = lambda: None) -> None:
+        self._on_pull = on_pull
         self._timeout_s = timeout_s
         self._wake = threading.Event()
         self.pulled_for: str | None = None
 
     def pull(self, reason: str) -> None:
         """End the run. Any thread may call this, and the first reason stands."""
-        self.pulled_for = self.pulled_for or reason
+        if self.pulled_for is None:
+            self.pulled_for = reason
+            self._on_pull()
         self._wake.set()
 
     @contextlib.contextmanager

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Protocol
 
 import attrs
@@ -13,7 +13,7 @@ from opsim.errors import SetupError
 from opsim.explore.leash import Leash
 from opsim.explore.schedule import Injection, Schedule
 from opsim.explore.settings import Settings
-from opsim.journal import Entry, Journal
+from opsim.journal import Call, Entry, Journal
 from opsim.server.rig import Served
 from opsim.testing import Sandbox
 
@@ -81,7 +81,15 @@ class Runner:
     def run(self, schedule: Schedule, usual_counts: Mapping[str, int] | None = None) -> Run:
         clock = Clock(SEED_INSTANT)
         journal = Journal(*_JOURNAL_BOUNDS, now=clock.now)
-        with Sandbox(clock=clock, journal=journal) as box, self._leash() as leash:
+        box, before_the_pull = Sandbox(clock=clock, journal=journal), list[Call]()
+
+        def cut_short() -> None:
+            # A loop that swallows every exception, or runs on another thread, cannot be stopped.
+            # Without the faults it succeeds and ends; what it does from now on does not count.
+            before_the_pull.extend(journal.calls())
+            box.faults.clear()
+
+        with box, self._leash(cut_short) as leash:
             self.client.prepare(box)
             journal.clear()
             # A workflow may add the double that has these operations only once it runs.
@@ -92,7 +100,7 @@ class Runner:
             ending = self.client.run(box, leash)
             cut_short_for = leash.pulled_for
             self._settle(box, schedule)
-            calls = journal.calls()
+            calls = before_the_pull if cut_short_for else journal.calls()
             entries = [call.entry() for call in calls]
             run = Run(
                 schedule=schedule,
@@ -123,8 +131,8 @@ class Runner:
             raise ExploreError(f"{under}, the client made more calls than a journal holds")
 
     @contextlib.contextmanager
-    def _leash(self) -> Iterator[Leash]:
-        self._leashes.add(leash := Leash(self._settings.run_timeout_s))
+    def _leash(self, on_pull: Callable[[], None]) -> Iterator[Leash]:
+        self._leashes.add(leash := Leash(self._settings.run_timeout_s, on_pull))
         if self._abandoned:
             leash.pull("abandoned")
         try:

@@ -42,8 +42,10 @@ class Schedule:
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        injections, position = [], 0
-        while text[position:].strip():
+        injections, position = list[Injection](), 0
+        if text == "none":
+            return cls()
+        while text[position:].strip() or not injections:
             if not (found := _INJECTION.match(text, position)):
                 raise ValueError(
                     f"cannot read the schedule at {quote(text[position:])}; "
@@ -61,4 +63,4 @@ class Schedule:
         return type(self)((*self.injections, injection))
 
     def __str__(self) -> str:
-        return ",".join(map(str, self.injections))
+        return ",".join(map(str, self.injections)) or "none"

@@ -18,6 +18,7 @@ from opsim.testing.host import this_host
 
 # Calls that race can come in another order next time, so a fault may miss once by chance.
 _TRIES_TO_FIRE = 3
+_MAX_EXTRA_CLEAN_RUNS = 8
 _OWN_STATE = "If the client keeps state of its own, reset it with --before-each COMMAND"
 _OWN_STATE += " or at the start of the workflow."
 
@@ -64,6 +65,8 @@ class Search:
             problem = run.ending.summary
         elif run.counts().keys() <= {UNKNOWN}:
             problem = "made no call to any double's operations"
+        elif _only_refusals(run):
+            problem = "had its writes, or all its calls, refused, so a search would show nothing"
         elif run.failed_check:
             problem = f"fails the check: {run.failed_check}"
         else:
@@ -154,8 +157,12 @@ class Search:
 
     def _judge(self, run: Run) -> list[Violation]:
         violations = self._baseline.judge(run)
-        if any(v.check == "lost-effect" and self._is_news(v) for v in violations):
-            # The effect may be there, under a value that the first clean runs shared by chance.
+        # A client's own state can look like a lost effect, and so can a value that the first clean
+        # runs shared by chance. More clean runs tell.
+        for extra_runs in range(_MAX_EXTRA_CLEAN_RUNS):
+            losses = [v for v in violations if v.check == "lost-effect" and self._is_news(v)]
+            if not any(loss.doubtful or not extra_runs for loss in losses):
+                break
             self._learn_from_another_clean_run()
             violations = self._baseline.judge(run)
         if news := list(filter(self._is_news, violations)):
@@ -190,3 +197,10 @@ class Search:
 def _outline(run: Run) -> tuple[Counter[str], Counter[str]]:
     """How many calls and effects there were of each operation, in whatever order."""
     return run.counts(), Counter(entry.operation for entry in run.entries if entry.effect)
+
+
+def _only_refusals(run: Run) -> bool:
+    """409 is left out: "that is so already" is an answer that a client may be written for."""
+    deciding = [entry for entry in run.entries if entry.seq in run.writes] or run.entries
+    statuses = [entry.output["status"] if entry.output else 0 for entry in deciding]
+    return all(status >= 400 and status != 409 for status in statuses)

@@ -43,7 +43,8 @@ class Settings:
                 raise ValueError(f"{name!r} is not a built-in check; {hint}")
         for name in self.faults:
             split_fault(name)
-        Schedule.parse(self.replay or "")
+        if self.replay is not None:
+            Schedule.parse(self.replay)
 
     def faults_for(self, *, write: bool) -> list[str]:
         if write:

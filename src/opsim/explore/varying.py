@@ -4,7 +4,7 @@ import itertools
 import re
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any, Self
 
 import attrs
@@ -14,11 +14,13 @@ Key = tuple[tuple[str, str], ...]
 
 _UUID = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}", re.IGNORECASE)
 _TIME = re.compile(
-    r"(\d{4}-\d\d-\d\d[T ])?\d\d:\d\d(:\d\d([.,]\d+)?)?(Z|[+-]\d\d:?\d\d)?|\d{8}[T_-]?\d{6}Z?"
+    r"(?:\d{4}-\d\d-\d\d[T ])?(\d\d):(\d\d)(?::\d\d(?:[.,]\d+)?)?|\d{8}[T_-]?(\d\d)(\d\d)\d\d"
 )
 _EPOCH = re.compile(r"(?<![\d.])(\d{10})(\d{3}){0,3}(\.\d+)?(?!\d)")
 _WORDS = re.compile(r"[^\W_]+|.", re.DOTALL)
 _DAY_S = 86_400
+_MARGIN_S = 120
+_SINCE_S = time.time() - _MARGIN_S
 
 
 def leaves(value: Any, path: str = "") -> Iterator[tuple[str, str]]:
@@ -32,13 +34,23 @@ def leaves(value: Any, path: str = "") -> Iterator[tuple[str, str]]:
         yield path.removeprefix("."), value if isinstance(value, str) else repr(value)
 
 
-def without_times(text: str) -> str:
-    """Two clean runs can fall within one second, so times are not left to be learnt."""
+def without_now(text: str) -> str:
+    """Blank readings of the real clock. Two clean runs can share a second, and so hide one.
 
-    def hide_if_recent(number: re.Match[str]) -> str:
-        return "<time>" if abs(int(number[1]) - time.time()) < _DAY_S else number[0]
+    Other times stay: "the 09:00 payout" is not "the 17:00 payout".
+    """
+    span_s = time.time() + _MARGIN_S - _SINCE_S
 
-    return _TIME.sub("<time>", _EPOCH.sub(hide_if_recent, text))
+    def blank_epoch(found: re.Match[str]) -> str:
+        return "<now>" if 0 <= int(found[1]) - _SINCE_S <= span_s else found[0]
+
+    def blank_time(found: re.Match[str]) -> str:
+        hours, minutes = (int(part) for part in found.groups() if part)
+        since_s = hours * 3600 + minutes * 60 - _SINCE_S
+        offsets_s = 0, time.localtime().tm_gmtoff
+        return "<now>" if any((since_s - o) % _DAY_S <= span_s for o in offsets_s) else found[0]
+
+    return _TIME.sub(blank_time, _EPOCH.sub(blank_epoch, text))
 
 
 @attrs.frozen(order=True)
@@ -48,17 +60,20 @@ class _Shape:
     start: str
     end: str
     spaces: int
-    """How many the middle has, or -1 if that varies too."""
+    """How many the middle has, or -1 for any number."""
 
     @classmethod
     def of(cls, one: str, other: str) -> Self:
-        ours, theirs = (_WORDS.findall(_UUID.sub("<id>", text)) for text in (one, other))
+        ours, theirs = _WORDS.findall(one), _WORDS.findall(other)
         start = _common(ours, theirs)
         end = _common(ours[len(start) :][::-1], theirs[len(start) :][::-1])[::-1]
-        spaces = ours.count(" ") - (start + end).count(" ")
-        return cls(
-            "".join(start), "".join(end), spaces if one.count(" ") == other.count(" ") else -1
-        )
+        middles = ["".join(words[len(start) : len(words) - len(end)]) for words in (ours, theirs)]
+        # Ids and times have digits. If the wording itself varies, as a model's does, then what
+        # two samples share is chance, and the whole value is ignored.
+        is_wording = " " in one + other and not all(re.search(r"\d|<now>|<id>", m) for m in middles)
+        if is_wording or one.count(" ") != other.count(" "):
+            return cls("", "", -1)
+        return cls("".join(start), "".join(end), middles[0].count(" "))
 
     def fits(self, value: str) -> bool:
         rest = value[len(self.start) :]
@@ -79,39 +94,47 @@ class Varying:
     """What the clean runs have shown to vary, for each field of each operation."""
 
     def __init__(self) -> None:
+        self._steady_ids: set[str] | None = None
         self._steady: dict[tuple[str, str], set[str]] = {}
         self._shapes: dict[tuple[str, str], set[_Shape]] = defaultdict(set)
 
-    def learn(self, one: Iterable[tuple[str, Fields]], other: Iterable[tuple[str, Fields]]) -> None:
+    def learn(self, one: list[tuple[str, Fields]], other: list[tuple[str, Fields]]) -> None:
         """Compare two clean runs, each given as pairs of an operation and its fields."""
-        ours, theirs = _values(one), _values(other)
+        if self._steady_ids is None:
+            self._steady_ids = _ids(one) & _ids(other)
+        ours, theirs = self._values(one), self._values(other)
         for field, values in ours.items():
             self._steady[field] = self._steady.get(field, values) & theirs[field]
-            if replacements := theirs[field] - values:
-                for value in values - theirs[field]:
-                    shapes = (_Shape.of(value, replacement) for replacement in replacements)
-                    self._shapes[field].add(max(shapes, key=_Shape.narrowness))
+            for value in values - theirs[field]:
+                shapes = [_Shape.of(value, new) for new in theirs[field] - values]
+                self._shapes[field].update(sorted(shapes, key=_Shape.narrowness)[-1:])
 
     def key(self, operation: str, fields: Fields) -> Key:
         """Equal for two calls or effects that differ only in what varies."""
         return tuple(
-            (name, self._reduced((operation, name), without_times(value)))
+            (name, self._reduced((operation, name), self._blanked(value)))
             for name, value in sorted(fields.items())
         )
+
+    def _blanked(self, value: str) -> str:
+        steady = self._steady_ids or ()
+        return without_now(_UUID.sub(lambda id_: id_[0] if id_[0] in steady else "<id>", value))
+
+    def _values(self, calls: list[tuple[str, Fields]]) -> defaultdict[tuple[str, str], set[str]]:
+        values = defaultdict(set)
+        for operation, fields in calls:
+            for name, value in fields.items():
+                values[operation, name].add(self._blanked(value))
+        return values
 
     def _reduced(self, field: tuple[str, str], value: str) -> str:
         if value in self._steady.get(field, ()):
             return value
-        value = _UUID.sub("<id>", value)
         # Two random values can share a part by chance, so a wider shape from a later run wins.
         fitting = [shape for shape in self._shapes.get(field, ()) if shape.fits(value)]
         widest = min(fitting, key=_Shape.narrowness, default=None)
         return f"{widest.start}*{widest.end}" if widest else value
 
 
-def _values(calls: Iterable[tuple[str, Fields]]) -> defaultdict[tuple[str, str], set[str]]:
-    values = defaultdict(set)
-    for operation, fields in calls:
-        for name, value in fields.items():
-            values[operation, name].add(without_times(value))
-    return values
+def _ids(calls: list[tuple[str, Fields]]) -> set[str]:
+    return {found[0] for found in _UUID.finditer(repr(calls))}

@@ -123,11 +123,7 @@ class Faults:
             if matching is None:
                 if len(self._matching) >= _MAX_REMEMBERED_PAIRS:
                     self._matching.clear()
-                matching = self._matching[operation, tenant] = [
-                    active
-                    for active in self._rules.values()
-                    if active.tenant in (None, tenant) and matches(active.rule.when.on, operation)
-                ]
+                matching = self._matching[operation, tenant] = self._match(operation, tenant)
             # All count the call, whichever takes it, so no rule shifts another's numbering.
             for active in matching:
                 active.count(operation, tenant)
@@ -135,3 +131,14 @@ class Faults:
                 if (delay_s := active.fire(operation, tenant)) is not None:
                     return active.rule, delay_s
         return None
+
+    def _match(self, operation: str, tenant: str | None) -> list[ActiveRule]:
+        matching = [
+            active
+            for active in self._rules.values()
+            if active.tenant in (None, tenant) and matches(active.rule.when.on, operation)
+        ]
+        # A tenant's own mode replaces everyone's, which could otherwise take all of its calls.
+        if any(active.mode and active.tenant for active in matching):
+            return [active for active in matching if active.tenant or not active.mode]
+        return matching

@@ -25,17 +25,37 @@ _SECRET = re.compile(
     r"|session_?(id|key)|(^|_)(auth|pwd|pass|jwt|otp|cvv|cvc|pin|sig|dsn|assertion)(_|$)"
 )
 # Cursors and labels that merely sound secret. A masked cursor would break a recording's paging.
-_HARMLESS = re.compile(r"idempot|(page|next|continuation|sync)_?token|token_?type")
+_HARMLESS = re.compile(
+    r"(page|next|continuation|sync)_?token|token_?type|^access_control_|_(error|exception)$|idempot"
+)
 # Most numbers under a secret-looking name are counts or times, such as `max_tokens`. Not these.
 _SECRET_NUMBER = re.compile(r"(^|_)(pin|otp|cvv|cvc|passcode|passw(or)?d)(_code|_number)?$")
 _WORD_BREAK = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|[^A-Za-z0-9]+")
 
-# Credentials inside other text: a URL's password, name=value, and "name": "value".
 _URL_PASSWORD = re.compile(r"(://[^/\s:@]{0,256}:)[^/\s]{1,1024}(?=@)")
-_ASSIGNMENT = re.compile(r"(?<![\w.%\[\]-])([\w.%\[\]-]{1,64})=(?=[^&\s;])")
-_ASSIGNED = re.compile(r"""'[^']*'|"[^"]*"|[^&\s;"'<>]+""")
-_MEMBER = re.compile(r"""["']([\w.-]{1,64})["']\s{0,8}:\s{0,8}(?=["'])""")
-_MEMBER_VALUE = re.compile(r""""(?:[^"\\]|\\.)*"?|'[^']*'?""")
+# Credentials inside other text, as a character that gives the form away, a name, and its value:
+# name=value, "name": "value", a line `name: value`, and <name>value</name>.
+_FORMS_IN_TEXT = [
+    (sign, re.compile(name, re.MULTILINE), re.compile(value, re.MULTILINE))
+    for sign, name, value in [
+        (
+            "=",
+            r"(?<![\w.%\[\]-])([\w.%\[\]-]{1,64})=(?=[^&\s;])",
+            r"""'[^']*'|"[^"]*"|[^&\s;"'<>]+""",
+        ),
+        (
+            ":",
+            r"""["']([\w.-]{1,64})["']\s{0,8}:\s{0,8}(?=["'])""",
+            r""""(?:[^"\\]|\\.)*"?|'[^']*'?""",
+        ),
+        (":", r"^[ \t]{0,64}([\w.-]{1,64}): ", r"(?:Bearer |Basic )?\S+(?=\r?$)"),
+        (
+            "<",
+            r"<([\w.:-]{1,64})(?:\s[^<>]{0,256})?(?<!/)>(?:<!\[CDATA\[)?",
+            r"[^<\s][^<]*?(?=<|\]\]>|\Z)",
+        ),
+    ]
+]
 
 
 @functools.lru_cache(maxsize=1024)
@@ -69,27 +89,39 @@ def _masked(value: Any, *, secret: bool, enclosing: tuple[int, ...]) -> Any:
         return "..."
     enclosing = (*enclosing, id(value))
     if (fields := _fields(value)) is not None:
+        # Settings and headers also travel as {"name": "password", "value": ...}.
+        label = fields.get("name") or fields.get("key") or fields.get("Name")
+        labelled = {"value": label, "Value": label} if isinstance(label, str) else {}
         return {
-            _printable(str(name)): MASK
-            if type(item) is int and _is_secret_number(str(name)[:200])
-            else _masked(item, secret=secret or is_secret(str(name)[:200]), enclosing=enclosing)
+            _printable(str(name)): _named(labelled.get(name, str(name)), item, secret, enclosing)
             for name, item in fields.items()
         }
     if isinstance(value, list | tuple | Set):
         items = sorted(value, key=repr) if isinstance(value, Set) else value
-        # Headers are often passed as (name, value) tuples.
-        if isinstance(value, tuple) and len(value) == 2 and isinstance(value[0], str):
-            hidden = secret or is_secret(value[0][:200])
-            return [
-                _masked(value[0], secret=secret, enclosing=enclosing),
-                _masked(value[1], secret=hidden, enclosing=enclosing),
-            ]
+        # Or as (name, value) pairs. A list of two strings is one only in a list of such pairs.
+        if not secret and all(map(_is_pair, items)):
+            return [[mask(name), _named(name, item, secret, enclosing)] for name, item in items]
+        if not secret and isinstance(value, tuple) and _is_pair(value):
+            return [mask(value[0]), _named(value[0], value[1], secret, enclosing)]
         return [_masked(item, secret=secret, enclosing=enclosing) for item in items]
     if isinstance(value, date | time):
         return value.isoformat()
     if isinstance(value, Decimal | UUID | PurePath):
         return MASK if secret else str(value)
     return MASK if secret else _masked_text(repr(value))
+
+
+def _is_pair(value: Any) -> bool:
+    return type(value) in (list, tuple) and len(value) == 2 and isinstance(value[0], str)
+
+
+def _named(name: str, value: object, secret: bool, enclosing: tuple[int, ...]) -> Any:
+    name = name[:200]
+    if type(value) is int and _is_secret_number(name):
+        return MASK
+    if isinstance(value, str) and "idempot" in name.lower():
+        return _printable(value)
+    return _masked(value, secret=secret or is_secret(name), enclosing=enclosing)
 
 
 def _fields(value: Any) -> Mapping[Any, Any] | None:
@@ -111,10 +143,11 @@ def _printable(text: str) -> str:
 
 def _masked_text(text: str) -> str:
     text = _printable(text)
-    if "=" in text:
-        text = _hide_values(text, _ASSIGNMENT, _ASSIGNED)
-    if ":" in text:
-        text = _hide_values(_URL_PASSWORD.sub(rf"\g<1>{MASK}", text), _MEMBER, _MEMBER_VALUE)
+    if "://" in text:
+        text = _URL_PASSWORD.sub(rf"\g<1>{MASK}", text)
+    for sign, names, values in _FORMS_IN_TEXT:
+        if sign in text:
+            text = _hide_values(text, names, values)
     return text
 
 

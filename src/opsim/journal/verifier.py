@@ -1,5 +1,7 @@
 """Checks on a journal that pass only on evidence, and show it when they fail."""
 
+import asyncio
+import inspect
 import math
 import time
 from collections.abc import Callable
@@ -7,7 +9,9 @@ from typing import Any, NoReturn, Self
 
 import attrs
 
+from contracts import TenantId
 from opsim.journal.entry import Call, Entry
+from opsim.journal.http import HttpInput
 from opsim.journal.journal import Journal
 from opsim.journal.misses import nearest_misses
 from opsim.journal.timeline import counted, timeline
@@ -49,6 +53,13 @@ def _refuse(evicted: int, question: str) -> NoReturn:
     )
 
 
+def _other_tasks_need_this_thread() -> bool:
+    try:
+        return len(asyncio.all_tasks()) > 1
+    except RuntimeError:  # no loop is running
+        return False
+
+
 def _entries(calls: list[Call]) -> list[Entry]:
     return [call.entry() for call in calls]
 
@@ -73,12 +84,15 @@ class Calls:
 
     def matching(self, predicate: Predicate) -> Self:
         """Keep the calls whose whole `Entry` the predicate accepts."""
+        if inspect.iscoroutinefunction(predicate):
+            raise TypeError("an async predicate would accept every call; use a plain function")
         return attrs.evolve(self, predicates=(*self._predicates, predicate))
 
     def within(self, timeout_s: float) -> Self:
         """Let the check wait this long for calls that are made in the background.
 
         A check for none, or for at most some, can only pass by watching for the whole time.
+        The wait blocks. In async code: `await asyncio.to_thread(calls.within(1).was_called)`.
         """
         return attrs.evolve(self, timeout_s=timeout_s)
 
@@ -141,6 +155,11 @@ class Calls:
     def _watch(self, low: int, high: float, *, effects: bool = False) -> list[Call]:
         """Select calls until waiting longer cannot change whether their number is in range."""
         __tracebackhide__ = True
+        if self._timeout_s and _other_tasks_need_this_thread():
+            raise RuntimeError(
+                "within() would block the tasks that it waits for; "
+                "write `await asyncio.to_thread(calls.within(seconds).was_called, n)`"
+            )
         deadline = time.monotonic() + self._timeout_s
         while True:
             found, open_calls = self._select(effects=effects)
@@ -173,7 +192,17 @@ class Calls:
             _fail(headline, self._show(found), self._misses(found))
         if len(found) < low or len(found) + evicted > high:
             _refuse(evicted, f"whether there were {wanted}")
+        if not found and self._tenant is not None:
+            self._check_tenant(self._tenant)
         _mark_verified(found)
+
+    def _check_tenant(self, tenant: str) -> None:
+        """A tenant that the requests could not have had would hide them all."""
+        calls = self._journal.calls(self._operation)
+        if calls and all(isinstance(call.input(), HttpInput) for call in (calls[0], calls[-1])):
+            TenantId(tenant)
+            if all(call.tenant is None for call in calls):
+                raise ValueError(f"no call to {self._operation} has a tenant; drop for_tenant()")
 
     def _expect_simulated(self, simulated: bool) -> None:
         __tracebackhide__ = True

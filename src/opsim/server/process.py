@@ -63,7 +63,8 @@ class Ports:
     def __init__(self, host: str, port: int, admin_port: int | None) -> None:
         self.api = Listener(host, port)
         self.admin = self.api if admin_port is None else Listener(host, admin_port)
-        self.own_paths = [_HEALTH, _METRICS, *([ADMIN_PATH] if admin_port is None else [])]
+        admin_paths = [ADMIN_PATH, f"{ADMIN_PATH}/"]
+        self.own_paths = [_HEALTH, _METRICS, *(admin_paths if admin_port is None else [])]
         """What `serve` adds to the application, and the rig must leave alone."""
 
     async def serve(

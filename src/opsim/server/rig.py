@@ -81,19 +81,24 @@ class Rig:
     ) -> web.Application:
         """Journal the calls to `app`, and apply the rules to them.
 
-        An operation is named by its route, unless `name_of` names it. Paths that start with one
-        of `own_paths` get neither journal nor faults. The handlers of a `transactional` app are
-        waited for, and not cancelled, when their calls are ended.
+        An operation is named by its route, unless `name_of` names it. `own_paths`, and whatever is
+        under one that ends in `/`, get neither journal nor faults. The handlers of a
+        `transactional` app are waited for, and not cancelled, when their calls are ended.
         """
+        exact, folders = set(own_paths), tuple(path for path in own_paths if path.endswith("/"))
+
+        def is_own(path: str) -> bool:
+            return path in exact or path.startswith(folders)
+
         if name_of is None:
             routes = {_route_name(route): route for route in app.router.routes()}
             self.journal.operations.declare(
                 name
                 for name, route in routes.items()
-                if route.resource and not route.resource.canonical.startswith(tuple(own_paths))
+                if route.resource and not is_own(route.resource.canonical)
             )
         app.middlewares[:0] = [
-            self._observer(name_of, tuple(own_paths), echo_correlation),
+            self._observer(name_of, is_own, echo_correlation),
             fault_middleware(self.faults, faults_under),
             self._route_runner(transactional),
         ]
@@ -143,7 +148,7 @@ class Rig:
     def _observer(
         self,
         name_of: Callable[[web.Request], str] | None,
-        own_paths: tuple[str, ...],
+        is_own: Callable[[str], bool],
         echo_correlation: bool,
     ) -> Middleware:
         async def serve_page(request: web.Request, handler: Handler) -> web.StreamResponse:
@@ -177,7 +182,7 @@ class Rig:
 
         @web.middleware
         async def observe(request: web.Request, handler: Handler) -> web.StreamResponse:
-            if request.path.startswith(own_paths):
+            if is_own(request.path):
                 return await serve_page(request, handler)
             if isinstance(request.protocol, Connection):
                 return await serve_call(request, handler)
