@@ -43,7 +43,9 @@ def test_snapshot_copies_around_what_cannot_be_copied():
     assert copy == {"lock": lock, "items": [1]}
 
 
-def test_only_the_star_is_special_in_a_glob():
+def test_only_the_star_and_empty_braces_are_special_in_a_glob():
+    assert matches("GET /a/{}/b", "GET /a/7/b")
+    assert not matches("GET /a/{}", "GET /a/7/b")
     assert matches("GET /a/{id}*", "GET /a/{id}/b")
     assert matches("*.c*e", "incidents.create")
     assert not matches("a.[bc]*", "a.b")

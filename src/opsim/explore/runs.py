@@ -11,6 +11,7 @@ from contracts.tenants import SEED_INSTANT
 from opsim.clock import Clock
 from opsim.errors import SetupError
 from opsim.explore.leash import Leash
+from opsim.explore.names import Names
 from opsim.explore.schedule import Injection, Schedule
 from opsim.explore.settings import Settings
 from opsim.journal import Call, Entry, Journal
@@ -52,6 +53,10 @@ class Run:
     def counts(self) -> Counter[str]:
         return Counter(entry.operation for entry in self.entries)
 
+    def named(self, names: Names) -> "Run":
+        entries = [attrs.evolve(e, operation=names.steady(e.operation)) for e in self.entries]
+        return attrs.evolve(self, entries=entries)
+
 
 class Client(Protocol):
     def prepare(self, box: Sandbox) -> None:
@@ -68,6 +73,7 @@ class Client(Protocol):
 class Runner:
     def __init__(self, client: Client, settings: Settings) -> None:
         self.client = client
+        self.names = Names()
         self._settings = settings
         self._leashes: set[Leash] = set()
         self._abandoned = False
@@ -96,7 +102,7 @@ class Runner:
             journal.operations.declare(injection.operation for injection in schedule.injections)
             rules = {injection: injection.install(box.faults) for injection in schedule.injections}
             if usual_counts is not None and "retry-storm" not in self._settings.allow:
-                box.rig.watchers.append(_StormWatch(usual_counts, leash))
+                box.rig.watchers.append(_StormWatch(usual_counts, self.names, leash))
             ending = self.client.run(box, leash)
             cut_short_for = leash.pulled_for
             self._settle(box, schedule)
@@ -110,7 +116,7 @@ class Runner:
                 arrivals_s={call.seq: call.started_s for call in calls},
                 writes=frozenset(entry.seq for entry in entries if box.is_write(entry)),
                 unfired=tuple(injection for injection, rule in rules.items() if not rule.fired),
-            )
+            ).named(self.names)
             box.faults.clear()
             return (
                 run
@@ -144,11 +150,13 @@ class Runner:
 @attrs.define
 class _StormWatch:
     _usual_counts: Mapping[str, int]
+    _names: Names
     _leash: Leash
     _counts: Counter[str] = attrs.field(factory=Counter)
 
     def __call__(self, served: Served) -> None:
-        if operation := served.operation:
+        if served.operation:
+            operation = self._names.steady(served.operation)
             self._counts[operation] += 1
             if self._counts[operation] >= self._usual_counts.get(operation, 0) + STORM_CALLS:
                 self._leash.pull("retry-storm")

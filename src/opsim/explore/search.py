@@ -39,9 +39,11 @@ class Search:
 
     def run(self) -> Report:
         with this_host().running():
-            clean = self._clean_run("the run with no faults")
+            runs = self._clean_run("the run with no faults"), self._later_clean_run()
+            self._runner.names.learn(runs[0].counts().keys(), runs[1].counts().keys())
+            clean, again = (run.named(self._runner.names) for run in runs)
             self._baseline = Baseline(clean, self._settings)
-            self._learn_from_another_clean_run()
+            self._learn_from(again)
             self._judge(clean)
             try:
                 self._search(self._first_schedules(clean))
@@ -74,11 +76,11 @@ class Search:
         evidence = [timeline(run.entries), indented(run.ending.output, "  | "), advice]
         raise ExploreError("\n".join([f"{name} {problem}", *filter(None, evidence)]))
 
-    def _learn_from_another_clean_run(self) -> None:
-        first, again = (
-            self._baseline.clean,
-            self._clean_run("a later run with no faults", _OWN_STATE),
-        )
+    def _later_clean_run(self) -> Run:
+        return self._clean_run("a later run with no faults", _OWN_STATE)
+
+    def _learn_from(self, again: Run) -> None:
+        first = self._baseline.clean
         if _outline(again) != _outline(first):
             raise ExploreError(
                 f"two runs with no faults made different calls:\n{timeline(first.entries)}\n"
@@ -163,7 +165,7 @@ class Search:
             losses = [v for v in violations if v.check == "lost-effect" and self._is_news(v)]
             if not any(loss.doubtful or not extra_runs for loss in losses):
                 break
-            self._learn_from_another_clean_run()
+            self._learn_from(self._later_clean_run())
             violations = self._baseline.judge(run)
         if news := list(filter(self._is_news, violations)):
             again = self._baseline.judge(self._attempt(run.schedule))
@@ -191,7 +193,9 @@ class Search:
                 why = f"the client never calls it; {wire.suggestion(operation, called)}"
             self._gaps.append(f"{injection} never fired under {run.schedule}: {why}")
         if run.unfired and self._settings.replay is None:
-            self._learn_from_another_clean_run()  # which tells if state of its own is the cause
+            self._learn_from(
+                self._later_clean_run()
+            )  # which tells if state of its own is the cause
 
 
 def _outline(run: Run) -> tuple[Counter[str], Counter[str]]:

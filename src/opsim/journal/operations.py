@@ -10,6 +10,8 @@ from contracts.constraints import quote
 UNKNOWN = "unknown"
 """The operation of a request that no route serves."""
 
+ANY_SEGMENT = "{}"
+
 _REQUEST_LINE = re.compile(r"[A-Z*]+ /\S*")
 
 
@@ -19,15 +21,18 @@ class UnknownOperationError(ValueError):
 
 @functools.lru_cache(maxsize=1024)
 def _glob(pattern: str) -> re.Pattern[str]:
-    first, *rest = map(re.escape, pattern.split("*"))
+    first, *rest = (
+        "[^/]+".join(map(re.escape, part.split(ANY_SEGMENT))) for part in pattern.split("*")
+    )
     # Atomic groups keep a pattern with many stars linear.
     middle = "".join(f"(?>.*?{part})" for part in rest[:-1])
     return re.compile(f"{first}{middle}.*{rest[-1]}" if rest else first, re.DOTALL)
 
 
 def matches(pattern: str, operation: str) -> bool:
-    """Whether `pattern`, in which `*` stands for any text, names `operation`."""
-    return pattern == operation or ("*" in pattern and bool(_glob(pattern).fullmatch(operation)))
+    """Whether `pattern` names `operation`. `*` is any text, and `{}` one segment of a path."""
+    is_glob = "*" in pattern or ANY_SEGMENT in pattern
+    return pattern == operation or (is_glob and bool(_glob(pattern).fullmatch(operation)))
 
 
 class Operations:
