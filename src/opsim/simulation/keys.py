@@ -59,7 +59,7 @@ class Key(NamedTuple):
     def frozen(self, input: Any) -> Hashable:
         """What the index is searched for. Every call passes here, so it builds no dict."""
         if not self.fields:
-            return freeze(self(input))  # type: ignore[no-any-return]
+            return freeze(self(input) if self.function else input)  # type: ignore[no-any-return]
         if len(self.fields) == 1:
             return _frozen(at_path(input, self.fields[0]))
         return tuple([_frozen(at_path(input, field)) for field in self.fields])

@@ -167,12 +167,16 @@ class Responder:
         """How the method picks its answers, or None if it has neither strategy nor corpus."""
         if choice := self._used.get(name):
             return choice
-        with self._lock:
-            in_files = [named[name] for named in self._named_by_files.values() if name in named]
-            by_glob = [c for glob, c in self._used.items() if "*" in glob and matches(glob, name)]
-            if choices := [choice for choice in by_glob + in_files if choice]:
-                return choices[-1]
-            return default if in_files or self.has_entries(name) else None
+        in_a_file = False
+        with self._lock:  # plain loops, since every call under the default strategy comes here
+            for named in reversed(self._named_by_files.values()):
+                if choice := named.get(name):
+                    return choice
+                in_a_file |= name in named
+            for glob in reversed(self._used):
+                if "*" in glob and matches(glob, name):
+                    return self._used[glob]
+            return default if in_a_file or self.has_entries(name) else None
 
     def has_entries(self, name: str) -> bool:
         return any(self._corpora_of(name))

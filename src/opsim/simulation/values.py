@@ -11,6 +11,7 @@ from datetime import date, time, timedelta
 from decimal import Decimal
 from enum import Enum
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
+from itertools import chain
 from pathlib import PurePath
 from typing import Any
 from uuid import UUID
@@ -26,6 +27,7 @@ SCALAR_TAGS = frozenset(
 IP_TYPES = (IPv4Address, IPv4Network, IPv6Address, IPv6Network)
 
 _ATOMS = frozenset({str, int, float, bool, bytes, type(None)})
+_OWN_KEYS = frozenset({str, int, type(None)})
 _SCALARS = (str, int, float, bytes, date, time, timedelta, Decimal, UUID, PurePath, *IP_TYPES)
 _ADDRESS = re.compile(r" at 0x[0-9a-f]+")
 # An arbitrary object, such as a connection, can reach the whole heap through its attributes.
@@ -85,6 +87,8 @@ def freeze(value: Any, depth: int = 0) -> Any:
     cls: Any = type(value)
     if cls is str or cls is int or value is None:
         return value
+    if cls is dict and _OWN_KEYS.issuperset(map(type, chain(value, value.values()))):
+        return frozenset(value.items())  # the arguments of most calls
     if cls is dict or isinstance(value, Mapping):
         return frozenset([(freeze(k, depth), freeze(v, depth)) for k, v in value.items()])
     if cls is bool:
