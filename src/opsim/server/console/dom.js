@@ -36,7 +36,8 @@ const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "
 
 /** JSON.parse, but an integer past 2**53, such as an id, keeps its digits. */
 function parseJson(text) {
-  if (!JSON.rawJSON || !/\d{16}/.test(text)) return JSON.parse(text);
+  // A reviver is slow on a large document, and digits inside a string do not need one.
+  if (!JSON.rawJSON || !/(^|[:,[])-?\d{16}/.test(text)) return JSON.parse(text);
   return JSON.parse(text, (_name, value, { source }) =>
     Math.abs(typeof value === "number" && value) >= 2 ** 53 ? JSON.rawJSON(source) : value,
   );

@@ -65,8 +65,12 @@ function gridElement(parent, faults, calls, opened) {
     const name = `${call}=${fault}`, node = parent.children.get(name);
     if (!node) return Object.assign(el("span.cell.untried", "·"), { role: "img", ariaLabel: "not tried" });
     const outcome = outcomeOf(node);
-    const label = { broke: node.trial?.checks.join(", "), deeper: `${number(node.brokeBelow)} of ${number(node.below)} broke`,
-      unfired: "never fired", held: node.below && `+${number(node.below)}` }[outcome];
+    const label = {
+      broke: node.trial?.checks.join(", "),
+      deeper: `${number(node.brokeBelow)} of ${number(node.below)} broke`,
+      unfired: node.trial?.fired === false ? "never fired" : "incomplete",
+      held: node.below && `+${number(node.below)}`,
+    }[outcome];
     const cell = button(`.cell.${outcome}`, () => open(node, cell), el("b", OUTCOMES[outcome][0]), label && ` ${label}`);
     cell.title = cell.ariaLabel = `${scheduleOf(node.steps)}: ${verdictOn(node)}`;
     if (name === opened[0]) openFirst = () => open(node, cell, opened.slice(1));

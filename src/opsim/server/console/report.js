@@ -35,9 +35,10 @@ function verdictElement({ findings, gaps, depth, trials }) {
   const broken = trials.filter(({ checks }) => checks.length).length;
   const [tone, title] = findings.length ? ["bad", counted(findings.length, "finding")]
     : gaps ? ["warn", "No verdict"] : ["good", "No finding"];
+  const most = trials.reduce((most, { steps }) => Math.max(most, steps.length), 0);
   const tried = depth === null
     ? ["A replay of ", el("code", scheduleOf(trials[0]?.steps ?? []) || "no faults"), ". No other schedule was tried."]
-    : `${broken ? number(broken) : "None"} of ${counted(trials.length, "schedule")} broke a check, with up to ${counted(depth, "fault")} in each.`;
+    : `${broken ? number(broken) : "None"} of ${counted(trials.length, "schedule")} broke a check, with ${most > 1 ? "up to " : ""}${counted(most, "fault")} in each.`;
   const link = ({ headline }, index) => el("li", Object.assign(el("a", headline), { href: `#finding-${index + 1}` }));
   return el(
     `section.card.verdict.${tone}`,
@@ -68,5 +69,5 @@ byId("report").replaceChildren(...[
   verdictElement(report),
   ...report.findings.map(findingElement),
   triedElement(report),
-  !report.findings.length && el("section.card", el("div.runs", diagram("The clean run", report.clean, "", lanesOf(report.clean)))),
+  !report.findings.length && diagram("The clean run", report.clean, "", lanesOf(report.clean)),
 ].filter(Boolean));

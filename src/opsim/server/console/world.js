@@ -6,6 +6,7 @@ const MAX_FOLLOWED_CHARACTERS = 100_000;
 const HEALTH_CHIPS = { HEALTHY: "good", DEGRADED: "warn", DOWN: "bad" };
 const tenantChoice = byId("world-tenant");
 let tenants = [];
+const largeTenants = new Set();
 let hasWorld = true;
 let shownWorld = "";
 
@@ -44,7 +45,9 @@ function showWorld({ services, incidents }) {
   const version = JSON.stringify([services, incidents]);
   if (version === shownWorld) return;
   shownWorld = version;
-  byId("world-stale").hidden = version.length <= MAX_FOLLOWED_CHARACTERS;
+  const isLarge = version.length > MAX_FOLLOWED_CHARACTERS;
+  largeTenants[isLarge ? "add" : "delete"](tenantChoice.value);
+  byId("world-stale").hidden = !isLarge;
   showThings("services", services, ({ serviceId, health, deployments }) => [
     el("span", el("b", serviceId), el("small", deployments.at(-1)?.version)),
     el(`span.chip.${HEALTH_CHIPS[health]}`, health),
@@ -75,7 +78,7 @@ function rereadWorld() {
 
 tenantChoice.onchange = byId("reread-world").onclick = rereadWorld;
 byId("filters").elements.tenant.addEventListener("input", ({ target }) => {
-  if (!tenants.includes(target.value)) return;
+  if (!tenants.includes(target.value) || largeTenants.has(target.value)) return;
   tenantChoice.value = target.value;
   rereadWorld();
 });
