@@ -59,6 +59,7 @@ def test_byte_order_mark_and_crlf_change_nothing(tmp_path, name):
         ("f.yaml", "a: &a [*a]", "names no finished anchor"),
         ("f.yaml", "a: é".encode("utf-16"), "save it as UTF-8"),
         ("f.yaml", BOMB, "aliases expand to more than 1,000,000 values"),
+        ("f.yaml", f"a: &a {'x' * 100_000}\nb: [{'*a, ' * 1000}]", "aliases expand"),
         ("f.yaml", CHAIN, "nested more than 100 levels"),
         ("f.yaml", "[" * 100_000, "nested more than 100 levels"),
         ("f.json", "[" * 100_000, "nested more than 100 levels"),

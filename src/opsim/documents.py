@@ -16,6 +16,8 @@ MAX_BYTES = 64 * 2**20
 MAX_DEPTH = 100
 MAX_ALIASED_VALUES = 1_000_000
 
+_CHARACTERS_PER_VALUE = 64
+"""A long string counts as many values, or a few aliases of it could make gigabytes."""
 _TOO_DEEP = f"it is nested more than {MAX_DEPTH} levels deep"
 
 
@@ -176,6 +178,7 @@ class _YamlValues:
         self._size += 1
         if kind == "ScalarEvent":
             value = self._scalar(event)
+            self._size += len(event.value) // _CHARACTERS_PER_VALUE
         elif depth >= MAX_DEPTH:
             raise ValueError(_TOO_DEEP)
         elif kind == "SequenceStartEvent":
@@ -203,6 +206,7 @@ class _YamlValues:
             if kind != "ScalarEvent":
                 raise ValueError("a key must be a string")
             key, plain = _whole_characters(self._event.value), not self._event.style
+            self._size += len(key) // _CHARACTERS_PER_VALUE
             if key in mapping:
                 raise ValueError(f"the key {quote(key)} is given twice")
             value = self._value(self._next(), depth)

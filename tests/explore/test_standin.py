@@ -16,7 +16,10 @@ openapi: 3.1.0
 info: {title: Messages, version: "1"}
 paths:
   /token:
-    post: {operationId: token, responses: &ok {200: {description: ok, content: {application/json: {schema: {type: object}}}}}}
+    post:
+      operationId: token
+      responses: &ok
+        200: {description: ok, content: {application/json: {schema: {type: object}}}}
   /messages:
     post: {operationId: send, responses: *ok}
 """
