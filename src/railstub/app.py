@@ -1,4 +1,4 @@
-import uuid
+import os
 from collections.abc import Callable
 from datetime import UTC, datetime
 
@@ -30,7 +30,7 @@ def create_app(
             return error_reply(402, "declined", "the payment was declined")
         # A repeat gets a fresh reference on purpose. Answering with the first would make the
         # rail safe to retry, and hide the caller's bug.
-        reference, accepted_at = f"rail-{uuid.uuid4().hex}", now()
+        reference, accepted_at = f"rail-{os.urandom(16).hex()}", now()
         on_payment(
             Payment(
                 client_ref=command.client_ref,

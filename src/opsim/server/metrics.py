@@ -1,59 +1,66 @@
-"""Prometheus metrics."""
+"""Prometheus metrics. A call costs three additions; the library's work waits for a scrape."""
 
-import functools
+import bisect
+import itertools
+from collections import Counter, defaultdict
+from collections.abc import Iterator
 
 from aiohttp import web
-from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Counter, Gauge, Histogram
-from prometheus_client import generate_latest as render
+from prometheus_client import CONTENT_TYPE_LATEST, Metric, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 
 from opsim.faults import MODES, Faults
 from opsim.faults.modes import current_modes
 from opsim.server.rig import Served
 
-_BUCKETS_S = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
-_MAX_OPERATIONS = 1000
+_BOUNDS_S = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0)
+_MAX_OPERATIONS = 2000
+
+
+class _Tally:
+    def __init__(self) -> None:
+        self.statuses: Counter[int | None] = Counter()
+        self.buckets = [0] * (len(_BOUNDS_S) + 1)
+        self.total_s = 0.0
 
 
 class Metrics:
     def __init__(self, faults: Faults) -> None:
         self._faults = faults
-        self._registry = registry = CollectorRegistry()
-        self._modes = Gauge(
-            "simulator_faults_current", "1 for each mode in force", ["mode"], registry=registry
-        )
-        self._requests = Counter(
-            "simulator_requests",
-            "Calls, by the status that the caller got",
-            ["operation", "status"],
-            registry=registry,
-        )
-        self._durations = Histogram(
-            "simulator_request_duration_seconds",
-            "From a call's arrival to its reply",
-            ["operation"],
-            buckets=_BUCKETS_S,
-            registry=registry,
-        )
-        self._operations: set[str] = set()
-        self._series = functools.lru_cache(maxsize=4096)(self._find_series)
-
-    def _find_series(self, operation: str, status: int | None) -> tuple[Counter, Histogram]:
-        # A forwarding stand-in names operations by their paths, of which there is no end.
-        if len(self._operations) < _MAX_OPERATIONS:
-            self._operations.add(operation)
-        label = operation if operation in self._operations else "other"
-        return self._requests.labels(label, status or "none"), self._durations.labels(label)
+        self._tallies: dict[str, _Tally] = defaultdict(_Tally)
 
     def __call__(self, served: Served) -> None:
-        if served.operation:
-            count, duration = self._series(served.operation, served.status)
-            count.inc()
-            duration.observe(served.duration_s)
+        if operation := served.operation:
+            # A forwarding stand-in names operations by their paths, of which there is no end.
+            has_room = operation in self._tallies or len(self._tallies) < _MAX_OPERATIONS
+            tally = self._tallies[operation if has_room else "other"]
+            tally.statuses[served.status] += 1
+            tally.buckets[bisect.bisect_left(_BOUNDS_S, served.duration_s)] += 1
+            tally.total_s += served.duration_s
 
-    async def page(self, _request: web.Request) -> web.Response:
+    def collect(self) -> Iterator[Metric]:
+        modes = GaugeMetricFamily(
+            "simulator_faults_current", "1 for each mode in force", labels=["mode"]
+        )
+        requests = CounterMetricFamily(
+            "simulator_requests", "Calls, by what the caller got", labels=["operation", "status"]
+        )
+        durations = HistogramMetricFamily(
+            "simulator_request_duration_seconds", "From arrival to reply", labels=["operation"]
+        )
         in_force = current_modes(self._faults)
         for mode in MODES:
-            self._modes.labels(mode).set(mode in in_force)
+            modes.add_metric([mode], int(mode in in_force))
+        for operation, tally in self._tallies.items():
+            label = operation.encode(errors="replace").decode()
+            for status, count in tally.statuses.items():
+                requests.add_metric([label, str(status or "none")], count)
+            bounds = [*map(str, _BOUNDS_S), "+Inf"]
+            buckets = list(zip(bounds, itertools.accumulate(tally.buckets), strict=True))
+            durations.add_metric([label], buckets, tally.total_s)
+        yield from (modes, requests, durations)
+
+    async def page(self, _request: web.Request) -> web.Response:
         return web.Response(
-            body=render(self._registry), headers={"Content-Type": CONTENT_TYPE_LATEST}
+            body=generate_latest(self), headers={"Content-Type": CONTENT_TYPE_LATEST}
         )
