@@ -5,7 +5,10 @@ import socket
 
 import pytest
 
+from opsim.data.catalogue import Catalogue
+from opsim.documents import DocumentError
 from opsim.server import exchange, listener
+from opsim.simulation import Simulation
 from opsim.testing import sandbox
 from tests.support import ACME, connect, eventually, read_all, run
 from tests.test_documents import BOMB
@@ -77,3 +80,32 @@ def test_hostile_file_is_refused_in_one_line(hostile_files, command):
         assert (done.returncode, done.stderr.count("\n")) == (2, 1)
         assert f"{path}: " in done.stderr
         assert cause in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "size", "cause"),
+    [
+        ("deep.jsonl", None, "nested more"),
+        ("huge.jsonl", 2**30, "larger than"),
+        ("huge.csv", 2**30, "larger than"),
+    ],
+)
+def test_hostile_exemplars_are_refused(tmp_path, name, size, cause):
+    with (tmp_path / name).open("w") as file:
+        file.write('{"a": ' * 100_000)
+        file.truncate(size)
+    done = run("opsim", "catalogue", "import", tmp_path / "catalogue", "slow", tmp_path / name)
+    assert (done.returncode, cause in done.stderr) == (2, True)
+
+
+@pytest.mark.parametrize("name", ["opsim-profiles.yaml", "catalogue.yaml", "slow/pattern.yaml"])
+def test_hostile_profile_or_catalogue_is_refused(tmp_path, name):
+    Catalogue(tmp_path).add("slow", [{"rps": 1}, {"rps": 2}])
+    (tmp_path / name).write_text(BOMB)
+
+    def read_all_of_them():
+        Catalogue(tmp_path)["slow"]
+        Simulation(profile="any", profiles=tmp_path / "opsim-profiles.yaml")
+
+    with pytest.raises(DocumentError, match=f"{name}.*aliases expand"):
+        read_all_of_them()
