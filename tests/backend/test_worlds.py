@@ -86,6 +86,12 @@ def test_snapshot_larger_than_an_api_body_can_be_put_back(simulator):
     assert len({incident["id"] for incident in reply.json()["incidents"]}) == 400
 
 
+def test_newest_part_of_a_tenant_can_be_read_but_not_put_back(simulator):
+    whole, part = (simulator.get(f"{TENANTS}/acme{query}").json() for query in ("", "?last=2"))
+    assert part == whole | {"incidents": whole["incidents"][1:], "olderIncidents": 1}
+    assert simulator.put(f"{TENANTS}/acme", json=part).status_code == 400
+
+
 def test_deleted_tenant_is_gone(simulator):
     assert simulator.request("DELETE", f"{TENANTS}/acme").status_code == 204
     assert simulator.get(TENANTS).json() == ["globex"]

@@ -15,8 +15,14 @@ from opsim.backend.worlds import Worlds
 from opsim.replies import RefusalError, json_reply
 from opsim.server import Rig
 from opsim.server.admin import read_admin_body
+from opsim.server.inputs import read_query
 
 _CENTURY_MS = 100 * 366 * 86_400_000
+
+
+@attrs.frozen(kw_only=True)
+class TenantQuery:
+    last: int | None = attrs.field(default=None, validator=between(0, 10**9))
 
 
 @attrs.frozen(kw_only=True)
@@ -51,7 +57,14 @@ class WorldRoutes:
         return json_reply(await self._worlds.tenants())
 
     async def _read(self, request: web.Request) -> web.Response:
-        return json_reply(await self._worlds.read(_tenant(request)))
+        tenant = _tenant(request)
+        last = wire.STRICT.read(read_query(request, ("last",)), TenantQuery).last
+        state = await self._worlds.read(tenant, last)
+        if last is None:
+            return json_reply(state)
+        # The extra field also makes a PUT refuse this part, which would lose the rest.
+        older = max(0, await self._worlds.count_incidents(tenant) - len(state.incidents))
+        return json_reply(wire.to_json(state) | {"olderIncidents": older})
 
     async def _replace(self, request: web.Request) -> web.Response:
         tenant = _tenant(request)

@@ -23,6 +23,7 @@ from opsim.backend.refusals import missing
 from opsim.backend.rows import IncidentRow, ServiceRow
 
 MAX_PAGE = 100
+NEWEST_FIRST = "ORDER BY created_at DESC, seq DESC"
 
 _SERVICES = "SELECT service_id, name, health, updated_at FROM sim.services WHERE tenant_id = $1"
 _SERVICE_WITH_DEPLOYMENTS = """
@@ -59,7 +60,7 @@ class IncidentQuery:
 @functools.cache
 def _page_sql(*, filtered: bool, continued: bool) -> str:
     """Takes the tenant and the limit; then the filter's three values; then the cursor's two."""
-    newest = "ORDER BY created_at DESC, seq DESC LIMIT $2"
+    newest = f"{NEWEST_FIRST} LIMIT $2"
     first = 6 if filtered else 3
     older = f"AND (created_at, seq) < (${first}, ${first + 1})" if continued else ""
     incidents = f"SELECT {_INCIDENT_COLUMNS}, seq FROM sim.incidents WHERE tenant_id = $1 {older}"

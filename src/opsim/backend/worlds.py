@@ -12,6 +12,7 @@ import attrs
 from contracts import HealthStatus, ServiceId, TenantId, TenantState, wire
 from contracts.tenants import DeploymentState
 from opsim.backend.pool import Connection, Pool
+from opsim.backend.reads import NEWEST_FIRST
 from opsim.backend.refusals import missing
 
 # A world of a million incidents outlasts the usual timeout; waiting for a lock must not.
@@ -20,15 +21,12 @@ _UNHURRIED = f"SET LOCAL statement_timeout = '{_DEADLINE_S}s'; SET LOCAL lock_ti
 _ONE_CHANGE_AT_A_TIME = f"SELECT pg_advisory_xact_lock({int.from_bytes(b'opsimwld')});"
 _RESEED = "DELETE FROM sim.tenants; SELECT sim.seed();"
 
-# Each table's columns after tenant_id, and the order in which a document lists its rows.
-_TABLES = {
-    "services": (("service_id", "name", "health", "updated_at"), "service_id"),
-    "deployments": (("service_id", "version", "deployed_at"), "seq"),
-    "incidents": (
-        ("id", "service_id", "title", "severity", "status", "description", "created_at"),
-        "seq",
-    ),
-    "incident_notes": (("incident_id", "author", "body", "created_at"), "seq"),
+# Each table's columns after tenant_id.
+_COLUMNS = {
+    "services": ("service_id", "name", "health", "updated_at"),
+    "deployments": ("service_id", "version", "deployed_at"),
+    "incidents": ("id", "service_id", "title", "severity", "status", "description", "created_at"),
+    "incident_notes": ("incident_id", "author", "body", "created_at"),
 }
 
 
@@ -41,7 +39,13 @@ class Worlds:
             rows = await connection.fetch("SELECT tenant_id FROM sim.tenants ORDER BY 1")
         return [row[0] for row in rows]
 
-    async def read(self, tenant: TenantId) -> TenantState:
+    async def read(self, tenant: TenantId, last: int | None = None) -> TenantState:
+        """The whole tenant. `last` keeps only that many of its newest incidents."""
+
+        async def rows(table: str, rest: str, *values: object) -> list[asyncpg.Record]:
+            select = f"SELECT {', '.join(_COLUMNS[table])} FROM sim.{table} WHERE tenant_id = $1"
+            return await connection.fetch(f"{select} {rest}", tenant.value, *values)
+
         async with (
             self._pool.connection(_DEADLINE_S) as connection,
             connection.transaction(isolation="repeatable_read", readonly=True),
@@ -49,20 +53,26 @@ class Worlds:
             exists = "SELECT true FROM sim.tenants WHERE tenant_id = $1"
             if not await connection.fetchval(exists, tenant.value):
                 raise missing("tenant", tenant)
-            services, deployments, incidents, notes = [
-                await connection.fetch(
-                    f"SELECT {', '.join(columns)} FROM sim.{table} "
-                    f"WHERE tenant_id = $1 ORDER BY {order}",
-                    tenant.value,
-                )
-                for table, (columns, order) in _TABLES.items()
-            ]
+            services = await rows("services", "ORDER BY service_id")
+            deployments = await rows("deployments", "ORDER BY seq")
+            if last is None:
+                await connection.execute(_UNHURRIED)
+                incidents = await rows("incidents", "ORDER BY seq")
+            else:
+                incidents = (await rows("incidents", f"{NEWEST_FIRST} LIMIT $2", last))[::-1]
+            ids = [incident["id"] for incident in incidents]
+            notes = await rows("incident_notes", "AND incident_id = ANY($2) ORDER BY seq", ids)
         deployed, noted = _by_parent(deployments, "service_id"), _by_parent(notes, "incident_id")
         document = {
             "services": [{**row, "deployments": deployed[row["service_id"]]} for row in services],
             "incidents": [{**row, "notes": noted[row["id"]]} for row in incidents],
         }
         return wire.BY_HAND.read(document, TenantState)
+
+    async def count_incidents(self, tenant: TenantId) -> int:
+        async with self._pool.connection() as connection:
+            sql = "SELECT count(*) FROM sim.incidents WHERE tenant_id = $1"
+            return int(await connection.fetchval(sql, tenant.value))
 
     async def replace(self, tenant: TenantId, state: TenantState) -> bool:
         """Return whether the tenant is new."""
@@ -161,7 +171,7 @@ async def _insert(connection: Connection, tenant: TenantId, state: TenantState) 
             (str(i.id), str(n.author), n.body, n.created_at) for i in incidents for n in i.notes
         ],
     }
-    for table, (columns, _) in _TABLES.items():
+    for table, columns in _COLUMNS.items():
         if rows[table]:
             await connection.copy_records_to_table(
                 table,

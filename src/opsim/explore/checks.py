@@ -6,11 +6,12 @@ from collections.abc import Iterator
 
 import attrs
 
-from opsim.explore.effects import acted_twice, effect_fields, is_ours, request_fields
+from opsim.explore.effects import acted_twice, effect_fields, is_ours
 from opsim.explore.runs import STORM_CALLS, Run
 from opsim.explore.settings import Settings
-from opsim.explore.varying import Fields, Key, Varying
+from opsim.explore.varying import Key, Varying
 from opsim.journal import Entry
+from opsim.journal.sameness import Fields, request_fields
 from opsim.journal.timeline import line
 
 _CLOCK_SLACK_S = 0.05
@@ -51,7 +52,7 @@ class Baseline:
 
     def learn(self, another_clean: Run) -> None:
         def fields(run: Run) -> list[tuple[str, Fields]]:
-            requests = [(entry.operation, request_fields(entry)) for entry in run.entries]
+            requests = [(e.operation, request_fields(e.input, e.tenant)) for e in run.entries]
             return requests + [(f"{e.operation}!", its) for e, its in effect_fields(run.entries)]
 
         self._varying.learn(fields(self.clean), fields(another_clean))
@@ -139,7 +140,7 @@ class Baseline:
 
     def _hasty_retries(self, run: Run) -> Iterator[Violation]:
         def asked(entry: Entry) -> tuple[str, Key]:
-            fields = request_fields(entry)
+            fields = request_fields(entry.input, entry.tenant)
             fields.pop("body.clientRef", None)  # a fresh reference makes it no less a retry
             return entry.operation, self._varying.key(entry.operation, fields)
 

@@ -4,12 +4,12 @@ import itertools
 import re
 import time
 from collections import defaultdict
-from collections.abc import Iterator
-from typing import Any, Self
+from typing import Self
 
 import attrs
 
-Fields = dict[str, str]
+from opsim.journal.sameness import Fields
+
 Key = tuple[tuple[str, str], ...]
 
 _UUID = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}", re.IGNORECASE)
@@ -21,17 +21,6 @@ _WORDS = re.compile(r"[^\W_]+|.", re.DOTALL)
 _DAY_S = 86_400
 _MARGIN_S = 120
 _SINCE_S = time.time() - _MARGIN_S
-
-
-def leaves(value: Any, path: str = "") -> Iterator[tuple[str, str]]:
-    if isinstance(value, dict) and value:
-        for name, item in value.items():
-            yield from leaves(item, f"{path}.{name}")
-    elif isinstance(value, list) and value:
-        for index, item in enumerate(value):
-            yield from leaves(item, f"{path}[{index}]")
-    else:
-        yield path.removeprefix("."), value if isinstance(value, str) else repr(value)
 
 
 def without_now(text: str) -> str:

@@ -1,18 +1,14 @@
 """Which effects do again what an earlier one did."""
 
 import attrs
-import orjson
 
 from opsim.journal import Call
 from opsim.journal.http import HttpInput
+from opsim.journal.sameness import INTENT, identifiers, reply_fields, request_fields
 
-# By action, the fields that make two effects the same thing. A status can only be reached again by
-# way of another, so a move is never a repeat.
-_SAME_THING = {
-    "paid": ("clientRef",),
-    "created": ("serviceId", "title"),
-    "noted": ("incidentId", "author", "body"),
-}
+# With no clean run to compare, equal amounts may well be intended: only a reference tells. A status
+# can only be reached again by way of another, so a move is never a repeat.
+_SAME_THING = {**INTENT, "paid": ("clientRef",), "moved": ()}
 
 
 @attrs.frozen
@@ -33,9 +29,8 @@ def deed_of(call: Call) -> Deed:
         return Deed(call.seq, call.seq)
     # A stand-in keeps no keys, so it accepts every attempt. The real API would replay its reply,
     # unless an upstream's new id shows that it did not.
-    target = [asked[part] for part in ("method", "path", "query", "body")]
-    thing = hash((*scope, orjson.dumps(target, default=repr, option=orjson.OPT_SORT_KEYS)))
+    thing = hash((call.operation, frozenset(request_fields(asked, call.tenant).items())))
     if not (key := asked["headers"].get("idempotency-key")):
         return Deed(thing, call.seq)
-    reply = effect.get("reply")
-    return Deed(thing, hash((thing, str(key), isinstance(reply, dict) and str(reply.get("id")))))
+    made = identifiers(reply_fields(effect.get("reply")))
+    return Deed(thing, hash((thing, str(key), frozenset(made.items()))))

@@ -1,12 +1,9 @@
 // A tenant's services and incidents. A stand-in has no tenants, and then none of this shows.
 
 const MAX_THINGS_SHOWN = 50;
-// A tenant comes only whole. Rereading a large one unasked would take the server from its callers.
-const MAX_FOLLOWED_CHARACTERS = 100_000;
 const HEALTH_CHIPS = { HEALTHY: "good", DEGRADED: "warn", DOWN: "bad" };
 const tenantChoice = byId("world-tenant");
 let tenants = [];
-const largeTenants = new Set();
 let hasWorld = true;
 let shownWorld = "";
 
@@ -16,7 +13,7 @@ async function refreshWorld() {
   try {
     showTenants((names = await send({ path: "tenants" })));
     byId("world").hidden = false;
-    if (shownWorld.length <= MAX_FOLLOWED_CHARACTERS) await readTenant(tenantChoice.value);
+    await readTenant(tenantChoice.value);
   } catch (error) {
     if (!(error instanceof Refusal)) throw error;
     if (error.status === 404 && !names) {
@@ -29,7 +26,7 @@ async function refreshWorld() {
 }
 
 async function readTenant(name) {
-  const state = name && (await send({ path: `tenants/${encodeURIComponent(name)}` }));
+  const state = name && (await send({ path: `tenants/${encodeURIComponent(name)}?last=${MAX_THINGS_SHOWN}` }));
   if (name === tenantChoice.value) showWorld(state || { services: [], incidents: [] });
 }
 
@@ -41,27 +38,24 @@ function showTenants(names) {
   tenantChoice.replaceChildren(...names.map((name) => new Option(name, name, false, name === chosen)));
 }
 
-function showWorld({ services, incidents }) {
-  const version = JSON.stringify([services, incidents]);
+function showWorld({ services, incidents, olderIncidents = 0 }) {
+  const version = JSON.stringify([services, incidents, olderIncidents]);
   if (version === shownWorld) return;
   shownWorld = version;
-  const isLarge = version.length > MAX_FOLLOWED_CHARACTERS;
-  largeTenants[isLarge ? "add" : "delete"](tenantChoice.value);
-  byId("world-stale").hidden = !isLarge;
-  showThings("services", services, ({ serviceId, health, deployments }) => [
+  showThings("services", services, services.length, ({ serviceId, health, deployments }) => [
     el("span", el("b", serviceId), el("small", deployments.at(-1)?.version)),
     el(`span.chip.${HEALTH_CHIPS[health]}`, health),
   ]);
-  showThings("incidents", incidents.toReversed(), ({ id, title, serviceId, severity, status, notes }) => [
+  showThings("incidents", incidents.toReversed(), incidents.length + olderIncidents, ({ id, title, serviceId, severity, status, notes }) => [
     el("span", el("b", title), el("small", [id, serviceId, notes.length && counted(notes.length, "note")].filter(Boolean).join(" · "))),
     el("span.chip", severity),
     el(status === "RESOLVED" ? "span.chip.good" : "span.chip", status),
   ]);
 }
 
-function showThings(id, things, parts) {
-  const more = things.length - MAX_THINGS_SHOWN;
-  setText(byId(`${id}-count`), number(things.length));
+function showThings(id, things, count, parts) {
+  const more = count - MAX_THINGS_SHOWN;
+  setText(byId(`${id}-count`), number(count));
   byId(id).replaceChildren(
     ...things.slice(0, MAX_THINGS_SHOWN).map((thing) => el("li", parts(thing))),
     ...(more > 0 ? [el("li.note", `And ${number(more)} more.`)] : []),
@@ -76,9 +70,9 @@ function rereadWorld() {
   refreshWorldNow();
 }
 
-tenantChoice.onchange = byId("reread-world").onclick = rereadWorld;
+tenantChoice.onchange = rereadWorld;
 byId("filters").elements.tenant.addEventListener("input", ({ target }) => {
-  if (!tenants.includes(target.value) || largeTenants.has(target.value)) return;
+  if (!tenants.includes(target.value)) return;
   tenantChoice.value = target.value;
   rereadWorld();
 });
