@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from opsim.documents import DocumentError
-from opsim.simulation import NoSuchKeyError, Simulation
+from opsim.simulation import CorpusError, KeyLookup, NoSuchKeyError, Simulation
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -118,3 +118,38 @@ def test_the_examples_tests_pass_unchanged_from_real_to_curated(tmp_path):
 def test_the_descriptor_examples_hold_their_assertions(name):
     example = runpy.run_path(str(EXAMPLES / "descriptors" / f"{name}.py"), run_name="__main__")
     assert example["sim"].journal.entries()
+
+
+@pytest.mark.parametrize(
+    "name", ["Stcok.level", "Stok.level", "Stocks.levl", "stock.*", "stock*", "Stock.lve*"]
+)
+@pytest.mark.parametrize("double_first", [True, False])
+def test_a_misspelt_name_stops_the_call_before_the_real_object(name, double_first):
+    sim = Simulation(profile="")
+    stock = double_first and sim.double(Stock, real=Stock())
+    sim.use(name, KeyLookup())
+    stock = stock or sim.double(Stock, real=Stock())
+    with pytest.raises(CorpusError, match=r"did you mean 'Stock(\.level|\.\*|\*)'"):
+        stock.level("a")
+    assert len(sim.misses) == 1
+
+
+def test_a_misspelt_corpus_is_found_under_an_overlay_and_a_fall_through(folder):
+    Path("low.yaml").write_text("version: 1\nmethods: {Stcok.level: [{output: 1}]}")
+    sim = Simulation(profile="low")
+    sim.use("*", KeyLookup(), fall_through=True)
+    with sim.overlay(), pytest.raises(CorpusError, match=r"Stcok\.level names no double"):
+        level(sim)
+
+
+class Stack:
+    """One letter from Stock, and no slip."""
+
+
+@pytest.mark.parametrize(
+    "name", ["Tank.level", "Stock2.level", "OldStock.*", "Stack.level", "Stick.burn", "*.levels"]
+)
+def test_an_interface_that_this_test_does_not_double_may_be_named(name):
+    sim = Simulation(profile="")
+    sim.use(name, KeyLookup())
+    assert level(sim) == 100

@@ -12,6 +12,7 @@ import attrs
 
 from opsim.journal import Call, Journal
 from opsim.simulation.capture import Capture
+from opsim.simulation.corpus import CorpusError
 from opsim.simulation.interface import Method
 from opsim.simulation.misses import MissError, NoSuchKeyError
 from opsim.simulation.raising import fresh
@@ -110,6 +111,7 @@ class Channel:
         except Exception as error:  # a miss, or a broken key function: neither may go unseen
             may_pass = self._real is not None and (choice is None or choice.fall_through)
             if may_pass and isinstance(error, MissError):
+                self._check_spelling(layer)
                 call.simulated = False
                 return _PASS_THROUGH
             self._stage.misses.append(error)
@@ -121,6 +123,13 @@ class Channel:
         if self.method.stream:
             return _each(output) if self.method.stream == "sync" else _each_async(output)
         return output
+
+    def _check_spelling(self, layer: Layer) -> None:
+        try:
+            layer.responder.check_spelling(self.name)
+        except CorpusError as error:
+            self._stage.misses.append(error)
+            raise error from None
 
     def _call_real(self, arguments: dict[str, Any]) -> Any:
         __tracebackhide__ = True

@@ -16,6 +16,7 @@ from opsim.simulation.interface import Method
 from opsim.simulation.keys import Key
 from opsim.simulation.lookup import Cursors, Lookup, Strategy
 from opsim.simulation.misses import NoSuchKeyError
+from opsim.simulation.slips import names_a_class, respelling
 from opsim.simulation.strategies import KeyLookup, fields_of, key_of
 
 _BY_KEY = Choice(KeyLookup())
@@ -158,6 +159,25 @@ class Responder:
                 hint = suggestion(name, (f"{known}.{method}" for method in methods))
                 raise CorpusError(f"{name} is not a method of {known}; {hint}")
         return None
+
+    def check_spelling(self, called: str) -> None:
+        """Before a call passes through: was a corpus or a strategy meant for it?"""
+        with self._lock:
+            names = [*self._used, *self._corpora]
+            declared = {f"{i}.{m}" for i, methods in self._interfaces.items() for m in methods}
+        for name in names:
+            interface = name.rpartition(".")[0]
+            if interface in self._interfaces:
+                if "*" in name and not any(matches(name, method) for method in declared):
+                    hint = suggestion(name, declared)
+                    raise CorpusError(f"{name} matches no method of {interface}; {hint}")
+            elif (meant := respelling(name, called)) and not names_a_class(interface):
+                raise CorpusError(
+                    f"{name} names no double, so {called} would reach the real object; "
+                    f"did you mean {meant!r}? If it is another interface, double that first"
+                )
+        if self._below is not None:
+            self._below.check_spelling(called)
 
     def _corpora_of(self, name: str) -> list[Corpus]:
         own = [self._corpora[name]] if name in self._corpora else []

@@ -1,0 +1,40 @@
+"""Tells a misspelt interface from another one, which a shared profile or file may rightly name."""
+
+import functools
+from itertools import takewhile
+
+from contracts.wire import fold
+from opsim.journal.operations import matches
+
+
+@functools.lru_cache(maxsize=4096)
+def respelling(name: str, called: str) -> str | None:
+    """The name or glob as it was meant, if only a slip keeps it from naming the called method."""
+    interface, _, method = called.rpartition(".")
+    written, dot, rest = name.rpartition(".") if "." in name else (name, "", "")
+    bare = written.strip("*")
+    if bare == interface or not bare or not _is_slip(fold(bare), fold(interface)):
+        return None
+    if dot and _is_slip(fold(rest), fold(method)) and "*" not in rest:
+        rest = method
+    meant = f"{written.replace(bare, interface)}{dot}{rest}"
+    return meant if matches(meant, called) else None
+
+
+def names_a_class(name: str) -> bool:
+    """`Stores` is no slip for `Store` in a program that has both."""
+    classes, seen = [object], {id(object)}
+    for cls in classes:
+        heirs = [heir for heir in type.__subclasses__(cls) if id(heir) not in seen]
+        seen.update(map(id, heirs))
+        classes += heirs
+    return any(cls.__name__ == name for cls in classes)
+
+
+def _is_slip(one: str, other: str) -> bool:
+    """One letter more, fewer or wrong, or two swapped. A digit is a version, and no slip."""
+    for _ in range(2):  # drop what they share at either end
+        shared = sum(takewhile(bool, map(str.__eq__, one, other)))
+        one, other = one[shared:][::-1], other[shared:][::-1]
+    is_small = max(len(one), len(other)) <= 1 or (len(one) == 2 and one == other[::-1])
+    return is_small and not any(map(str.isdigit, one + other))
