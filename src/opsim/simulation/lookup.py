@@ -11,6 +11,7 @@ from opsim.journal import MASK
 from opsim.simulation.corpus import Corpus, CorpusEntry, CorpusError
 from opsim.simulation.keys import ABSENT, Key, at_path
 from opsim.simulation.misses import NoSuchKeyError, UsedUpError
+from opsim.simulation.values import opaque_in
 
 Cursors = dict[tuple[Corpus, str | None, Hashable], int]
 
@@ -61,7 +62,14 @@ class Lookup:
         found = self._corpus.find(key, value, self.tenant)
         # A shared entry must not hide the tenant's own just because that one is masked.
         if not found or (found[0].tenant != self.tenant and self._corpus.has_masked(self.tenant)):
-            found = self._respelt_match(key, found)
+            # A file describes all lambdas alike, and all generators, so its entries cannot match.
+            if (opaque := opaque_in(value)) is None:
+                found = self._respelt_match(key, found)
+            elif not found:
+                raise self.no_such_key(
+                    f"the key holds a {type(opaque).__name__}, which equals only itself; "
+                    "key on other fields, or use Sequential"
+                )
         if found and (value is ABSENT or (type(value) is tuple and ABSENT in value)):
             for field in self._corpus.fields_never_seen(key):
                 if at_path(self.input, field) is ABSENT:  # misspelt, and so equal everywhere

@@ -6,13 +6,14 @@ import io
 import math
 import re
 from collections import deque
-from collections.abc import Mapping, Set
+from collections.abc import AsyncIterator, Coroutine, Iterator, Mapping, Set
 from datetime import date, time, timedelta
 from decimal import Decimal
 from enum import Enum
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
 from itertools import chain
 from pathlib import PurePath
+from types import BuiltinMethodType, FunctionType, MethodType, ModuleType
 from typing import Any
 from uuid import UUID
 
@@ -69,7 +70,13 @@ def _contents(value: Any, depth: int) -> Any:
         return str(value)
     if isinstance(value, BaseException):
         return repr(value)
-    if depth < _MAX_OBJECT_DEPTH and not callable(value):
+    if isinstance(value, FunctionType):
+        return f"<function {value.__module__}.{value.__qualname__}>"
+    if isinstance(value, functools.partial):
+        return {"function": value.func, "args": value.args, "keywords": value.keywords}
+    if depth < _MAX_OBJECT_DEPTH and not isinstance(value, type):
+        if isinstance(value, MethodType):
+            return {"function": value.__func__, "self": value.__self__}
         if state := getattr(value, "__dict__", None):
             return dict(state)
         if isinstance(slots := value.__getstate__() if _slotted(value) else None, tuple):
@@ -80,6 +87,36 @@ def _contents(value: Any, depth: int) -> Any:
 def _slotted(value: Any) -> bool:
     cls: Any = type(value)
     return bool(getattr(cls, "__slots__", ())) and cls.__getstate__ is object.__getstate__
+
+
+def _is_opaque(value: Any) -> bool:
+    """Whether neither a name nor contents that can be read tell it from others of its kind."""
+    if isinstance(value, FunctionType):
+        return "<" in value.__qualname__  # a lambda, or one of a factory's many products
+    if isinstance(value, BuiltinMethodType):
+        return not isinstance(value.__self__, ModuleType | type | None)
+    is_stream = issubclass(type(value), Iterator | AsyncIterator | Coroutine)
+    return is_stream and not isinstance(value, io.BytesIO | io.StringIO)
+
+
+class _Itself:
+    """Equal only for the very same object. Methods are made afresh, so they need `==`."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Itself) and bool(self.value == other.value)
+
+    def __hash__(self) -> int:
+        return hash(type(self.value))
+
+
+def opaque_in(frozen: Any) -> Any:
+    """An object in a frozen value that no file can describe, or None."""
+    if isinstance(frozen, tuple | frozenset):
+        return next((found for item in frozen if (found := opaque_in(item)) is not None), None)
+    return frozen.value if isinstance(frozen, _Itself) else None
 
 
 def freeze(value: Any, depth: int = 0) -> Any:
@@ -105,6 +142,11 @@ def freeze(value: Any, depth: int = 0) -> Any:
         return tuple([freeze(item, depth) for item in value])
     if isinstance(value, Set):
         return set, frozenset([freeze(item, depth) for item in value])
+    if _is_opaque(value):
+        # Within another object it is wiring, such as a client's hook.
+        return _Itself(value) if depth == 0 else (cls, _contents(value, _MAX_OBJECT_DEPTH))
+    if isinstance(value, functools.partial):
+        return cls, freeze(_contents(value, depth), depth)
     return cls, freeze(_contents(value, depth), depth + 1)
 
 
