@@ -30,10 +30,11 @@ class Pricing(Protocol):
     def quote(self, plan: str, seats: int = 1) -> Quote: ...
 
 
-def simulated(size):
+def simulated(size, strategy=None):
     sim = Simulation(profile="")
     pricing = sim.double(Pricing)
-    sim.use("Pricing.quote", KeyLookup("plan"))
+    if strategy:
+        sim.use("Pricing.quote", strategy)
     corpus = sim.corpus("Pricing.quote")
     for number in range(size):
         corpus.add({"plan": f"plan-{number}"}, Quote(number))
@@ -58,18 +59,24 @@ def call_us(pricing, size, forget, chance):
 
 
 def main():
-    cases = {"100 entries": simulated(100), "100,000 entries": simulated(100_000)}
-    cases["create_autospec"] = mocked()
+    cases = {
+        "100 entries": simulated(100, KeyLookup("plan")),
+        "100,000 entries": simulated(100_000, KeyLookup("plan")),
+        "default strategy": simulated(100),
+        "create_autospec": mocked(),
+    }
     # Or whichever case happens to start a full collection pays for the large corpus.
     gc.freeze()
     chance = random.Random(0)
     rounds = [[call_us(*case, chance) for case in cases.values()] for _ in range(ROUNDS)]
-    small, large, mock = medians = [statistics.median(times) for times in zip(*rounds, strict=True)]
+    medians = [statistics.median(times) for times in zip(*rounds, strict=True)]
+    small, large, default, mock = medians
     for name, median in zip(cases, medians, strict=True):
         print(f"{name:>16}: {median:5.1f} us of CPU a call")
     print(f"100,000 entries / 100: {large / small:.2f} (target: at most {SAME_COST})")
     print(f"simulated / mock:      {small / mock:.2f} (target: at most 1)")
-    return 0 if large / small <= SAME_COST and small <= mock else 1
+    print(f"default / mock:        {default / mock:.2f} (target: at most 1)")
+    return 0 if large / small <= SAME_COST and max(small, default) <= mock else 1
 
 
 if __name__ == "__main__":
