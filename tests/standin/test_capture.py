@@ -1,3 +1,4 @@
+import asyncio
 import gzip
 import json
 import zlib
@@ -158,3 +159,49 @@ async def test_a_call_that_cannot_be_captured_is_answered_and_reported(start, re
     assert (await recording("GET /")).bytes == b"no"
     with pytest.raises(DocumentError, match="GET / was left out: its body is not valid gzip"):
         await recording.stop()
+
+
+@pytest.mark.parametrize(
+    ("head", "live", "replayed"),
+    [(b"999 Denied", 999, 999), (b"200 O\x01K\r\nX-A: a\x01\xe9", 200, 200), (b"101 Go", 502, 404)],
+)
+async def test_an_odd_reply_spoils_no_capture(start, stack, file, head, live, replayed):
+    async def answer(reader, writer):
+        await reader.readuntil(b"\r\n\r\n")
+        writer.write(b"HTTP/1.1 %b\r\nContent-Length: 0\r\n\r\n" % head)
+        writer.close()
+
+    real = await stack.enter_async_context(await asyncio.start_server(answer, "127.0.0.1"))
+    url = f"http://127.0.0.1:{real.sockets[0].getsockname()[1]}"
+    recording = await start(upstream=url, capture=file)
+    assert (await recording("GET /")).status == live
+    await recording.stop()
+    assert (await (await start(corpus=file))("GET /")).status == replayed
+
+
+def test_a_body_with_no_type_is_replayed_with_the_type_that_the_caller_got():
+    output = Reply(200, CIMultiDict(), b"text").to_output()
+    assert Reply.from_output(output).headers["Content-Type"] == "application/octet-stream"
+
+
+@pytest.mark.parametrize("charset", ["iso-8859-1", "utf-16"])
+@pytest.mark.parametrize("text", ['{"city":"Orléans","password":"%s"}', "café password=%s"])
+async def test_secrets_are_masked_in_any_declared_charset(start, real, file, charset, text):
+    headers = {"Content-Type": f"text/plain; charset={charset}"}
+    body = (text % "hunter2").encode(charset)
+    real.answer = lambda _: web.Response(body=body, headers=headers)
+    recording = await start(upstream=real.url, capture=file)
+    await recording("POST /", data=body, headers=headers)
+    await recording.stop()
+    other = (text % "another").encode(charset)
+    again = await (await start(corpus=file))("POST /", data=other, headers=headers)
+    assert again.bytes.decode(charset) == text % "***"
+
+
+async def test_requests_that_differ_in_a_long_integer_get_their_own_answers(start, real, file):
+    recording = await start(upstream=real.url, capture=file)
+    for n in (1, 2):
+        await recording("POST /", json={"id": 10**25 + n})
+    await recording.stop()
+    replaying = await start(corpus=file)
+    assert (await replaying("POST /", json={"id": 10**25 + 2})).value == {"n": 2}

@@ -65,3 +65,10 @@ def test_it_will_not_forward_to_itself():
 def test_importing_it_loads_no_database_driver_and_no_numpy():
     code = "import sys, opsim.standin; print({'asyncpg', 'numpy'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_a_path_that_opsim_keeps_is_never_answered_unseen():
+    with Served("standin", "--openapi", PARCELS) as standin:
+        reply = standin.post("/actuator/health")
+    assert reply.status_code == 404
+    assert "keeps for itself" in reply.json()["message"]

@@ -95,7 +95,7 @@ async def test_the_corpus_comes_first_then_the_upstream_then_the_document(start,
         ({"GET /": [entry(1, path="/?a=1")]}, "entry 1: input.path"),
         ({"GET /": [entry(1, qurey={})]}, "no 'qurey'"),
         ({"GET /": [{"output": {"id": 1}}]}, "id"),
-        ({"GET /": [{"output": {"status": 99}}]}, "200 to 599"),
+        ({"GET /": [{"output": {"status": 99}}]}, "200 to 999"),
         ({"GET /": [{"output": {"headers": {"A": "b\r\nC: d"}}}]}, "header 'A'"),
         ({"GET /": [{"error": "TimeoutError"}]}, "fault rule"),
         (

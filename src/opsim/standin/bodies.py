@@ -1,19 +1,24 @@
 """Bodies, between their bytes and their values."""
 
+import codecs
+import contextlib
+import email.message
 import email.parser
 import email.policy
 import gzip
 import io
 import json
+import re
 import zlib
 from typing import Any
 from urllib.parse import urlencode
 
-from opsim.documents import MAX_BYTES
+from opsim.documents import MAX_BYTES, parse_json
 from opsim.journal.http import body_view, grouped
 
 FORM = "application/x-www-form-urlencoded"
 CODINGS = ("gzip", "x-gzip", "deflate")
+_LONG_NUMBER = re.compile(rb"[0-9]{19}")
 
 
 def bare_type(content_type: str) -> str:
@@ -40,13 +45,36 @@ def to_json(value: Any) -> bytes:
     return json.dumps(value, separators=(",", ":"), ensure_ascii=False).encode()
 
 
+def charset_of(content_type: str) -> str:
+    message = email.message.Message()
+    message["Content-Type"] = content_type
+    try:
+        charset = message.get_content_charset("utf-8")
+        "a".encode(charset)  # some codecs are not for text
+    except (LookupError, ValueError):
+        return "utf-8"
+    return codecs.lookup(charset).name
+
+
+def value_of(body: bytes, content_type: str) -> Any:
+    """As the journal shows it, but in its declared charset, and with a long integer's digits."""
+    if "charset" in content_type.lower() and not bare_type(content_type).startswith("multipart/"):
+        with contextlib.suppress(ValueError):
+            body = body.decode(charset_of(content_type)).encode()
+    value = body_view(body, content_type)
+    if not isinstance(value, bytes | str) and _LONG_NUMBER.search(body):
+        with contextlib.suppress(ValueError):
+            return parse_json(body.decode())
+    return value
+
+
 def request_body(body: bytes, content_type: str) -> Any:
-    """As the journal shows it, except that a multipart form is its fields too.
+    """Its value, where a multipart form is its fields too.
 
     As bytes it would hide its credentials from masking, and its random boundary would never match.
     """
     if bare_type(content_type) != "multipart/form-data":
-        return body_view(body, content_type)
+        return value_of(body, content_type)
     head = f"Content-Type: {content_type}\r\n\r\n".encode(errors="replace")
     message = email.parser.BytesParser(policy=email.policy.HTTP).parsebytes(head + body)
     fields: list[Any] = [

@@ -1,6 +1,5 @@
 """Requests as a corpus's inputs, and replies as its outputs, in the journal's own shapes."""
 
-import contextlib
 import re
 from collections.abc import Collection, Mapping
 from typing import Any, Self
@@ -11,9 +10,8 @@ from multidict import CIMultiDict, MultiMapping
 
 from contracts.constraints import between, quote
 from contracts.wire import BY_HAND
-from opsim.documents import parse_json
 from opsim.journal import mask
-from opsim.journal.http import body_view, pack_headers, request_view
+from opsim.journal.http import pack_headers, request_view
 from opsim.standin import bodies
 
 PARTS = ("method", "path", "query", "headers", "body")
@@ -22,7 +20,7 @@ HOP_BY_HOP = frozenset(
     | {"proxy-authenticate", "proxy-authorization", "proxy-connection"}
 )
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
-_CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
+UNSENDABLE = re.compile(r"[\x00-\x08\x0a-\x1f\x7f\ud800-\udfff]")
 
 
 def coding_of(headers: Mapping[str, str]) -> str:
@@ -50,7 +48,7 @@ class Reply:
         headers = CIMultiDict[str]()
         for name, values in texts(fields.headers, "output.headers").items():
             for value in values if isinstance(values, list) else [values]:
-                if not _HEADER_NAME.fullmatch(name) or _CONTROL.search(value):
+                if not _HEADER_NAME.fullmatch(name) or UNSENDABLE.search(value):
                     raise ValueError(f"the header {quote(name)} holds a character that HTTP bars")
                 if name.lower() not in HOP_BY_HOP and (head or name.lower() != "content-length"):
                     headers.add(name, value)
@@ -71,6 +69,7 @@ class Reply:
         body = bodies.decompress(self.body, coding_of(self.headers))
         if body:
             headers.pop("content-length", None)
+            headers.setdefault("content-type", "application/octet-stream")  # as the caller got it
         content_type = self.headers.get("Content-Type", "")
         return {"status": self.status, "headers": headers, "body": _exact(body, content_type)}
 
@@ -84,19 +83,18 @@ class Reply:
 
 def _exact(body: bytes, content_type: str) -> Any:
     """A value, unless that would change the bytes: by their spacing, or a `1.10`."""
-    value = body_view(body, content_type)
-    if not isinstance(value, bytes | None):
-        with contextlib.suppress(ValueError):
-            value = parse_json(body.decode())  # which keeps the digits of a long integer
-        # Masking finds more in a value than in text, and changes the bytes anyway.
-        if isinstance(value, dict | list) and mask(value) != value:
+    value = bodies.value_of(body, content_type)
+    # Masking finds more in a value than in text, and changes the bytes anyway.
+    if isinstance(value, dict | list | str) and (hidden := mask(value)) != value:
+        if (charset := bodies.charset_of(content_type)) == "utf-8":
             return value
+        return bodies.encode(hidden, content_type).decode().encode(charset, "replace")
     return value if bodies.encode(value, content_type) == body else body
 
 
 @attrs.frozen(kw_only=True)
 class _Output:
-    status: int = attrs.field(default=200, validator=between(200, 599))
+    status: int = attrs.field(default=200, validator=between(200, 999))
     headers: Any = None
     body: Any = None
 

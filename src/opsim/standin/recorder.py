@@ -67,7 +67,9 @@ class Recorder:
     def _save(self, calls: list[_Call]) -> None:
         for operation, input, reply, tenant in calls:
             try:
-                self._capture.record(operation, input, reply.to_output(), tenant=tenant)
+                output = reply.to_output()
+                Reply.from_output(output | {"body": None})  # or the whole file would be refused
+                self._capture.record(operation, input, output, tenant=tenant)
             except ValueError as error:
                 self._report(f"a call to {operation} was left out: {error}")
         try:

@@ -15,7 +15,7 @@ from opsim.errors import SetupError
 from opsim.journal import mask
 from opsim.replies import RefusalError
 from opsim.standin import bodies
-from opsim.standin.messages import HOP_BY_HOP, Reply, coding_of
+from opsim.standin.messages import HOP_BY_HOP, UNSENDABLE, Reply, coding_of
 
 _TIMEOUT = aiohttp.ClientTimeout(total=300, connect=10)
 _MAX_HEADER_BYTES = 2**16
@@ -71,6 +71,8 @@ class Upstream:
             async with self._session.request(
                 request.method, url, headers=headers, data=body or None, allow_redirects=False
             ) as real:
+                if real.status < 200:
+                    raise _DroppedError(f"its status {real.status} cannot be passed on")
                 content = bytearray()
                 async for piece in real.content.iter_any():
                     content += piece
@@ -79,7 +81,8 @@ class Upstream:
         except (_DroppedError, aiohttp.ClientError, TimeoutError) as error:
             message = f"got no reply from the upstream {self._url}: {_cause(error)}"
             raise RefusalError.of_status(502, message) from None
-        return Reply(real.status, _end_to_end(real.headers), bytes(content), real.reason)
+        reason = UNSENDABLE.sub("", real.reason or "")
+        return Reply(real.status, _end_to_end(real.headers), bytes(content), reason)
 
     async def aclose(self) -> None:
         if self._session:
@@ -130,7 +133,8 @@ def _new_session() -> aiohttp.ClientSession:
 def _end_to_end(headers: MultiMapping[str]) -> CIMultiDict[str]:
     listed = ",".join(headers.getall("Connection", ())).lower().replace(" ", "").split(",")
     dropped = HOP_BY_HOP.union(listed)
-    return CIMultiDict([pair for pair in headers.items() if pair[0].lower() not in dropped])
+    kept = (pair for pair in headers.items() if pair[0].lower() not in dropped)
+    return CIMultiDict([(name, UNSENDABLE.sub("", value)) for name, value in kept])
 
 
 def _cause(error: Exception) -> str:
