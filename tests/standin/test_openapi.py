@@ -281,3 +281,40 @@ async def test_a_path_that_cannot_be_read_spoils_only_itself(start):
 async def test_what_is_no_openapi_3_document_is_refused(start, root, cause):
     with pytest.raises(DocumentError, match=cause):
         await start(openapi=root)
+
+
+async def test_operations_that_share_a_path_each_take_their_own_requests(start):
+    def taking(name):
+        body = content(record(**{name: INTEGER}))
+        return {"post": {"operationId": name, "requestBody": body, "responses": {"204": {}}}}
+
+    paths = {"/a?beta=true": taking("new"), "/a": taking("old"), "/b#only": taking("only")}
+    standin = await start(openapi=document(paths))
+    calls = {"/a?x=1&beta=true": "new", "/a": "old", "/a?beta=false": "old", "/b": "only"}
+    for target, name in calls.items():
+        assert await refusal(standin, f"POST {target}", json={name: 1}) is None
+    assert [entry.operation for entry in standin.rig.journal] == list(calls.values())
+
+    standin = await start(openapi=document({"/a#add": taking("add"), "/a#cut": taking("cut")}))
+    assert await refusal(standin, "POST /a", json={"cut": 1}) is None
+    assert await refusal(standin, "POST /a", json={}) == "body.add is required"
+
+
+async def test_nullable_in_3_1_is_taken_but_not_given(start):
+    schema = record(a=INTEGER | {"nullable": True}) | {"example": {"a": None}}
+    standin = await start(openapi=both_ways(schema, version="3.1.0"))
+    assert await refusal(standin, json={"a": None}) is None
+    assert all(isinstance(value["a"], int) for value in await samples(standin))
+
+
+async def test_a_discriminated_value_fits_only_one_branch_where_it_can(start):
+    schemas = {"Any": record(kind=STRING), "Big": record(kind=STRING, size=INTEGER)}
+    union = {"oneOf": [ref("Any"), ref("Big")], "discriminator": {"propertyName": "kind"}}
+    standin = await start(openapi=both_ways(union, schemas))
+    assert {value["kind"] for value in await samples(standin)} == {"Any"}
+
+
+async def test_json_lines_are_generated(start):
+    lines = content(record(n={"enum": [3]}), "application/x-ndjson")
+    standin = await start(openapi=document({"/": giving(lines)}))
+    assert (await standin("GET /")).bytes == b'{"n":3}\n'

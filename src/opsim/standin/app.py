@@ -22,7 +22,7 @@ from opsim.simulation import MissError
 from opsim.simulation.files import StrPath
 from opsim.simulation.lookup import Cursors
 from opsim.standin.messages import Reply, input_of
-from opsim.standin.openapi import Api, Match
+from opsim.standin.openapi import Api, Marks, Match
 from opsim.standin.playback import Playback
 from opsim.standin.recorder import Recorder
 from opsim.standin.upstream import Upstream, parse_upstream
@@ -35,7 +35,7 @@ MAX_BODY_BYTES = 64 * 2**20
 
 @attrs.frozen
 class _Plan:
-    """All that follows from a request's method and path alone."""
+    """All that follows from a request's method, path and marks alone."""
 
     operation: str
     is_write: bool
@@ -72,7 +72,8 @@ class Standin:
         self.read = (read,) if isinstance(read, str) else tuple(read)
         self._plan = functools.lru_cache(maxsize=1024)(self._make_plan)
         for line in self._playback.lines if self._playback else ():
-            self._lines.setdefault(line, self._make_plan(*line.split(" ", 1)).operation)
+            method, _, path = line.partition(" ")
+            self._lines.setdefault(line, self._make_plan(method, path).operation)
         self.operations = frozenset(self._lines.values())
         """The names that are known ahead. An upstream adds any `METHOD /path`."""
         if self._url is None:
@@ -92,7 +93,7 @@ class Standin:
             if (call := request.get(CALL)) is None:  # it would meet no fault and leave no trace
                 message = f"{quote(request.path)} is among the paths that opsim keeps for itself"
                 raise RefusalError.of_status(404, message)
-            plan = self._plan(request.method, request.rel_url.raw_path)
+            plan = self._plan_for(request)
             body = await request.read() if request.body_exists else b""
             misses: list[MissError] = []
             reply = None
@@ -120,7 +121,7 @@ class Standin:
                 await self._recorder.flush()
 
         def name_of(request: web.Request) -> str:
-            return self._plan(request.method, request.rel_url.raw_path).operation
+            return self._plan_for(request).operation
 
         app.router.add_route("*", r"/{path:[\s\S]*}", serve)
         app.on_cleanup.append(close)
@@ -128,8 +129,12 @@ class Standin:
         rig.journal.operations.any_request_line |= upstream is not None
         return rig.wrap(app, name_of=name_of, own_paths=own_paths)
 
-    def _make_plan(self, method: str, raw_path: str) -> _Plan:
-        match = self._api.find(method, raw_path) if self._api else None
+    def _plan_for(self, request: web.Request) -> _Plan:
+        marks = self._api.marks_in(request) if self._api else frozenset()
+        return self._plan(request.method, request.rel_url.raw_path, marks)
+
+    def _make_plan(self, method: str, raw_path: str, marks: Marks = frozenset()) -> _Plan:
+        match = self._api.find(method, raw_path, marks) if self._api else None
         in_corpus = []
         if self._playback:
             for path in dict.fromkeys([raw_path, match.path if match else raw_path]):

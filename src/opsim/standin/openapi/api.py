@@ -6,6 +6,7 @@ import itertools
 import re
 from collections.abc import Callable, Iterator
 from typing import Any
+from urllib.parse import parse_qsl
 
 import attrs
 from aiohttp import web
@@ -24,11 +25,16 @@ _METHODS = ("get", "put", "post", "delete", "options", "head", "patch", "trace")
 _ORIGIN = re.compile(r"([^/]*:)?//[^/]*")
 _MAX_BASE_PATHS = 20
 
+Marks = frozenset[tuple[str, str]]
+"""Query values by which a document tells two operations at one path apart: `/chat?beta=true`."""
+
 
 @attrs.define(eq=False, slots=False)
 class Operation:
     name: str
     template: str
+    marks: Marks
+    is_variant: bool
     _document: Document
     _schemas: Schemas
     _path_item: Node
@@ -56,6 +62,8 @@ class Match:
     """Without its server's base path."""
     _operation: Operation
     _values: dict[str, str]
+    _variants: list[Operation]
+    """Others at this path, such as `/list#add`, which only what they accept tells apart."""
 
     def answer(self, request: web.Request, body: bytes) -> Reply:
         """Raises RefusalError."""
@@ -63,7 +71,7 @@ class Match:
         advice = "mend the document, or turn validation off"
         try:
             if operation.validates:
-                operation.rules.check(request, self._values, body)
+                operation = self._accepting(request, body)
             advice = "mend the document, or answer this operation from a corpus"
             prefer = ",".join(headers.getall("Prefer", ()))
             answer = operation.responses.choose(prefer, headers.get("Accept", ""))
@@ -75,6 +83,16 @@ class Match:
             problem = error if isinstance(error, ValueError) else "it is nested too deeply"
             message = f"the OpenAPI document's {self.name} cannot be used: {problem}; {advice}"
             raise RefusalError(501, "unusable_schema", message) from None
+
+    def _accepting(self, request: web.Request, body: bytes) -> Operation:
+        refusals = []
+        for operation in dict.fromkeys([self._operation, *self._variants]):
+            try:
+                operation.rules.check(request, self._values, body)
+                return operation
+            except RefusalError as refusal:
+                refusals.append(refusal)
+        raise refusals[0]
 
 
 # An explorer or a load test repeats a few requests, and generating is most of what they cost.
@@ -96,6 +114,7 @@ class Api:
         self._routes = Routes[tuple[Operation, str]]()
         self.lines: dict[str, str] = {}
         """The operation that each request line belongs to."""
+        self._marks: Marks = frozenset()
         under_bases = []
         for written, item in members(document.root, "paths").items():
             if written.startswith("x-"):
@@ -104,15 +123,21 @@ class Api:
                 item = document.mapping(item, "a path")
             except UnusableError:  # its methods are unknown, so each of them tells the cause
                 item = dict.fromkeys(_METHODS, item)
-            # Some documents tell two operations at one path apart by a `#` or a `?` after it.
-            template = "/" + re.split("[#?]", written)[0].removeprefix("/")
+            template, _, query = written.replace("#", "?").partition("?")
+            template = "/" + template.removeprefix("/")
+            marks = frozenset(parse_qsl(query, keep_blank_values=True))
+            self._marks |= marks
             for key, node in item.items():
                 if key.lower() not in _METHODS:
                     continue
                 method, line = key.upper(), f"{key.upper()} {template}"
                 given = node.get("operationId") if isinstance(node, dict) else None
-                name = self.lines.setdefault(line, str(given or line))
-                operation = Operation(name, template, document, schemas, item, node, validate)
+                name = self.lines.setdefault(
+                    f"{line}?{query}" if query else line, str(given or line)
+                )
+                operation = Operation(
+                    name, template, marks, "#" in written, document, schemas, item, node, validate
+                )
                 self._routes.add(method, template, (operation, ""))
                 servers = [
                     s for owner in (node, item, document.root) for s in items(owner, "servers")
@@ -126,12 +151,23 @@ class Api:
             if operation.template == "/":
                 self._routes.add(method, base, (operation, base))
 
-    def find(self, method: str, raw_path: str) -> Match | None:
-        for (operation, base), values in self._routes.find(method, raw_path):
+    def marks_in(self, request: web.Request) -> Marks:
+        return self._marks and self._marks.intersection(request.query.items())
+
+    def find(self, method: str, raw_path: str, marks: Marks) -> Match | None:
+        if found := list(self._routes.find(method, raw_path)):
+            template = found[0][0][0].template
+            found = [each for each in found if each[0][0].template == template]
+            (operation, base), values = min(
+                found,
+                key=lambda each: (len(each[0][0].marks - marks), -len(each[0][0].marks)),
+            )
             names = parameter_names(base + operation.template)
             path = "/" + "/".join(raw_path.split("/")[base.count("/") + 1 :])
-            return Match(operation.name, path, operation, dict(zip(names, values, strict=True)))
-        return self.find("GET", raw_path) if method == "HEAD" else None
+            variants = [other for (other, _), _ in found if other.is_variant]
+            named = dict(zip(names, values, strict=True))
+            return Match(operation.name, path, operation, named, variants)
+        return self.find("GET", raw_path, marks) if method == "HEAD" else None
 
 
 def _base_paths(server: Any) -> Iterator[str]:

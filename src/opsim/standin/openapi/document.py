@@ -24,7 +24,7 @@ class Document:
         if version.partition(".")[0] != "3":
             raise DocumentError(path, f"it is version {quote(version)}; convert it to OpenAPI 3")
         self.root: Node = root
-        self.refs_hide_siblings = f"{version}.0".startswith("3.0")
+        self.is_3_0 = f"{version}.0".startswith("3.0")
 
     def at(self, reference: Any) -> Any:
         if not str(reference).startswith("#"):

@@ -77,12 +77,17 @@ class Responses:
         if "*" in kind:
             kind = "text/plain" if kind.startswith("text/") else "application/json"
             kind = "application/octet-stream" if is_file else kind
+        is_lines = bodies.bare_type(kind).endswith(("jsonl", "ndjson", "jsonlines"))
+        is_lines &= "string" not in types and "schema" in media
         is_json, is_form = bodies.is_json(kind), bodies.bare_type(kind) == bodies.FORM
         headers = CIMultiDict(reply.headers)
         headers.update(Reply.from_output({"headers": {"Content-Type": kind}}).headers)
         reply = attrs.evolve(reply, headers=headers)
 
         def written(value: Any) -> Reply:
+            if is_lines and not isinstance(value, str):
+                rows = value if isinstance(value, list) else [value]
+                return Reply(status, headers, b"".join(bodies.to_json(r) + b"\n" for r in rows))
             body = bodies.to_json(value) if is_json else bodies.encode(value, kind)
             return Reply(status, headers, body)
 
@@ -90,13 +95,14 @@ class Responses:
         if not (is_json or is_form) and (is_record or "array" in types):
             # XML or CSV, say. Its example is the text itself, which no schema can judge.
             texts = (each for each in self._examples(media) if isinstance(each, str))
-            return next(map(written, texts), None)
+            if (example := next(map(written, texts), None)) or not is_lines:
+                return example
         for example in self._fitting(media, is_json=is_json):
             return written(example)
         if "schema" not in media:
             return written({}) if is_json else reply
-        generate = self._schemas.generator(media["schema"]).generate
-        return lambda seed: written(generate(seed=seed))
+        generate = self._schemas.generator(media["schema"])
+        return lambda seed: written(generate(seed))
 
     def _headers(self, response: Node) -> Iterator[tuple[str, Any]]:
         """Only the required ones: a client would act on a made-up Link or Retry-After."""
@@ -107,7 +113,7 @@ class Responses:
                     break
                 else:
                     schema = header.get("schema", {"type": "string"})
-                    value = self._schemas.generator(schema).generate(seed=name)
+                    value = self._schemas.generator(schema)(name)
                 yield name, ",".join(map(str, value)) if isinstance(value, list) else value
 
     def _fitting(self, holder: Node, *, is_json: bool) -> Iterator[Any]:

@@ -1,6 +1,7 @@
 """OpenAPI's schemas as plain JSON Schema (2020-12), each with all that it refers to."""
 
 import functools
+from collections.abc import Callable
 from enum import Enum, auto
 from typing import Any
 from urllib.parse import quote as percent_encode
@@ -28,6 +29,7 @@ _MANY = frozenset({"allOf", "anyOf", "oneOf", "prefixItems"})
 _BY_NAME = frozenset({"properties", "patternProperties", "dependentSchemas"})
 # What can refuse a null although `type` allows it.
 _BEYOND_TYPE = frozenset({"$ref", "allOf", "anyOf", "oneOf", "not", "enum", "const"})
+_LITERAL_TRIES = 20
 
 
 class Use(Enum):
@@ -36,6 +38,8 @@ class Use(Enum):
     REQUEST = auto()
     EXAMPLE = auto()
     GENERATION = auto()
+    LITERAL = auto()
+    """As a validator that ignores discriminators reads it: just one branch of a oneOf may fit."""
 
 
 class Schemas:
@@ -44,7 +48,7 @@ class Schemas:
     def __init__(self, document: Document) -> None:
         discriminators = Discriminators(document)
         self._translators = {use: _Translator(document, discriminators, use) for use in Use}
-        self._generators: dict[str, SchemaDataGenerator] = {}
+        self._generators: dict[str, Callable[[str], Any]] = {}
 
     def validator(self, schema: Any, use: Use) -> rs.Validator:
         try:
@@ -53,11 +57,20 @@ class Schemas:
         except rs.ValidationError as error:
             raise UnusableError(f"at #{pointer(*error.instance_path)}: {explain(error)}") from None
 
-    def generator(self, schema: Any) -> SchemaDataGenerator:
+    def generator(self, schema: Any) -> Callable[[str], Any]:
+        """What makes a value from a seed."""
         if (key := repr(schema)) not in self._generators:
-            bundle = self._translators[Use.GENERATION].bundle(schema)
-            self._generators[key] = SchemaDataGenerator(bundle)
+            source = SchemaDataGenerator(self._translators[Use.GENERATION].bundle(schema))
+            literal = self.validator(schema, Use.LITERAL)
+            self._generators[key] = functools.partial(_generate, source, literal)
         return self._generators[key]
+
+
+def _generate(source: SchemaDataGenerator, literal: rs.Validator, seed: str) -> Any:
+    """Where only a discriminator tells the branches apart, no value is valid to the letter."""
+    value = source.generate(seed=seed)
+    others = (source.generate(seed=f"{seed}/{n}") for n in range(_LITERAL_TRIES))
+    return value if literal.is_valid(value) else next(filter(literal.is_valid, others), value)
 
 
 class _Translator:
@@ -111,7 +124,7 @@ class _Translator:
         whole = schema if whole is None else whole
         hidden = self._hidden(whole) if schema.keys() & {"required", "properties"} else set()
         result: Node = {}
-        if "$ref" not in schema or not self._document.refs_hide_siblings:
+        if "$ref" not in schema or not self._document.is_3_0:
             result = self._keywords(schema, whole, hidden)
         if "$ref" in schema:
             target = self._part(schema["$ref"], whole)
@@ -140,7 +153,7 @@ class _Translator:
         for flag, bound in (("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")):
             if isinstance(result.get(flag), bool) and result.pop(flag) and bound in result:
                 result[flag] = result.pop(bound)
-        if property_of(schema) and (union := union_of(schema)):
+        if self._use is not Use.LITERAL and property_of(schema) and (union := union_of(schema)):
             keyword = "oneOf" if items(schema, "oneOf") else "anyOf"
             result[keyword] = [
                 {"allOf": [branch, self._discriminators.tag(schema, item["$ref"])]}
@@ -188,7 +201,11 @@ class _Translator:
     def _nullable(self, schema: Node, result: Node) -> Node:
         if schema.get("nullable") is not True:
             return result
-        if isinstance(result.get("type"), str) and _BEYOND_TYPE.isdisjoint(result):
+        # 3.1 has dropped the keyword, though many of its documents have not.
+        if self._use in (Use.EXAMPLE, Use.LITERAL) and not self._document.is_3_0:
+            return result
+        is_kept = self._document.is_3_0 or self._use is Use.REQUEST
+        if is_kept and isinstance(result.get("type"), str) and _BEYOND_TYPE.isdisjoint(result):
             return result | {"type": list(dict.fromkeys([result["type"], "null"]))}
         # By the standard, an enum that allows null lists it.
         if self._use is Use.EXAMPLE and None not in (items(result, "enum") or [None]):
