@@ -187,8 +187,10 @@ class Responder:
         """How the method picks its answers, or None if it has neither strategy nor corpus."""
         if choice := self._used.get(name):
             return choice
+        if not (self._used or self._named_by_files) and self._corpora.get(name):
+            return default  # the commonest case, which needs no lock
         in_a_file = False
-        with self._lock:  # plain loops, since every call under the default strategy comes here
+        with self._lock:  # plain loops, since calls under the default strategy come here
             for named in reversed(self._named_by_files.values()):
                 if choice := named.get(name):
                     return choice
@@ -199,7 +201,9 @@ class Responder:
             return default if in_a_file or self.has_entries(name) else None
 
     def has_entries(self, name: str) -> bool:
-        return any(self._corpora_of(name))
+        if self._corpora.get(name):
+            return True
+        return self._below is not None and self._below.has_entries(name)
 
     def key(self, name: str) -> Key:
         choice, corpora = self.choice(name), self._corpora_of(name)

@@ -11,7 +11,6 @@ from datetime import date, time, timedelta
 from decimal import Decimal
 from enum import Enum
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
-from itertools import chain
 from pathlib import PurePath
 from types import BuiltinMethodType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -124,8 +123,12 @@ def freeze(value: Any, depth: int = 0) -> Any:
     cls: Any = type(value)
     if cls is str or cls is int or value is None:
         return value
-    if cls is dict and _OWN_KEYS.issuperset(map(type, chain(value, value.values()))):
-        return frozenset(value.items())  # the arguments of most calls
+    if cls is dict:  # the arguments of most calls, for which a plain loop is the quickest test
+        for key, item in value.items():
+            if type(key) is not str or type(item) not in _OWN_KEYS:
+                break
+        else:
+            return frozenset(value.items())
     if cls is dict or isinstance(value, Mapping):
         return frozenset([(freeze(k, depth), freeze(v, depth)) for k, v in value.items()])
     if cls is bool:
@@ -206,9 +209,11 @@ def _copied(value: Any) -> Any:
     if cls in _ATOMS:
         return value
     if cls is dict:
-        if _ATOMS.issuperset(map(type, value.values())):
-            return value.copy()
-        return {key: _copied(item) for key, item in value.items()}
+        items = value.copy()
+        for key, item in items.items():
+            if type(item) not in _ATOMS:
+                items[key] = _copied(item)
+        return items
     if cls is list or cls is tuple:
         return cls([_copied(item) for item in value])
     if (slots := _record_slots(cls)) is None:
