@@ -1,6 +1,6 @@
-"""The ceiling: aiohttp, uvloop and orjson with one asyncpg statement, and nothing else.
+"""The ceiling: aiohttp, uvloop and orjson with one asyncpg statement or none, and nothing else.
 
-bare.py PORT DATABASE_URL default|tuned
+bare.py PORT [DATABASE_URL default|tuned]
 """
 
 import asyncio
@@ -10,6 +10,7 @@ import asyncpg
 import orjson
 import uvloop
 from aiohttp import web
+from peers import REPLY
 
 READ = "SELECT * FROM sim.incidents WHERE tenant_id = $1 AND id = $2"
 CREATE = """
@@ -22,10 +23,18 @@ async def keep_session(_connection):
     """Spares the round trip in which asyncpg resets a connection on its way back to the pool."""
 
 
-async def serve(port, database_url, settings):
-    pool = await asyncpg.create_pool(
-        database_url, reset=keep_session if settings == "tuned" else None
-    )
+async def fixed(_request):
+    return web.Response(body=orjson.dumps(REPLY), content_type="application/json")
+
+
+async def submit(request):
+    orjson.loads(await request.read())
+    return await fixed(request)
+
+
+async def serve(port, database_url=None, settings=None):
+    reset = keep_session if settings == "tuned" else None
+    pool = database_url and await asyncpg.create_pool(database_url, reset=reset)
 
     def reply(row, status):
         return web.Response(
@@ -49,6 +58,7 @@ async def serve(port, database_url, settings):
 
     app = web.Application()
     app.add_routes([web.get("/sim/v1/incidents/{id}", read), web.post("/sim/v1/incidents", create)])
+    app.add_routes([web.get("/orders/{id}", fixed), web.post("/submit", submit)])
     runner = web.AppRunner(app, access_log=None)
     await runner.setup()
     await web.TCPSite(runner, "127.0.0.1", int(port)).start()

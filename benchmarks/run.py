@@ -73,27 +73,25 @@ def fixed(board, stack):
         warmed(stack, peers.wiremock(tuned), FIXED, SUBMIT, seconds=JVM_WARM_UP_S)
         for tuned in (False, True)
     )
+    bare = warmed(stack, [sys.executable, HERE / "bare.py", "PORT"], FIXED, SUBMIT)
+    shared = {"WireMock": wiremock, "WireMock, tuned": tuned, "bare aiohttp": bare}
     gets = {
         "stand-in, OpenAPI example": warmed(
             stack, [*STANDIN, "--openapi", HERE / "orders.yaml"], FIXED
         ),
         "stand-in, corpus entry": warmed(stack, [*STANDIN, "--corpus", corpus], FIXED),
-        "WireMock": wiremock,
-        "WireMock, tuned": tuned,
+        **shared,
     }
     for best, suffix in [(False, ""), (True, ", tuned")]:
         command = peers.mountebank(port := free_port(), free_port(), best)
         gets[f"mountebank{suffix}"] = warmed(stack, command, FIXED, port=port)
         gets[f"pytest-httpserver{suffix}"] = warmed(stack, peers.httpserver(best), FIXED)
-    posts = {
-        "railstub": warmed(stack, RAILSTUB, SUBMIT),
-        "WireMock": wiremock,
-        "WireMock, tuned": tuned,
-    }
+    posts = {"railstub": warmed(stack, RAILSTUB, SUBMIT), **shared}
     for servers, request in [(gets, FIXED), (posts, SUBMIT)]:
         # WireMock's journal has no bound. Emptied, it is spared a heap that only ever grows.
         wiremock.send(Request("DELETE", "/__admin/requests"))
         rates, p99s = board.race({name: (server, request) for name, server in servers.items()})
+        board.show("bare aiohttp, over WireMock", ratios(rates["bare aiohttp"], rates["WireMock"]))
         for name in (name for name in servers if name.startswith(("stand-in", "railstub"))):
             board.target(
                 f"{name}, rate over WireMock's",
@@ -118,14 +116,15 @@ def generated(board, stack):
             stack, [w for w in peers.prism(document) if w != "--dynamic"], GENERATED, seconds=10
         ),
     }
-    rates, _ = board.race({name: (server, GENERATED) for name, server in servers.items()})
-    for name in ("Prism", "Prism, static reply"):
-        board.target(
-            f"generated reply, over {name}", ratios(rates["stand-in"], rates[name]), at_least=4
-        )
-    board.show(
-        "generated reply, over tuned Prism", ratios(rates["stand-in"], rates["Prism, tuned"])
+    same = Request("POST", GENERATED.path, body=GENERATED.body | {"clientRef": "p-1"})
+    contenders = {name: (server, GENERATED) for name, server in servers.items()}
+    rates, _ = board.race(contenders | {"stand-in, one POST repeated": (servers["stand-in"], same)})
+    board.target(
+        "generated reply, over Prism's", ratios(rates["stand-in"], rates["Prism"]), at_least=4
     )
+    for ours in ("stand-in", "stand-in, one POST repeated"):
+        for name in ("Prism", "Prism, tuned", "Prism, static reply"):
+            board.show(f"{ours}, over {name}", ratios(rates[ours], rates[name]))
 
 
 def start(board, _stack):

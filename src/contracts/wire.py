@@ -52,7 +52,7 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
 
 
 def format_instant(instant: datetime) -> str:
-    return instant.astimezone(UTC).isoformat().replace("+00:00", "Z")
+    return orjson.dumps(instant.astimezone(UTC), option=orjson.OPT_UTC_Z)[1:-1].decode()
 
 
 def _located(step: str, error: ValueError) -> list[tuple[str, str]]:
@@ -108,10 +108,13 @@ class Reader:
     def loads(self, body: bytes, cls: type[T]) -> T:
         return self.read(parse_object(body), cls)
 
-    def _choice(self, value: object, cls: type[StrEnum]) -> StrEnum:
-        for member in cls:
-            if member == value or (self._by_hand and member.lower() == str(value).lower()):
-                return member
+    def _choice(self, value: Any, cls: type[StrEnum]) -> StrEnum:
+        try:
+            return cls(value)
+        except ValueError:
+            for member in cls if self._by_hand else ():
+                if member.lower() == str(value).lower():
+                    return member
         raise ValueError(f"must be one of {', '.join(cls)}, not {quote(value)}")
 
     def _instant(self, value: Any, _: object) -> datetime:
@@ -180,7 +183,8 @@ class Reader:
                         field.validator(None, field, parsed)
                 except ValueError as error:
                     problems += _located(f".{name}", error)
-            problems += [(f".{name}", "is required") for name in sorted(required - seen)]
+            if not required <= seen:
+                problems += [(f".{name}", "is required") for name in sorted(required - seen)]
             if problems:
                 raise InvalidInputError(problems)
             return cls(**arguments)

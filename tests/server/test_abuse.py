@@ -1,9 +1,14 @@
 """Callers and files that try to wear a double down."""
 
 import contextlib
+import json
+import re
 import socket
+import subprocess
+import sys
 
 import pytest
+import requests
 
 from opsim.data.catalogue import Catalogue
 from opsim.documents import DocumentError
@@ -109,3 +114,15 @@ def test_hostile_profile_or_catalogue_is_refused(tmp_path, name):
 
     with pytest.raises(DocumentError, match=f"{name}.*aliases expand"):
         read_all_of_them()
+
+
+def test_reader_of_the_log_who_stalls_holds_up_nobody_and_loses_no_line():
+    command = [sys.executable, "-m", "opsim", "--port", "0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        try:
+            url = re.search(r"http://\S+", process.stderr.readline().decode())[0]
+            paths = [f"/{number}/{'x' * 400}" for number in range(300)]
+            assert {requests.get(url + path, timeout=10).status_code for path in paths} == {404}
+            assert [json.loads(process.stdout.readline())["path"] for _ in paths] == paths
+        finally:
+            process.terminate()

@@ -1,38 +1,89 @@
 """The simulator as a process."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from datetime import datetime
 from functools import partial
+from pathlib import Path
+from typing import TypeVar
 
-from contracts import TenantId, TenantState
+from contracts import InvalidInputError, TenantId, TenantState, wire
 from opsim.backend.admin import WorldRoutes
 from opsim.backend.app import create_app
 from opsim.backend.pool import Pool
+from opsim.backend.tenant_files import read_tenant
 from opsim.backend.worlds import Worlds
-from opsim.postgres import Database
+from opsim.clock import Clock
+from opsim.errors import SetupError
+from opsim.journal import Journal
+from opsim.postgres import Server
+from opsim.postgres.migrations import migrate
+from opsim.replies import RefusalError
 from opsim.server import Rig
 from opsim.server.admin import Admin
-from opsim.server.process import Ports, admin_token, say
+from opsim.server.process import Ports, admin_token, run_until_stopped, say
+
+T = TypeVar("T")
 
 
-async def serve(
-    ports: Ports,
-    rig: Rig,
-    database: Database,
-    tenants: Mapping[TenantId, TenantState],
+def serve(
+    server: Server,
     *,
-    just_seeded: bool,
-    greeting: str,
+    host: str,
+    port: int,
+    admin_port: int | None,
+    journal_size: int,
+    clock: str | None,
+    tenant_files: Iterable[str],
 ) -> None:
-    pool = Pool(database)
+    """Serve until a signal says to stop. The arguments are the command line's options."""
+    time = Clock(None if clock is None else _option(clock, datetime, "--clock"))
+    tenants = _read_tenants(tenant_files)
+    ports = Ports(host, port, admin_port)
+    rig = Rig(time, Journal(journal_size, now=time.now))
+    database = server.database()
+    just_seeded = migrate(database)
+
+    async def main() -> None:
+        worlds = Worlds(pool := Pool(database))
+        try:
+            await _load(worlds, tenants, overwrite=just_seeded)
+            routes = WorldRoutes(rig, worlds).table()
+            admin = Admin(rig, admin_token(), partial(worlds.reset, tenants), routes)
+            greeting = f"opsim is serving {ports.api.url} from {server.description}"
+            await ports.serve(create_app(pool, rig, ports.own_paths), admin, greeting, pool.is_up)
+        finally:
+            await pool.aclose()
+
+    run_until_stopped(main())
+
+
+def _option(text: str, cls: type[T], name: str) -> T:
     try:
-        worlds = Worlds(pool)
+        return wire.BY_HAND.read(text, cls, name=name)
+    except InvalidInputError as error:
+        raise SetupError(str(error)) from None
+
+
+def _read_tenants(pairs: Iterable[str]) -> dict[TenantId, TenantState]:
+    tenants = {}
+    for pair in pairs:
+        name, _, file = pair.partition("=")
+        if not file:
+            raise SetupError(f"--tenant must be NAME=FILE, not {pair!r}")
+        if (tenant := _option(name, TenantId, "--tenant's NAME")) in tenants:
+            raise SetupError(f"--tenant {name} is given twice")
+        tenants[tenant] = read_tenant(Path(file).expanduser())
+    return tenants
+
+
+async def _load(
+    worlds: Worlds, tenants: Mapping[TenantId, TenantState], *, overwrite: bool
+) -> None:
+    try:
         for tenant, state in tenants.items():
-            if just_seeded:
+            if overwrite:
                 await worlds.replace(tenant, state)
             elif not await worlds.add_if_missing(tenant, state):
                 say(f"The database already holds tenant {tenant}, so its file was not loaded.")
-        routes = WorldRoutes(rig, worlds).table()
-        admin = Admin(rig, admin_token(), partial(worlds.reset, tenants), routes)
-        await ports.serve(create_app(pool, rig, ports.own_paths), admin, greeting, pool.is_up)
-    finally:
-        await pool.aclose()
+    except RefusalError as error:
+        raise SetupError(f"cannot load the tenants: {error}") from None

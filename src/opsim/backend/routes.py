@@ -1,5 +1,6 @@
 """The operations API's routes. A route's name is its operation."""
 
+import functools
 from typing import TypeVar
 
 import attrs
@@ -123,6 +124,11 @@ def _tenant(request: web.Request) -> TenantId:
     header = read_header(request, "X-Tenant-Id")
     if header is None:
         raise InvalidInputError([("X-Tenant-Id", "is required")])
+    return _tenant_id(header)
+
+
+@functools.lru_cache(maxsize=1024)
+def _tenant_id(header: str) -> TenantId:
     return wire.STRICT.read(header, TenantId, name="X-Tenant-Id")
 
 

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import click
 
-from opsim.journal.journal import DEFAULT_MAX_ENTRIES
+from opsim import DEFAULT_JOURNAL_SIZE
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 _PORT = click.IntRange(0, 65535)
@@ -26,7 +26,7 @@ def listening(default_port: int) -> Callable[[Command], Command]:
         click.option(
             "--journal-size",
             type=click.IntRange(1),
-            default=DEFAULT_MAX_ENTRIES,
+            default=DEFAULT_JOURNAL_SIZE,
             show_default=True,
             help="Calls that the journal keeps.",
         ),

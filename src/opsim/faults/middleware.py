@@ -1,6 +1,7 @@
 """Where rules meet requests."""
 
 import asyncio
+from collections.abc import Awaitable
 
 from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
@@ -17,10 +18,12 @@ def fault_middleware(faults: Faults, prefix: str) -> Middleware:
     """Apply `faults` to the journalled calls whose path starts with `prefix`."""
 
     @web.middleware
-    async def inject(request: web.Request, handler: Handler) -> web.StreamResponse:
-        call = request.get(CALL)
-        if call is None or not request.path.startswith(prefix):
-            return await handler(request)
+    def intercept(request: web.Request, handler: Handler) -> Awaitable[web.StreamResponse]:
+        if faults.is_quiet or CALL not in request or not request.path.startswith(prefix):
+            return handler(request)
+        return inject(request, handler, request[CALL])
+
+    async def inject(request: web.Request, handler: Handler, call: Call) -> web.StreamResponse:
         if picked := faults.pick(call.operation, call.tenant):
             rule, delay_s = picked
             call.fault, call.phase = rule.when.fault, rule.when.phase.value
@@ -37,4 +40,4 @@ def fault_middleware(faults: Faults, prefix: str) -> Middleware:
             await faults.backlog.land(call.tenant)
         return reply
 
-    return inject
+    return intercept

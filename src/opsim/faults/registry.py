@@ -114,10 +114,12 @@ class Faults:
         with self._lock:
             return iter(list(self._rules.values()))
 
+    @property
+    def is_quiet(self) -> bool:
+        return not self._rules and not self.backlog.held
+
     def pick(self, operation: str, tenant: str | None) -> tuple[Rule, float] | None:
         """The first rule that fires on this call, and its delay in seconds."""
-        if not self._rules:
-            return None
         with self._lock:
             matching = self._matching.get((operation, tenant))
             if matching is None:

@@ -6,11 +6,11 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from datetime import datetime
 
+from opsim import DEFAULT_JOURNAL_SIZE
 from opsim.clock import Clock
 from opsim.journal.entry import Call, Entry, Source
 from opsim.journal.operations import Operations, matches
 
-DEFAULT_MAX_ENTRIES = 20_000
 DEFAULT_MAX_BYTES = 32 * 2**20
 _MAX_EVICTION_COUNTS = 10_000
 
@@ -20,7 +20,7 @@ class Journal:
 
     def __init__(
         self,
-        max_entries: int = DEFAULT_MAX_ENTRIES,
+        max_entries: int = DEFAULT_JOURNAL_SIZE,
         max_bytes: int = DEFAULT_MAX_BYTES,
         now: Callable[[], datetime] | None = None,
     ) -> None:
@@ -61,14 +61,15 @@ class Journal:
             if call.kept:
                 call.size_bytes += size_bytes
                 self._bytes += size_bytes
-                self._evict()
+                if self._bytes > self._max_bytes:
+                    self._evict()
 
     def finish(
         self, call: Call, output: Source | None, *, delivered: bool = True, size_bytes: int = 0
     ) -> None:
         call.output = output
         call.delivered = delivered
-        call.duration_ms = round((time.perf_counter() - call.started_s) * 1000, 3)
+        call.duration_ms = int((time.perf_counter() - call.started_s) * 1e6) / 1000
         self.grow(call, size_bytes)
 
     def _evict(self) -> None:

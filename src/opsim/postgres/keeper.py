@@ -135,7 +135,7 @@ class Keeper:
                     stderr=log,
                     cwd="/",
                     env={k: v for k, v in os.environ.items() if not k.startswith("PG")}
-                    | {"LC_ALL": "C"},
+                    | {"LC_ALL": "C", "TZ": "UTC"},
                     pass_fds=self._inherited,
                     process_group=0,
                     preexec_fn=_die_with_keeper,

@@ -8,6 +8,8 @@ from typing import Any
 
 import psycopg
 import yoyo
+from yoyo.backends.core.postgresql import PostgresqlPsycopgBackend
+from yoyo.connections import parse_uri
 
 from opsim.postgres.address import Database, PostgresError
 
@@ -69,8 +71,11 @@ def _check(name: str, checksum: str, checksums: dict[str, str], database: Databa
 
 
 def _apply(database: Database, folder: Path) -> None:
-    backend = yoyo.get_backend(database.url("postgresql+psycopg", schema="sim"))
+    # Not `yoyo.get_backend`, which reads every installed package's entry points to find this class.
+    place = parse_uri(database.url("postgresql+psycopg", schema="sim"))
+    backend = PostgresqlPsycopgBackend(place, yoyo.default_migration_table)
     try:
+        backend.init_database()
         # We hold the advisory lock, so a row in yoyo's lock table was left by a killed start.
         backend.break_lock()
         found = yoyo.read_migrations(glob.escape(str(folder)))

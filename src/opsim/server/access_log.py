@@ -1,11 +1,12 @@
 """One JSON line per request."""
 
-import contextlib
+import asyncio
 import os
+import select
 import sys
-import threading
-from collections import deque
+import time
 from datetime import UTC, datetime
+from typing import Any
 
 import orjson
 
@@ -13,50 +14,85 @@ from opsim.replies import CORRELATION_ID
 from opsim.server.rig import Served
 
 _FLUSH_EVERY_S = 0.02
-_MAX_WAITING_LINES = 50_000
+_MAX_WAITING_BYTES = 16 * 2**20
 _MAX_PATH = 500
+_OPTIONS = orjson.OPT_UTC_Z | orjson.OPT_APPEND_NEWLINE
 
 
 class AccessLog:
-    """Writes from a thread of its own, so that a reader who stalls cannot stall the server."""
+    """Writes only what the output has room for, so a reader who stalls cannot stall the server."""
 
     def __init__(self, fd: int = 1) -> None:
         self._fd = fd
-        self._lines: deque[bytes] = deque()
+        self._lines: list[tuple[Any, ...]] = []
+        self._waiting = bytearray()
+        self._flush_due: asyncio.TimerHandle | None = None
         self._overflowed = False
-        self._closing = threading.Event()
-        self._writer = threading.Thread(target=self._write, name="opsim-access-log", daemon=True)
-        self._writer.start()
 
     def __call__(self, served: Served) -> None:
-        if len(self._lines) >= _MAX_WAITING_LINES:
-            if not self._overflowed:
-                self._overflowed = True
-                print("standard output is not being read: dropping access lines", file=sys.stderr)
-            return
-        line = {
-            "time": datetime.now(UTC),
-            "method": served.request.method,
-            # Without the query, which can hold credentials.
-            "path": served.request.rel_url.raw_path[:_MAX_PATH].encode(errors="replace").decode(),
-            "status": served.status,
-            "operation": served.operation,
-            "tenant_id": served.tenant,
-            "correlation_id": served.request[CORRELATION_ID],
-            "fault": served.fault,
-            "duration_ms": round(served.duration_s * 1000, 3),
-        }
-        self._lines.append(orjson.dumps(line, option=orjson.OPT_UTC_Z) + b"\n")
+        if self._flush_due is None:
+            self._flush_soon()
+        request = served.request
+        # Only noted here: formatting many lines at once costs each of them far less.
+        self._lines.append(
+            (
+                time.time(),
+                request.method,
+                request.rel_url.raw_path[:_MAX_PATH],  # not the query, which can hold credentials
+                served.status,
+                served.operation,
+                served.tenant,
+                request[CORRELATION_ID],
+                served.fault,
+                served.duration_s,
+            )
+        )
 
-    def close(self) -> None:
-        self._closing.set()
-        self._writer.join(timeout=0.2)
+    def flush(self) -> None:
+        lines, self._lines, self._flush_due = self._lines, [], None
+        if len(self._waiting) < _MAX_WAITING_BYTES:
+            self._waiting += b"".join([_format(*line) for line in lines])
+        elif not self._overflowed:
+            self._overflowed = True
+            print("Standard output is not being read: dropping access lines.", file=sys.stderr)
+        try:
+            # A pipe that selects as writable takes this much at once, and without blocking.
+            while self._waiting and select.select([], [self._fd], [], 0)[1]:
+                whole_lines = self._waiting.rfind(b"\n", 0, select.PIPE_BUF) + 1 or select.PIPE_BUF
+                del self._waiting[: os.write(self._fd, self._waiting[:whole_lines])]
+        except OSError:  # the reader has gone; serving goes on
+            self._waiting.clear()
+        if self._waiting:
+            self._flush_soon()
 
-    def _write(self) -> None:
-        last_round = False
-        while not last_round:
-            last_round = self._closing.wait(_FLUSH_EVERY_S)
-            batch = b"".join([self._lines.popleft() for _ in range(len(self._lines))])
-            with contextlib.suppress(OSError):  # the reader has gone; serving goes on
-                while batch:
-                    batch = batch[os.write(self._fd, batch) :]
+    def _flush_soon(self) -> None:
+        self._flush_due = asyncio.get_running_loop().call_later(_FLUSH_EVERY_S, self.flush)
+
+
+def _format(
+    at_s: float,
+    method: str,
+    path: str,
+    status: int | None,
+    operation: str | None,
+    tenant: str | None,
+    correlation_id: str,
+    fault: str | None,
+    duration_s: float,
+) -> bytes:
+    line = {
+        "time": datetime.fromtimestamp(at_s, UTC),
+        "method": method,
+        "path": _encodable(path),
+        "status": status,
+        "operation": operation and _encodable(operation),
+        "tenant_id": tenant,
+        "correlation_id": correlation_id,
+        "fault": fault,
+        "duration_ms": int(duration_s * 1e6) / 1000,
+    }
+    return orjson.dumps(line, option=_OPTIONS)
+
+
+def _encodable(text: str) -> str:
+    return text if text.isascii() else text.encode(errors="replace").decode()

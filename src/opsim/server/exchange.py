@@ -2,7 +2,6 @@
 
 import asyncio
 import contextvars
-from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
@@ -57,11 +56,12 @@ class Exchange:
                 self.task.cancel()
         return self.finished
 
-    async def answer(self, handler: Handler, headers: Mapping[str, str]) -> web.StreamResponse:
+    async def answer(self, handler: Handler, correlation_id: str | None) -> web.StreamResponse:
         request, reply = self._request, None
         try:
             try:
-                await self._receive()
+                if request.body_exists:
+                    await self._receive()
                 reply = await handler(request)
             except RefusalError as refusal:
                 reply = refusal.reply(request)
@@ -69,7 +69,8 @@ class Exchange:
                 self._survive_ending()
                 message = "the call was ended, because its world was reset or its server stopped"
                 reply = RefusalError(503, "call_ended", message).reply(request)
-            reply.headers.update(headers)
+            if correlation_id:
+                reply.headers["X-Correlation-Id"] = correlation_id
             await reply.prepare(request)
             # Before the last byte, since from then on the caller may be reading the journal.
             self._finish(reply)
@@ -94,8 +95,6 @@ class Exchange:
     async def _receive(self) -> None:
         """Read the body now: once the caller has left, aiohttp no longer gives it out."""
         request = self._request
-        if not request.body_exists:
-            return
         try:
             if request.content.is_eof():
                 body = await request.read()
@@ -115,7 +114,7 @@ class Exchange:
 
     def _finish(self, reply: web.StreamResponse) -> None:
         call = self.call
-        if isinstance(reply, Hangup) or caller_has_left(self._request):
+        if type(reply) is Hangup or caller_has_left(self._request):
             self._journal.finish(call, None, delivered=False)
             return
         self.status = reply.status

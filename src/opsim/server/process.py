@@ -88,7 +88,7 @@ class Ports:
         admin_app = app if self.admin is self.api else web.Application()
         admin.mount(admin_app)
         async with contextlib.AsyncExitStack() as stack:
-            stack.callback(access_log.close)
+            stack.callback(access_log.flush)
             if admin_app is not app:
                 admin.rig.wrap(admin_app, own_paths=["/"])
                 stack.push_async_callback((await self.admin.serve(admin_app)).aclose)

@@ -7,7 +7,7 @@ import logging
 import secrets
 import time
 from collections import deque
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 
 import attrs
 from aiohttp import web
@@ -51,7 +51,7 @@ def _route_name(route: web.AbstractRoute) -> str:
 
 def _tenant(request: web.Request) -> str | None:
     tenant = request.headers.get("X-Tenant-Id", "").strip(" \t")
-    return tenant if TenantId.pattern.fullmatch(tenant) else None
+    return tenant if tenant and TenantId.pattern.fullmatch(tenant) else None
 
 
 class Rig:
@@ -169,8 +169,7 @@ class Rig:
             exchange = Exchange(self.journal, request, operation, tenant)
             self.in_flight.add(exchange)
             try:
-                headers = {"X-Correlation-Id": correlation_id} if echo_correlation else {}
-                return await exchange.answer(handler, headers)
+                return await exchange.answer(handler, correlation_id if echo_correlation else None)
             finally:
                 self.in_flight.discard(exchange)
                 exchange.task = None  # its context holds the exchange: a cycle for the collector
@@ -181,13 +180,13 @@ class Rig:
                 )
 
         @web.middleware
-        async def observe(request: web.Request, handler: Handler) -> web.StreamResponse:
+        def observe(request: web.Request, handler: Handler) -> Awaitable[web.StreamResponse]:
             if is_own(request.path):
-                return await serve_page(request, handler)
+                return serve_page(request, handler)
             if isinstance(request.protocol, Connection):
-                return await serve_call(request, handler)
+                return serve_call(request, handler)
             # aiohttp's test server cancels the handler of a caller who left. Its write must land.
-            return await asyncio.shield(serve_call(request, handler))
+            return asyncio.shield(serve_call(request, handler))
 
         return observe
 
@@ -199,7 +198,7 @@ class Rig:
         # Inside the faults, so that a refusal is a reply which they can spoil like any other.
         @web.middleware
         async def run_route(request: web.Request, handler: Handler) -> web.StreamResponse:
-            exchange = CURRENT.get() if transactional and CALL in request else None
+            exchange = CURRENT.get(None) if transactional else None
             if exchange:
                 exchange.protected = True
             try:

@@ -19,6 +19,8 @@ from opsim.journal.http import body_view, grouped
 FORM = "application/x-www-form-urlencoded"
 CODINGS = ("gzip", "x-gzip", "deflate")
 _LONG_NUMBER = re.compile(rb"[0-9]{19}")
+# Not orjson, which refuses an integer beyond 64 bits.
+_JSON = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False)
 
 
 def bare_type(content_type: str) -> str:
@@ -41,8 +43,7 @@ def encode(value: Any, content_type: str) -> bytes:
 
 
 def to_json(value: Any) -> bytes:
-    # Not orjson, which refuses an integer beyond 64 bits.
-    return json.dumps(value, separators=(",", ":"), ensure_ascii=False).encode()
+    return _JSON.encode(value).encode()
 
 
 def charset_of(content_type: str) -> str:
