@@ -65,6 +65,11 @@ class Server:
             reply.read()
             return reply.status
 
+    def time_s(self, request):
+        started = time.perf_counter()
+        assert self.send(request) < 300
+        return time.perf_counter() - started
+
     def load(self, request, seconds, connections=32):
         """Requests per second, and the 99th percentile in milliseconds."""
         headers, body = request.filled(f"{secrets.token_hex(4)}@NNNNNNNN")

@@ -10,8 +10,10 @@ import argparse
 import contextlib
 import http.client
 import json
+import statistics
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -165,14 +167,25 @@ def latency(board, stack):
     tuned = warmed(stack, peers.wiremock(tuned=True), FIXED, seconds=JVM_WARM_UP_S)
     # In 15 s, a connection can complete at most 14 calls that each take over a second.
     ceiling = 1000 * 14 / 15
+    admin_ms = []
+
+    def our_rate():
+        with ThreadPoolExecutor() as threads:
+            load = threads.submit(ours.load, READ, 15, connections=1000)
+            while not load.done():
+                admin_ms.append(ours.time_s(Request("GET", "/sim/admin/rules")) * 1000)
+                time.sleep(0.1)
+            return load.result()[0]
+
     rates = board.interleave(
         {
-            "opsim": lambda: ours.load(READ, 15, connections=1000)[0],
+            "opsim": our_rate,
             "WireMock, tuned": lambda: tuned.load(slow, 15, connections=1000)[0],
         }
     )
     for name, values in rates.items():
         board.show(name, values, "/s")
+    board.show("the admin API meanwhile", admin_ms, "ms")
     board.target("share of the ceiling", [rate / ceiling for rate in rates["opsim"]], at_least=0.95)
 
 
@@ -183,7 +196,16 @@ def post(url, request, number=0):
         return json.load(connection.getresponse())["id"]
 
 
-def harness(board, _stack):
+def harness(board, stack):
+    server = warmed(stack, OPSIM, READ)
+
+    def reset_ms():
+        times_s = []
+        for _ in range(100):
+            server.send(CREATE)
+            times_s.append(server.time_s(Request("POST", "/sim/admin/reset")))
+        return statistics.median(times_s) * 1000
+
     def sandbox_ms():
         spent_s = 0
         for _ in range(400):
@@ -212,7 +234,10 @@ def harness(board, _stack):
         return report.runs / (time.perf_counter() - started)
 
     schedules_per_s()  # starts PostgreSQL
-    results = board.interleave({"sandbox": sandbox_ms, "explorer": schedules_per_s})
+    results = board.interleave(
+        {"reset": reset_ms, "sandbox": sandbox_ms, "explorer": schedules_per_s}
+    )
+    board.target("a reset over HTTP, ms", results["reset"], at_most=5)
     board.target("a clean sandbox with both doubles, ms", results["sandbox"], at_most=5)
     board.target("schedules a second", results["explorer"], at_least=100)
 

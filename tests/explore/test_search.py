@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from opsim.explore import ExploreError, explore
 from opsim.explore.effects import acted_twice
 from opsim.explore.schedule import Injection, Schedule
+from opsim.simulation import Simulation
 from tests.explore.test_clients import pay, persistent, swallows_errors, titles
 from tests.support import PAYOUT
 
@@ -131,6 +132,18 @@ def test_state_that_only_a_failure_leaves_is_no_lost_effect():
 def test_incomplete_search_fails_the_fixture(opsim_explore, options, cause):
     with pytest.raises(AssertionError, match=f"(?s){cause}.*incomplete, no finding"):
         opsim_explore(pay, **options)
+
+
+def test_workflow_may_share_its_journal_with_a_simulation():
+    class Prices:
+        def of(self, plan: str) -> int: ...
+
+    def client(box):
+        simulation = Simulation(journal=box.journal)
+        simulation.corpus("Prices.of").add({"plan": "gold"}, 40)
+        pay(box, amountMinor=simulation.double(Prices).of("gold"))
+
+    assert explore(client).summary == "6 schedules, complete to depth 2, no finding"
 
 
 def test_max_runs_that_just_suffices_is_complete():

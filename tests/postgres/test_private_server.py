@@ -5,6 +5,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
+from aiohttp import web
 
 from opsim.postgres import PostgresError, programs, start_server
 from opsim.postgres.migrations import connect
@@ -80,3 +81,34 @@ def test_with_no_postgres_at_all_the_message_gives_the_install_line(monkeypatch)
         start_server(),
     ):
         pass
+
+
+def test_docker_without_an_engine_is_one_line(tmp_path):
+    no_engine = {
+        "SIM_POSTGRES": "docker",
+        "DOCKER_HOST": f"unix://{tmp_path}/none",
+        "HOME": str(tmp_path),
+    }
+    done = run("opsim", "--port", 0, env=no_engine)
+    assert (done.returncode, done.stderr.count("\n")) == (2, 1)
+    assert "SIM_POSTGRES=docker, but no container started" in done.stderr
+
+
+def test_docker_is_asked_for_postgres_17_on_loopback_only(opsim_sandbox, tmp_path):
+    async def engine(request):
+        known = {"ApiVersion": "1.44", "Id": "sha256:0"}
+        is_create = request.path.endswith("/containers/create")
+        return web.json_response(
+            {"message": "full"} if is_create else known, status=500 if is_create else 200
+        )
+
+    app = web.Application()
+    app.router.add_route("*", "/{path:.*}", engine)
+    env = {"DOCKER_HOST": opsim_sandbox.serve(app).replace("http", "tcp"), "HOME": str(tmp_path)}
+    env |= {"SIM_POSTGRES": "docker", "TESTCONTAINERS_RYUK_DISABLED": "true"}
+    assert "full" in run("opsim", "--port", 0, env=env).stderr
+    (asked,) = [e.input["body"] for e in opsim_sandbox.journal if "create" in e.input["path"]]
+    assert asked["Image"] == "postgres:17"
+    assert asked["HostConfig"]["PortBindings"] == {
+        "5432/tcp": [{"HostIp": "127.0.0.1", "HostPort": ""}]
+    }

@@ -15,6 +15,7 @@ from opsim.explore.names import Names
 from opsim.explore.schedule import Injection, Schedule
 from opsim.explore.settings import Settings
 from opsim.journal import Call, Entry, Journal
+from opsim.journal.http import HttpInput
 from opsim.server.rig import Served
 from opsim.testing import Sandbox
 
@@ -107,7 +108,8 @@ class Runner:
             cut_short_for = leash.pulled_for
             self._settle(box, schedule)
             calls = before_the_pull if cut_short_for else journal.calls()
-            entries = [call.entry() for call in calls]
+            # A simulation may share the journal. Its Python calls take no faults.
+            entries = [e for call in calls if isinstance((e := call.entry()).input, HttpInput)]
             run = Run(
                 schedule=schedule,
                 ending=ending,
@@ -118,11 +120,8 @@ class Runner:
                 unfired=tuple(injection for injection, rule in rules.items() if not rule.fired),
             ).named(self.names)
             box.faults.clear()
-            return (
-                run
-                if self._abandoned
-                else attrs.evolve(run, failed_check=self.client.check(box, run))
-            )
+            complaint = None if self._abandoned else self.client.check(box, run)
+            return attrs.evolve(run, failed_check=complaint)
 
     def _settle(self, box: Sandbox, schedule: Schedule) -> None:
         """Let every call end, and make sure that the journal can be trusted."""

@@ -19,8 +19,10 @@ from opsim.testing.host import this_host
 # Calls that race can come in another order next time, so a fault may miss once by chance.
 _TRIES_TO_FIRE = 3
 _MAX_EXTRA_CLEAN_RUNS = 8
-_OWN_STATE = "If the client keeps state of its own, reset it with --before-each COMMAND"
-_OWN_STATE += " or at the start of the workflow."
+_OWN_STATE = (
+    "If the client keeps state of its own, reset it with --before-each COMMAND, "
+    "or at the start of the workflow."
+)
 
 Progress = Callable[[Run, int, int], None]
 """Gets each run, how many schedules are done, and how many are known so far."""
@@ -115,6 +117,7 @@ class Search:
 
     def _search(self, schedules: list[Schedule]) -> None:
         settings = self._settings
+        depth = settings.depth if settings.replay is None else 0
         while schedules:
             allowed = schedules[: settings.max_runs and settings.max_runs - len(self._trials)]
             known, deeper = len(self._trials) + len(allowed), list[Schedule]()
@@ -122,10 +125,7 @@ class Search:
                 for run in runs:
                     violations = self._judge(run)
                     self._record(run, violations)
-                    shallow = (
-                        settings.replay is None and len(run.schedule.injections) < settings.depth
-                    )
-                    if shallow and not (violations or run.unfired):
+                    if len(run.schedule.injections) < depth and not (violations or run.unfired):
                         deeper += self._extensions(run)
                     if self._progress:
                         self._progress(run, len(self._trials), known + len(deeper))
@@ -193,9 +193,8 @@ class Search:
                 why = f"the client never calls it; {wire.suggestion(operation, called)}"
             self._gaps.append(f"{injection} never fired under {run.schedule}: {why}")
         if run.unfired and self._settings.replay is None:
-            self._learn_from(
-                self._later_clean_run()
-            )  # which tells if state of its own is the cause
+            # Raises if the client's own state is the cause.
+            self._learn_from(self._later_clean_run())
 
 
 def _outline(run: Run) -> tuple[Counter[str], Counter[str]]:

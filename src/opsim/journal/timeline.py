@@ -70,7 +70,7 @@ def line(entry: Entry, *, named: bool = True, again: bool = False) -> str:
     asked = " ".join(f"{show(name)}={show(value)}" for name, value in arguments(entry).items())
     parts = [
         f"#{entry.seq}",
-        show(entry.operation, 80) if named else "",
+        printable(entry.operation[:80]) if named else "",
         f"[{show(entry.tenant)}]" if entry.tenant else "",
         asked if len(asked) <= _MAX_ARGUMENTS else asked[: _MAX_ARGUMENTS - 3] + "...",
         outcome(entry, again=again),

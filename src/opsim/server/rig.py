@@ -212,7 +212,7 @@ class Rig:
             finally:
                 if exchange:
                     exchange.protected = False
-                    if exchange.ended and exchange.call.fault:
+                    if exchange.ended:
                         raise asyncio.CancelledError
 
         return run_route
