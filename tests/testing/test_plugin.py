@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from opsim.postgres.migrations import connect
 from tests.support import ROOT, run
 
 
@@ -80,6 +81,19 @@ async def test_create(n, opsim_client, opsim_sandbox):
     with tempfile.TemporaryDirectory() as folder:
         assert "200 passed" in project(source, *options, "-W", "error", env={"TMPDIR": folder})
         assert list(Path(folder).glob("opsim*")) == []
+
+
+def test_workers_drop_the_databases_that_they_made(project, database):
+    source = """
+import pytest
+
+@pytest.mark.parametrize("n", range(4))
+def test_read(n, opsim_sandbox):
+    assert opsim_sandbox.ops.read().services
+"""
+    assert "4 passed" in project(source, "-n", "2", env={"SIM_DB_URL": database.url()})
+    with connect(database) as connection:
+        assert not connection.execute("SELECT FROM pg_database WHERE datname ~ 'sandbox'").rowcount
 
 
 def test_project_that_uses_no_fixture_loads_nothing_heavy(project):

@@ -31,7 +31,7 @@ class Host:
         self._idle_pools: list[Pool] = []
         self._resources = contextlib.ExitStack()
         self._pid = os.getpid()
-        atexit.register(self.close)
+        atexit.register(self._close)
 
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
@@ -69,13 +69,16 @@ class Host:
         finally:
             self._idle_pools.append(pool)
 
-    def close(self) -> None:
+    def _close(self) -> None:
         """Stop PostgreSQL, or drop what was made on SIM_DB_URL's server."""
-        if os.getpid() == self._pid:
-            with self._database_lock, self.running():
-                self._server = None
-                self._idle_pools.clear()
-                self._resources.close()
+        if os.getpid() != self._pid:
+            return
+        with self._resources:
+            # On this thread: Python 3.12 starts no other at exit.
+            if self._thread is None:
+                for pool in self._idle_pools:
+                    self._loop.run_until_complete(pool.aclose())
+                self._loop.close()
 
     def _new_database(self) -> Pool:
         with contextlib.ExitStack() as made:
@@ -86,11 +89,9 @@ class Host:
             assert server is not None
             database = made.enter_context(_own_database(server))
             migrate(database)
-            pool = Pool(database)
-            made.callback(lambda: self.run(pool.aclose()))
             self._server = server
             self._resources.push(made.pop_all())
-        return pool
+        return Pool(database)
 
 
 @contextlib.contextmanager
