@@ -62,9 +62,10 @@ CREATE TABLE IF NOT EXISTS sim.incident_notes (
     FOREIGN KEY (tenant_id, incident_id) REFERENCES sim.incidents ON DELETE CASCADE
 );
 
--- reply is text because jsonb reorders keys, and a replay is byte for byte.
+-- reply is text because jsonb reorders keys, and a replay is byte for byte. There is no foreign key
+-- to tenants, which would make every write of a tenant share a lock on that one row.
 CREATE TABLE IF NOT EXISTS sim.idempotency_keys (
-    tenant_id    text COLLATE "C" NOT NULL REFERENCES sim.tenants ON DELETE CASCADE,
+    tenant_id    text COLLATE "C" NOT NULL,
     idem_key     text COLLATE "C" NOT NULL,
     request_hash text NOT NULL,
     reply        text NOT NULL,

@@ -129,7 +129,7 @@ def one_random_key_for_all_attempts(box):
 
 
 def files_an_incident_about_a_payout_in_doubt(box):
-    persistent(file)(box, "started", title=f"Batch {secrets.token_hex(4)}")
+    persistent(file)(box, "started", title=f"Batch {''.join(random.choices('abcdefgh', k=10))}")
     try:
         pay(box)
     except requests.RequestException:

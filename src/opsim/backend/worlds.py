@@ -19,7 +19,7 @@ from opsim.backend.refusals import missing
 _DEADLINE_S = 300
 _UNHURRIED = f"SET LOCAL statement_timeout = '{_DEADLINE_S}s'; SET LOCAL lock_timeout = '5s';"
 _ONE_CHANGE_AT_A_TIME = f"SELECT pg_advisory_xact_lock({int.from_bytes(b'opsimwld')});"
-_RESEED = "DELETE FROM sim.tenants; SELECT sim.seed();"
+_RESEED = "DELETE FROM sim.tenants; DELETE FROM sim.idempotency_keys; SELECT sim.seed();"
 
 # Each table's columns after tenant_id.
 _COLUMNS = {
@@ -96,6 +96,10 @@ class Worlds:
 
     async def reset(self, loaded: Mapping[TenantId, TenantState]) -> None:
         """Leave only the seed data, with the `loaded` tenants over it."""
+        if not loaded:  # each sandbox's case: one round trip, which is one transaction too
+            async with self._pool.connection(_DEADLINE_S) as connection:
+                await connection.execute(_UNHURRIED + _ONE_CHANGE_AT_A_TIME + _RESEED)
+            return
         async with self._changing(_RESEED) as connection:
             for tenant, state in loaded.items():
                 await _delete(connection, tenant)
@@ -141,7 +145,10 @@ def _by_parent(rows: list[asyncpg.Record], parent: str) -> dict[str, list[dict[s
 
 async def _delete(connection: Connection, tenant: TenantId) -> bool:
     sql = "DELETE FROM sim.tenants WHERE tenant_id = $1 RETURNING true"
-    return bool(await connection.fetchval(sql, tenant.value))
+    existed = bool(await connection.fetchval(sql, tenant.value))
+    # Second: the first waits for other processes' writes, whose keys this one then sees.
+    await connection.execute("DELETE FROM sim.idempotency_keys WHERE tenant_id = $1", tenant.value)
+    return existed
 
 
 async def _insert(connection: Connection, tenant: TenantId, state: TenantState) -> None:

@@ -49,6 +49,7 @@ class Baseline:
         self.clean = clean
         self._settings = settings
         self._varying = Varying()
+        self._usual = self._effects(clean)
 
     def learn(self, another_clean: Run) -> None:
         def fields(run: Run) -> list[tuple[str, Fields]]:
@@ -56,10 +57,11 @@ class Baseline:
             return requests + [(f"{e.operation}!", its) for e, its in effect_fields(run.entries)]
 
         self._varying.learn(fields(self.clean), fields(another_clean))
+        self._usual = self._effects(self.clean)
 
     def judge(self, run: Run) -> list[Violation]:
         """At most one violation for each check and operation."""
-        usual, actual = self._effects(self.clean), self._effects(run)
+        usual, actual = self._usual, self._effects(run)
         found = [
             *self._duplicates(run, usual, actual),
             *(self._losses(usual, actual) if run.ending.done else ()),

@@ -18,6 +18,7 @@ _TIME = re.compile(
 )
 _EPOCH = re.compile(r"(?<![\d.])(\d{10})(\d{3}){0,3}(\.\d+)?(?!\d)")
 _WORDS = re.compile(r"[^\W_]+|.", re.DOTALL)
+_SHORTEST_ID = 6
 _DAY_S = 86_400
 _MARGIN_S = 120
 _SINCE_S = time.time() - _MARGIN_S
@@ -57,10 +58,9 @@ class _Shape:
         start = _common(ours, theirs)
         end = _common(ours[len(start) :][::-1], theirs[len(start) :][::-1])[::-1]
         middles = ["".join(words[len(start) : len(words) - len(end)]) for words in (ours, theirs)]
-        # Ids and times have digits. If the wording itself varies, as a model's does, then what
-        # two samples share is chance, and the whole value is ignored.
-        is_wording = " " in one + other and not all(re.search(r"\d|<now>|<id>", m) for m in middles)
-        if is_wording or one.count(" ") != other.count(" "):
+        # If the wording itself varies, as a model's does, then what two samples share is chance,
+        # and the whole value is ignored.
+        if one.count(" ") != other.count(" ") or (" " in one and not _are_ids(*middles)):
             return cls("", "", -1)
         return cls("".join(start), "".join(end), middles[0].count(" "))
 
@@ -72,6 +72,13 @@ class _Shape:
 
     def narrowness(self) -> tuple[int, int, Self]:
         return len(self.start) + len(self.end), self.spaces, self
+
+
+def _are_ids(one: str, other: str) -> bool:
+    """Ids and times have digits or, if they are made of letters, one length."""
+    if one.isalpha() or other.isalpha():
+        return len(one) == len(other) >= _SHORTEST_ID
+    return all(re.search(r"\d|<now>|<id>", text) for text in (one, other))
 
 
 def _common(ours: list[str], theirs: list[str]) -> list[str]:

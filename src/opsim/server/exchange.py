@@ -118,8 +118,10 @@ class Exchange:
             self._journal.finish(call, None, delivered=False)
             return
         self.status = reply.status
-        body = getattr(reply, "body", None)
-        body = body if isinstance(body, bytes) and self._request.method != "HEAD" else b""
+        body: Any = getattr(reply, "body", None)
+        sent = isinstance(body, bytes) and self._request.method != "HEAD"
+        # A copy, as orjson's bytes keep kilobytes of spare room, which no bound would count.
+        body = bytes(memoryview(body)) if sent else b""
         headers = "\n".join(map(":".join, reply.headers.items()))
         self._journal.finish(
             call,

@@ -9,12 +9,14 @@ from typing import Any
 from urllib.parse import parse_qsl
 
 import attrs
+import orjson
 from aiohttp import web
 
 from opsim.documents import DocumentError
 from opsim.replies import RefusalError
 from opsim.simulation.files import StrPath
-from opsim.standin.messages import Reply, input_of
+from opsim.standin.bodies import request_body
+from opsim.standin.messages import Reply
 from opsim.standin.openapi.document import Document, Node, UnusableError, items, members
 from opsim.standin.openapi.requests import RequestRules
 from opsim.standin.openapi.responses import Responses
@@ -77,8 +79,7 @@ class Match:
             answer = operation.responses.choose(prefer, headers.get("Accept", ""))
             if isinstance(answer, Reply):
                 return answer
-            asked = input_of(request, self.path, body, ("path", "query", "body"))
-            return _generated(answer, hashlib.sha256(repr(_ordered(asked)).encode()).hexdigest())
+            return _generated(answer, _seed(request, self.path, body))
         except (ValueError, RecursionError) as error:
             problem = error if isinstance(error, ValueError) else "it is nested too deeply"
             message = f"the OpenAPI document's {self.name} cannot be used: {problem}; {advice}"
@@ -101,10 +102,18 @@ def _generated(generate: Callable[[str], Reply], seed: str) -> Reply:
     return generate(seed)
 
 
-def _ordered(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {name: _ordered(value[name]) for name in sorted(value)}
-    return [_ordered(item) for item in value] if isinstance(value, list) else value
+def _seed(request: web.Request, path: str, body: bytes) -> str:
+    """The same for the same request, however its query and its body are ordered or spaced."""
+    try:
+        value = orjson.loads(body or b"null")
+    except orjson.JSONDecodeError:
+        value = request_body(body, request.headers.get("Content-Type", ""))
+    query = sorted(request.query.items()) if request.rel_url.raw_query_string else []
+    try:
+        asked = orjson.dumps([path, query, value], default=repr, option=orjson.OPT_SORT_KEYS)
+    except orjson.JSONEncodeError:  # nested too deeply, or not Unicode
+        asked = body
+    return hashlib.sha256(asked).hexdigest()
 
 
 class Api:
