@@ -157,6 +157,7 @@ def memory(board, stack):
         for request in requests:
             server.load(request, board.seconds * 2)
         sizes.append(server.memory_mb())
+    print("  after each round, MB:", *(f"{size:.0f}" for size in sizes))
     board.target("memory with a full journal, MB", [max(sizes)], at_most=150)
     board.target("memory in the last round, over the first", [sizes[-1] / sizes[0]], at_most=1.02)
 

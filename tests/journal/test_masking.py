@@ -2,6 +2,7 @@ import dataclasses
 import json
 from collections import namedtuple
 
+import numpy
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -65,6 +66,10 @@ def test_what_only_sounds_secret_is_kept():
     value |= {"Access-Control-Allow-Credentials": "true", "scopes": ["token", "read"]}
     value |= {"title": "Auth: login is broken", "error": "TokenError: expired"}
     assert mask(value) == value
+
+
+def test_value_with_no_truth_of_its_own_still_prints():
+    assert mask({"key": numpy.arange(2)}) == {"key": "array([0, 1])"}
 
 
 def test_cycle_and_odd_values_still_print():

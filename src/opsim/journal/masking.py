@@ -90,8 +90,8 @@ def _masked(value: Any, *, secret: bool, enclosing: tuple[int, ...]) -> Any:
     enclosing = (*enclosing, id(value))
     if (fields := _fields(value)) is not None:
         # Settings and headers also travel as {"name": "password", "value": ...}.
-        label = fields.get("name") or fields.get("key") or fields.get("Name")
-        labelled = {"value": label, "Value": label} if isinstance(label, str) else {}
+        labels = [fields[n] for n in ("name", "Name", "key") if isinstance(fields.get(n), str)]
+        labelled = dict.fromkeys(("value", "Value"), labels[0]) if labels else {}
         return {
             _printable(str(name)): _named(labelled.get(name, str(name)), item, secret, enclosing)
             for name, item in fields.items()

@@ -14,6 +14,7 @@ import uvloop
 
 from opsim.backend import Pool, Worlds
 from opsim.postgres import Database, PostgresError, start_server
+from opsim.replies import RefusalError
 
 T = TypeVar("T")
 
@@ -29,6 +30,7 @@ class Host:
         self._database_lock = threading.Lock()
         self._server: Database | None = None
         self._idle_pools: list[Pool] = []
+        self._resets: dict[Pool, asyncio.Task[None]] = {}
         self._resources = contextlib.ExitStack()
         self._pid = os.getpid()
         atexit.register(self._close)
@@ -60,14 +62,25 @@ class Host:
     def seeded_database(self) -> Iterator[Pool]:
         """Lend a database that holds the seed data and that no other sandbox is using."""
         with self._database_lock:
-            used = self._idle_pools.pop() if self._idle_pools else None
-            pool = used or self._new_database()
+            pool = self._idle_pools.pop() if self._idle_pools else self._new_database()
         try:
-            if used:
-                self.run(Worlds(pool).reset({}))
+            self.run(self._finish_reset(pool))
             yield pool
         finally:
+            self.run(self._start_reset(pool))
             self._idle_pools.append(pool)
+
+    async def _start_reset(self, pool: Pool) -> None:
+        """PostgreSQL resets a database while the next test is still being set up."""
+        self._resets[pool] = asyncio.create_task(Worlds(pool).reset({}))
+        await asyncio.sleep(0)  # sends the statement, as the loop may be about to pause
+
+    async def _finish_reset(self, pool: Pool) -> None:
+        if reset := self._resets.pop(pool, None):
+            try:
+                await reset
+            except RefusalError:  # the server may have been away only then
+                await Worlds(pool).reset({})
 
     def _close(self) -> None:
         """Stop PostgreSQL, or drop what was made on SIM_DB_URL's server."""
@@ -77,6 +90,8 @@ class Host:
             # On this thread: Python 3.12 starts no other at exit.
             if self._thread is None:
                 for pool in self._idle_pools:
+                    with contextlib.suppress(RefusalError):
+                        self._loop.run_until_complete(self._resets[pool])
                     self._loop.run_until_complete(pool.aclose())
                 self._loop.close()
 
