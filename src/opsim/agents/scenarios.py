@@ -152,8 +152,8 @@ def _rules(given: Any, vocabulary: Vocabulary) -> Iterator[Rule]:
     for place, fields in enumerate(as_list(given)):
         try:
             rule = Rule.parse(_in_any_case(as_mapping(fields, "a rule")))
-            if rule.when.fault == "hold":
-                raise ValueError("nobody would release a hold; use hang or latency")
+            if rule.fault.needs_release:
+                raise ValueError(f"nobody would release a {rule.when.fault}; use hang or latency")
             vocabulary.check(rule.when.on)
         except ValueError as error:
             raise ValueError(f"faults[{place}]: {error}") from None

@@ -20,8 +20,10 @@ def split_fault(name: str) -> tuple[str, str | None]:
     fault, _, phase = name.rpartition("-")
     if phase not in tuple(Phase):
         fault, phase = name, ""
-    if fault == "hold":
-        raise ValueError("nobody would release a hold in the explorer; use pause, with --workers")
+    if fault in KINDS and KINDS[fault].needs_release:
+        raise ValueError(
+            f"nobody would release a {fault} in the explorer; use pause, with --workers"
+        )
     if fault not in PROCESS_FAULTS:
         Rule.parse({"fault": fault, "phase": phase or None})
     return fault, phase or None

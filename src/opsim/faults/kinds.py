@@ -47,6 +47,8 @@ class Fault(ABC):
     """What the caller notices, where no status says it: `connection closed`, `not JSON`."""
     looks_like: ClassVar[str | None] = None
     """For one that always has its effect: the fault that a caller takes for it, and has none."""
+    needs_release: ClassVar[bool] = False
+    """Whether the call waits until a test releases it. An unattended run cannot use it."""
 
     @abstractmethod
     async def respond(self, call: Interception) -> web.StreamResponse: ...
@@ -252,6 +254,7 @@ class Hold(Fault):
 
     delivers = True
     default_times = 1
+    needs_release = True
 
     @functools.cached_property
     def gate(self) -> Gate:
