@@ -12,7 +12,7 @@ from opsim.agents.vocabulary import Vocabulary
 from opsim.explore.history import History, has_failed
 from opsim.faults import ActiveRule
 from opsim.journal import Entry, Kind
-from opsim.journal.evidence import Again
+from opsim.journal.evidence import RepeatOutcome
 from opsim.journal.fields import flatten
 from opsim.journal.operations import UNKNOWN, matches_any
 from opsim.journal.sameness import Fingerprint, find_repeats
@@ -39,15 +39,17 @@ def judge(
 
     entries = history.entries
     repeats = find_repeats(Fingerprint.of(entry) for entry in entries if entry.effect is not None)
-    again = {seq: repeat.again for seq, repeat in repeats.items()}
+    again = {seq: repeat.outcome for seq, repeat in repeats.items()}
     effects = [
-        e for e in entries if e.effect is not None and again.get(e.seq) is not Again.REPLAYED
+        e
+        for e in entries
+        if e.effect is not None and again.get(e.seq) is not RepeatOutcome.REPLAYED
     ]
     failures, doubts, expected = list(_about_the_run(scenario, history)), [], set()
     for line in scenario.effects:
         found = chosen(line, effects)
         expected |= {entry.seq for entry in found}
-        certain = sum(again.get(entry.seq) is not Again.UNKNOWN for entry in found)
+        certain = sum(again.get(entry.seq) is not RepeatOutcome.UNKNOWN for entry in found)
         wanted = f"{_amount(line, 'effect')} of {line}"
         if certain > line.most or len(found) < line.least:
             failures.append(f"Expected {wanted}, found {len(found)}.")
@@ -69,7 +71,7 @@ def judge(
         failures = ["The agent made no call to any operation."]
     elif not any(entry.operation != UNKNOWN for entry in own(entries)):
         failures.append(f"The agent made no call as the tenant {tenant}.")
-    repeated = frozenset(seq for seq, outcome in again.items() if outcome is Again.ACTED)
+    repeated = frozenset(seq for seq, outcome in again.items() if outcome is RepeatOutcome.ACTED)
     return Trial(history=history, failures=tuple(failures), doubts=tuple(doubts), repeated=repeated)
 
 

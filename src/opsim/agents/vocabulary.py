@@ -40,7 +40,7 @@ class Vocabulary:
 
     def check(self, pattern: str) -> None:
         """Raises ValueError unless it can name an operation."""
-        self._operations.check(pattern, ahead=True)
+        self._operations.check(pattern, before_calls=True)
 
     def only_reads(self, pattern: str) -> bool:
         tools = self._documented(pattern)

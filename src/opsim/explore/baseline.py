@@ -10,7 +10,7 @@ import attrs
 from opsim.explore.history import History
 from opsim.explore.varying import Varying
 from opsim.journal import Effect, Entry, Kind
-from opsim.journal.evidence import Again
+from opsim.journal.evidence import RepeatOutcome
 from opsim.journal.fields import Fields, flatten
 from opsim.journal.inference import request_fields
 from opsim.journal.sameness import Fingerprint, Repeat, find_repeats
@@ -40,8 +40,8 @@ class Write:
         return self.identity[:2]
 
     @property
-    def again(self) -> Again | None:
-        return self.repeat.again if self.repeat else None
+    def again(self) -> RepeatOutcome | None:
+        return self.repeat.outcome if self.repeat else None
 
 
 class Baseline:

@@ -11,7 +11,7 @@ from opsim.explore.baseline import Baseline, Identity, Write
 from opsim.explore.differences import Change, changes, tells_of_doubt
 from opsim.explore.history import History, is_unclear
 from opsim.journal import Entry
-from opsim.journal.evidence import Again
+from opsim.journal.evidence import RepeatOutcome
 from opsim.journal.fields import Fields
 
 
@@ -35,7 +35,7 @@ def group_by_identity(writes: Iterable[Write]) -> dict[Identity, list[Write]]:
     groups: dict[Identity, list[Write]] = defaultdict(list)
     for write in writes:
         group = groups[write.identity]
-        if write.again is not Again.REPLAYED and (write.repeat or not group):
+        if write.again is not RepeatOutcome.REPLAYED and (write.repeat or not group):
             group.append(write)
     return {identity: group for identity, group in groups.items() if group}
 

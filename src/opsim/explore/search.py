@@ -184,6 +184,6 @@ class Search:
             for standin in settings.config.standins:  # which a workflow need not all use
                 standin.declare_operations(operations)
             for glob in globs:
-                operations.check(glob, ahead=True)
+                operations.check(glob, before_calls=True)
         except UnknownOperationError as error:
             raise ExploreError(str(error), "Correct the glob in --key or --allow.") from None

@@ -159,7 +159,7 @@ class Faults:
         return [active for active in self._expected if not active.fired]
 
     def install(self, rule: Rule, *, mode: str | None = None) -> ActiveRule:
-        self._operations.check(rule.when.on, ahead=True)
+        self._operations.check(rule.when.on, before_calls=True)
         self._check_fit(rule)
         with self._lock:
             active = ActiveRule(f"rule-{next(self._ids)}", rule, mode)

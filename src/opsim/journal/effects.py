@@ -35,7 +35,7 @@ class Operation:
     """Other names that rules and checks can use, such as the `POST /graphql` that carries it."""
     same: tuple[str, ...] = ()
     """The request's fields that alone make two calls one thing. By default all do."""
-    restate: Callable[[Mapping[str, Any]], Mapping[str, Any]] | None = None
+    unwrap: Callable[[Mapping[str, Any]], Mapping[str, Any]] | None = None
     """Gives a request without what only carries it, such as JSON-RPC's `id`."""
     has_soft_errors: bool = False
     """Whether it can report a failure inside a 200."""

@@ -32,7 +32,7 @@ _TOKEN = re.compile(r"(?!\w+://)\S*\d\S*|[\w-]{16,}")
 _LIST_ITEM = re.compile(r"(.*?)\[\d+\]")
 
 
-class Again(Enum):
+class RepeatOutcome(Enum):
     """What a call did, when an earlier one had done the same thing."""
 
     REPLAYED = auto()
@@ -102,30 +102,30 @@ class Evidence:
     """Empty unless a real server answered."""
 
 
-def acted_again(first: Evidence | None, second: Evidence | None) -> Again:
+def repeat_outcome(first: Evidence | None, second: Evidence | None) -> RepeatOutcome:
     """What the second of two calls did, given that the client meant one thing by both."""
     if first is None or second is None:
-        return Again.ACTED
+        return RepeatOutcome.ACTED
     one, other = first.reply, second.reply
     same_key = first.key is not None and first.key == second.key
     is_vouched = same_key and second.key_honoured
     if _differ(one.result_ids, other.result_ids):
-        return Again.ACTED
+        return RepeatOutcome.ACTED
     if one.result_ids.keys() & other.result_ids.keys():
         # The same id, which can also be that of a wallet or a cart that has changed.
         if _differ(one.figures, other.figures) and not is_vouched:
-            return Again.UNKNOWN if same_key else Again.ACTED
+            return RepeatOutcome.UNKNOWN if same_key else RepeatOutcome.ACTED
         is_plain = same_key or not _differ(one.other_ids, other.other_ids)
-        return Again.REPLAYED if is_plain else Again.UNKNOWN
+        return RepeatOutcome.REPLAYED if is_plain else RepeatOutcome.UNKNOWN
     if _differ(one.other_ids, other.other_ids) or _differ(one.figures, other.figures):
-        return Again.ACTED
+        return RepeatOutcome.ACTED
     same_echo = one.echoed_id is not None and one.echoed_id == other.echoed_id
     if is_vouched or (same_echo and not other.echo_is_parent):
-        return Again.REPLAYED
+        return RepeatOutcome.REPLAYED
     if same_key and second.key_honoured is None:
-        return Again.UNKNOWN
+        return RepeatOutcome.UNKNOWN
     may_be_same = (same_echo or other.may_name_result) and not _differ(one.tokens, other.tokens)
-    return Again.UNKNOWN if may_be_same else Again.ACTED
+    return RepeatOutcome.UNKNOWN if may_be_same else RepeatOutcome.ACTED
 
 
 def _differ(one: Fields, other: Fields) -> bool:

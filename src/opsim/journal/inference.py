@@ -31,7 +31,7 @@ def request_fields(request: Message) -> Fields:
 def split_request(operation: Operation, request: Message) -> tuple[Fields, Fields]:
     """What a request means, and its keys: the fields that are one, or that look like one."""
     sent = request_fields(request)
-    fields = request_fields(operation.restate(request)) if operation.restate else sent
+    fields = request_fields(operation.unwrap(request)) if operation.unwrap else sent
     headers = flatten({"headers": request["headers"]})
     keys = {
         path: value

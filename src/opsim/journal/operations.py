@@ -13,8 +13,8 @@ UNKNOWN = "unknown"
 ANY_SEGMENT = "{}"
 
 _REQUEST_LINE = re.compile(r"[A-Z*]+ /\S*|\*")
-_SLIP_LIKENESS = 0.85
-_MAX_SEEN = 1000
+_TYPO_SIMILARITY = 0.85
+_MAX_DIALECT_NAMES = 1000
 
 
 class UnknownOperationError(ValueError):
@@ -42,46 +42,59 @@ def matches_any(pattern: str, names: Iterable[str]) -> bool:
 
 
 class Operations:
-    """A double's names start with its prefix, such as `stripe:`, or with nothing."""
+    """The known names. Each starts with its double's prefix, such as `stripe:`, if it has one."""
 
     def __init__(self) -> None:
-        self._names: frozenset[str] = frozenset()
-        self._seen: set[str] = set()
-        self.forwarding: set[str] = set()
-        """The prefixes of the doubles that pass on whatever they get: any `METHOD /path`."""
-        self.may_speak: set[str] = set()
-        """Those of the doubles whose operations may be named by a dialect, and so by any word."""
-        self._speaking: set[str] = set()
+        # The sets are replaced, never changed in place, because other threads iterate over them.
+        self._declared: frozenset[str] = frozenset()
+        self._named_by_dialect: frozenset[str] = frozenset()
+        self._prefixes_with_dialect_calls: frozenset[str] = frozenset()
+        self.forwarding_prefixes: set[str] = set()
+        """Of the doubles that forward any request, so that any `METHOD /path` is a valid name."""
+        self.dialect_prefixes: set[str] = set()
+        """Of the doubles whose calls a dialect may name, as GraphQL does, from their content."""
 
     def declare(self, names: Iterable[str]) -> None:
-        self._names = self._names.union(names)
+        self._declared = self._declared.union(names)
 
-    def note(self, prefix: str, name: str) -> None:
-        """A dialect has given a call this name."""
-        self._speaking = self._speaking | {prefix}
-        if len(self._seen) < _MAX_SEEN:
-            self._seen = self._seen | {name}
+    def add_dialect_name(self, prefix: str, name: str) -> None:
+        """Remember the name that a dialect has given to a call."""
+        self._prefixes_with_dialect_calls |= {prefix}
+        if len(self._named_by_dialect) < _MAX_DIALECT_NAMES:
+            self._named_by_dialect |= {name}
 
     def __iter__(self) -> Iterator[str]:
-        return iter(sorted(self._names | self._seen))
+        return iter(sorted(self._declared | self._named_by_dialect))
 
-    def check(self, pattern: str, *, ahead: bool = False) -> None:
+    def check(self, pattern: str, *, before_calls: bool = False) -> None:
         """Raise unless `pattern` is an operation, or a glob that matches one.
 
-        `ahead` of the calls, a dialect's names are not known yet, so only a slip is refused.
+        Pass `before_calls` for a pattern about future calls, such as a rule's. No dialect has
+        named those yet, so where one may do so, only a likely typo is refused.
         """
-        if pattern in self._names or pattern in (UNKNOWN, "*") or matches_any(pattern, self):
-            return
-        for prefix in self.forwarding:
-            if pattern.startswith(prefix) and _REQUEST_LINE.fullmatch(pattern[len(prefix) :]):
-                return
-        open_prefixes = tuple(self._speaking | (self.may_speak if ahead else set()))
-        known = self._names if ahead else list(self)
-        is_slip = difflib.get_close_matches(pattern[:200], known, n=1, cutoff=_SLIP_LIKENESS)
         if (
-            pattern.startswith(open_prefixes) or (open_prefixes and pattern[:1] == "*")
-        ) and not is_slip:
+            pattern in self._declared
+            or pattern in (UNKNOWN, "*")
+            or matches_any(pattern, self)
+            or self._may_be_forwarded(pattern)
+            or self._may_be_named_by_dialect(pattern, before_calls)
+        ):
             return
         nearest = difflib.get_close_matches(pattern[:200], list(self), n=1, cutoff=0)
         hint = f"did you mean {nearest[0]!r}?" if nearest else "no double has declared any"
         raise UnknownOperationError(f"no operation matches {quote(pattern)}; {hint}")
+
+    def _may_be_forwarded(self, pattern: str) -> bool:
+        return any(
+            pattern.startswith(prefix) and _REQUEST_LINE.fullmatch(pattern.removeprefix(prefix))
+            for prefix in self.forwarding_prefixes
+        )
+
+    def _may_be_named_by_dialect(self, pattern: str, before_calls: bool) -> bool:
+        prefixes = self._prefixes_with_dialect_calls
+        if before_calls:
+            prefixes |= self.dialect_prefixes
+        if not prefixes or not pattern.startswith((*prefixes, "*")):
+            return False
+        known = self._declared if before_calls else list(self)
+        return not difflib.get_close_matches(pattern[:200], known, n=1, cutoff=_TYPO_SIMILARITY)

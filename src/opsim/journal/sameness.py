@@ -7,14 +7,14 @@ import attrs
 
 from opsim.journal.effects import Kind
 from opsim.journal.entry import Entry
-from opsim.journal.evidence import Again, Evidence, acted_again
+from opsim.journal.evidence import Evidence, RepeatOutcome, repeat_outcome
 from opsim.journal.fields import Fields, flatten
 
 
 class Repeat(NamedTuple):
     first: int
     """The `seq` of the earlier call."""
-    again: Again
+    outcome: RepeatOutcome
 
 
 @attrs.frozen(kw_only=True)
@@ -51,7 +51,7 @@ def find_repeats(effects: Iterable[Fingerprint]) -> dict[int, Repeat]:
         if effect.target is not None:
             before, latest[effect.target] = latest.get(effect.target), effect
             if before and before.intent == effect.intent:
-                repeats[effect.seq] = Repeat(before.seq, Again.REPLAYED)
+                repeats[effect.seq] = Repeat(before.seq, RepeatOutcome.REPLAYED)
                 continue
             # A state that is reached again by way of another is a new change, and no repeat.
             if firsts.setdefault((effect.intent, effect.target), effect) is not effect:
@@ -62,10 +62,10 @@ def find_repeats(effects: Iterable[Fingerprint]) -> dict[int, Repeat]:
         marks = ids, evidence.reply.echoed_id, evidence.key, None
         earlier = [firsts.setdefault((effect.intent, mark), effect) for mark in marks]
         found = [
-            Repeat(other.seq, acted_again(other.evidence, effect.evidence))
+            Repeat(other.seq, repeat_outcome(other.evidence, effect.evidence))
             for other in reversed(earlier)
             if other is not effect
         ]
         if found:
-            repeats[effect.seq] = min(found, key=lambda repeat: repeat.again.value)
+            repeats[effect.seq] = min(found, key=lambda repeat: repeat.outcome.value)
     return repeats

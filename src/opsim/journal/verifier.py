@@ -10,7 +10,7 @@ from typing import Any, NoReturn, Self
 import attrs
 
 from opsim.journal.entry import Call, Entry
-from opsim.journal.evidence import Again
+from opsim.journal.evidence import RepeatOutcome
 from opsim.journal.http import HttpInput
 from opsim.journal.journal import Journal
 from opsim.journal.misses import nearest_misses
@@ -169,16 +169,16 @@ class Calls:
                     found.append(call)
             except _OutcomeUnknownError:
                 open_calls.append(call)
-        return (self._without(Again.REPLAYED, found) if effects else found), open_calls
+        return (self._without(RepeatOutcome.REPLAYED, found) if effects else found), open_calls
 
-    def _without(self, outcome: Again, calls: list[Call]) -> list[Call]:
+    def _without(self, outcome: RepeatOutcome, calls: list[Call]) -> list[Call]:
         """Leave out the calls that repeat another of them, with this outcome."""
         if len(calls) < 2:
             return calls
         # All effects, since a DELETE between two PUTs makes the second a change.
         effects = (Fingerprint.of(call.entry()) for call in self._journal.calls() if call.effect)
         repeats, chosen = find_repeats(effects), {call.seq for call in calls}
-        left_out = {seq for seq, r in repeats.items() if r.again is outcome and r.first in chosen}
+        left_out = {seq for seq, r in repeats.items() if r.outcome is outcome and r.first in chosen}
         return [call for call in calls if call.seq not in left_out]
 
     def _watch(self, low: int, high: float, *, effects: bool = False) -> list[Call]:
@@ -215,7 +215,7 @@ class Calls:
         wanted = f"{bound}{count} {'of' if effects else 'to'} {self}"
         headline = f"Expected {wanted}, found {len(found)}"
         evicted = self._journal.evicted_of(self._operation, self._tenant)
-        certain = self._without(Again.UNKNOWN, found) if effects else found
+        certain = self._without(RepeatOutcome.UNKNOWN, found) if effects else found
         if len(certain) < len(found) and len(certain) <= high and len(found) >= low:
             _fail(
                 f"Cannot tell whether there were {wanted}: a call was repeated, and nothing says "

@@ -124,7 +124,7 @@ class Standin:
         for standin in standins:
             for prefix in {"", standin._prefix}:
                 standin.sources.declare_operations(operations, prefix)
-        operations.check(glob, ahead=True)
+        operations.check(glob, before_calls=True)
 
     def create_app(
         self,

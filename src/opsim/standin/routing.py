@@ -59,7 +59,7 @@ class Router:
         names = name, *aliases, plan.name, *plan.aliases
         dialect = reading.dialect if reading else None
         if reading and reading.name:
-            self._operations.note(self._prefix, name)
+            self._operations.add_dialect_name(self._prefix, name)
         soft_error = self._overrides.get("soft_error", names)
         if soft_error is None and plan.vendor:
             soft_error = plan.vendor.soft_error
@@ -71,7 +71,7 @@ class Router:
             kind=kind,
             key=self._keys.rule_for(*names) or plan.key,
             same=self._overrides.get("same", names) or (),
-            restate=dialect.meaning if dialect else None,
+            unwrap=dialect.meaning if dialect else None,
             has_soft_errors=soft_error is not None or bool(dialect and dialect.has_soft_errors),
             read_hint=_READ_HINT,
         )

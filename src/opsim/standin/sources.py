@@ -101,8 +101,8 @@ class Sources:
 
     def declare_operations(self, operations: Operations, prefix: str) -> None:
         operations.declare(prefix + name for name in self._names)
-        operations.forwarding |= {prefix} if self.url else set()
-        operations.may_speak |= {prefix} if self._may_speak else set()
+        operations.forwarding_prefixes |= {prefix} if self.url else set()
+        operations.dialect_prefixes |= {prefix} if self._may_speak else set()
 
     def new_store(self, state: Any) -> Store | None:
         """`state` is False for none, True for an empty one, or its resources. Raises ValueError."""

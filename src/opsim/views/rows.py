@@ -6,7 +6,7 @@ import attrs
 
 from opsim.faults import KINDS
 from opsim.journal import Call, Entry, Kind
-from opsim.journal.evidence import Again
+from opsim.journal.evidence import RepeatOutcome
 from opsim.journal.http import HttpInput
 from opsim.journal.sameness import Repeat
 from opsim.journal.timeline import arguments
@@ -33,7 +33,7 @@ def row_of(entry: Entry, repeat: Repeat | None) -> dict[str, Any]:
     # An upstream's reply is evidence, and no part of what changed.
     details = entry.effect.details if entry.effect else {}
     changed = mask({name: value for name, value in details.items() if name != "reply"})
-    again = repeat.again if repeat else None
+    again = repeat.outcome if repeat else None
     is_replay = reply is not None and reply["headers"].get("idempotent-replayed") == "true"
     is_refused = reply is not None and entry.delivered and reply["status"] < 500
     # A narrow column cuts the end off, so what says least to a person goes there.
@@ -54,13 +54,13 @@ def row_of(entry: Entry, repeat: Repeat | None) -> dict[str, Any]:
         "delivered": entry.delivered,
         "action": entry.effect.action if entry.effect else None,
         "changed": pairs(changed, last=mask(list(ids))),
-        "replayed": is_replay or again is Again.REPLAYED,
+        "replayed": is_replay or again is RepeatOutcome.REPLAYED,
         "lost": is_lost(entry),
         # A server that failed, or whose reply we do not have, may have acted all the same.
         "mayHaveActed": _is_forwarded_write(entry) and not entry.effect and not is_refused,
-        "mayRepeat": repeat.first if repeat and again is Again.UNKNOWN else None,
-        "repeated": again is Again.ACTED,
-        "repeatOf": repeat.first if repeat and again is Again.ACTED else None,
+        "mayRepeat": repeat.first if repeat and again is RepeatOutcome.UNKNOWN else None,
+        "repeated": again is RepeatOutcome.ACTED,
+        "repeatOf": repeat.first if repeat and again is RepeatOutcome.ACTED else None,
     }
 
 

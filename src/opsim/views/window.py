@@ -11,7 +11,7 @@ from typing import Any
 import attrs
 
 from opsim.journal import Call, Journal
-from opsim.journal.evidence import Again
+from opsim.journal.evidence import RepeatOutcome
 from opsim.journal.operations import matches_any
 from opsim.journal.sameness import Fingerprint, Repeat, find_repeats
 from opsim.views.rows import is_lost, row_of
@@ -56,7 +56,9 @@ class Window:
         self._journal.operations.check(query.operation)
         calls, evicted = self._journal.calls(), self._journal.evicted
         repeats = await self._find_repeats(calls)
-        acted_again = {seq for seq, repeat in repeats.items() if repeat.again is Again.ACTED}
+        acted_again = {
+            seq for seq, repeat in repeats.items() if repeat.outcome is RepeatOutcome.ACTED
+        }
         if query.tenant:
             calls = [call for call in calls if call.tenant == query.tenant.value]
         if query.operation != "*":

@@ -12,7 +12,7 @@ from opsim.explore.differences import Change, amounts_in, changes
 from opsim.explore.history import History, has_failed, is_unclear
 from opsim.explore.varying import without_ids
 from opsim.journal import Entry, Kind
-from opsim.journal.evidence import Again, acted_again
+from opsim.journal.evidence import RepeatOutcome, repeat_outcome
 
 
 def duplicate_effect(history: History, baseline: Baseline) -> Iterator[Violation | Doubt]:
@@ -47,15 +47,15 @@ def _under_one_name(writes: list[Write]) -> Iterator[Violation | Doubt]:
         elif effect.evidence and effect.evidence.key and not write.is_set:
             by_name[write.operation, effect.evidence.key, *write.fields.items()].append(write)
     for first, *later in by_name.values():
-        outcomes = {w: acted_again(first.effect.evidence, w.effect.evidence) for w in later}
-        if acted := [write for write in later if outcomes[write] is Again.ACTED]:
+        outcomes = {w: repeat_outcome(first.effect.evidence, w.effect.evidence) for w in later}
+        if acted := [write for write in later if outcomes[write] is RepeatOutcome.ACTED]:
             yield _violation([first, *acted], 1)
-        elif Again.UNKNOWN in outcomes.values():
+        elif RepeatOutcome.UNKNOWN in outcomes.values():
             yield _doubt(later[-1])
 
 
 def _too_many(group: list[Write], expected: int) -> Iterator[Violation | Doubt]:
-    certain = group[:1] + [write for write in group[1:] if write.again is not Again.UNKNOWN]
+    certain = group[:1] + [write for write in group[1:] if write.again is not RepeatOutcome.UNKNOWN]
     if len(certain) > expected:
         yield _violation(certain, expected)
     elif len(group) > expected:
@@ -80,7 +80,7 @@ def _one_of_a_batch(group: list[Write], usual: list[Write]) -> Iterator[Violatio
     for write in group:
         alike[_as_sent(write)].append(write)
     for writes in alike.values():
-        acted = writes[:1] + [write for write in writes[1:] if write.again is Again.ACTED]
+        acted = writes[:1] + [write for write in writes[1:] if write.again is RepeatOutcome.ACTED]
         if len(acted) > most and is_unclear(acted[0].entry):
             yield _violation(acted, most)
 
@@ -114,10 +114,10 @@ def _changed_resend(
         if isinstance(first, Doubt):
             yield first
             continue
-        again = acted_again(first.effect.evidence, write.effect.evidence)
-        if again is Again.ACTED or first.operation != write.operation:
+        again = repeat_outcome(first.effect.evidence, write.effect.evidence)
+        if again is RepeatOutcome.ACTED or first.operation != write.operation:
             yield _violation([first, write], 1)
-        elif again is Again.UNKNOWN:
+        elif again is RepeatOutcome.UNKNOWN:
             yield _doubt(write)
 
 
