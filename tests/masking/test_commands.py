@@ -1,8 +1,9 @@
 import shlex
+import subprocess
 
 import pytest
 
-from opsim.masking import mask_command
+from opsim.masking import mask, mask_command
 
 
 @pytest.mark.parametrize(
@@ -38,3 +39,51 @@ def test_a_command_without_secrets_stays_as_it_is(line):
 def test_a_script_does_not_show_what_a_later_word_names():
     words = ["sh", "-c", "echo c0mmand-s3cret", "--password", "c0mmand-s3cret"]
     assert mask_command(words) == ["sh", "-c", "echo ***", "--password", "***"]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "mysql -p%s shop",
+        "/usr/bin/mysqldump -h db -P 3306 -e 'select 1; select 2' -p%s",
+        "docker exec db mariadb -uroot -p%s",
+        "redis-cli -h cache -p 6379 -a %s flushall",
+        "docker login -u ada@example.com -p %s registry.test",
+        "mongosh -u ada -p %s shop",
+        "sqlcmd -S db -U sa -P %s",
+    ],
+)
+@pytest.mark.parametrize("password", ["hunter2", "secret", "123456", "two words;!"])
+def test_a_password_after_a_short_option_is_hidden_in_any_form_of_the_command(line, password):
+    words = [word.replace("%s", password) for word in shlex.split(line)]
+    hidden = shlex.split(line.replace("%s", "***"))
+    assert mask_command(words) == hidden
+    assert mask({"args": tuple(words)}) == {"args": hidden}
+    for script in (line.replace("%s", shlex.quote(password)), shlex.join(words)):
+        assert shlex.split(mask_command(["sh", "-c", script])[2]) == hidden
+    if "select" not in line:
+        failure = mask(str(subprocess.CalledProcessError(1, words)))
+        assert failure == str(subprocess.CalledProcessError(1, hidden))
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "mkdir -p build",
+        "python -u pay.py -p gold -a acct_42",
+        "psql -U ada -p 5432",
+        "docker run --name mysql -p3306:3306 -u app -p 127.0.0.1:80:80/tcp image",
+        "mysql -p shop",
+        "mysql -p$DB_PASSWORD",
+        'redis-cli -a "${PASSWORD}" ping',
+    ],
+)
+def test_a_short_option_that_holds_no_password_stays(line):
+    words = shlex.split(line)
+    assert mask_command(words) == mask(words) == words
+    assert mask(line) == line
+
+
+def test_a_short_option_belongs_to_its_own_command():
+    script = "redis-cli ping && cp -a here there; mysql shop; find . -print"
+    assert mask(script) == script

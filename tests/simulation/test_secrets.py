@@ -35,6 +35,9 @@ class Service:
     def pay(self, amount: int, reference: uuid.UUID, at: datetime) -> int:
         return amount
 
+    def run(self, argv: list[str]) -> int:
+        return 0
+
     def unlock(self, pin_code: int, passphrase: bytes, options: list[str]) -> int: ...
 
 
@@ -61,6 +64,19 @@ def test_a_capture_holds_no_secret_and_still_replays(tmp_path, call, replayed):
     sim = Simulation()
     sim.load(file)
     assert call(sim.double(Service)) == replayed
+
+
+def test_a_captured_command_holds_no_password_and_replays_with_another(tmp_path):
+    with Simulation() as sim:
+        sim.capture(file := tmp_path / "c.yaml")
+        shell = sim.double(Service, real=Service())
+        shell.run(["mysql", "-pswordfish"])
+        shell.run(["sh", "-c", "redis-cli -a swordfish ping"])
+    assert "swordfish" not in file.read_text()
+    sim = Simulation()
+    sim.load(file)
+    assert sim.double(Service).run(["mysql", "-pother"]) == 0
+    assert sim.double(Service).run(["sh", "-c", "redis-cli -a other ping"]) == 0
 
 
 def test_a_miss_does_not_show_a_key_that_is_a_secret():

@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 
 from opsim.masking.rules import USUAL, Masking
+from opsim.masking.short_options import passwords_in_arguments
 
 _FLAG = re.compile(r"--?[A-Za-z][\w.-]*")
 _ASSIGNMENT = re.compile(r"([\w.-]+)=(.*)", re.DOTALL)
@@ -15,7 +16,10 @@ _FILLED_IN = re.compile(r"\$[A-Z_{(]")
 
 def mask_command(argv: Sequence[str], masking: Masking = USUAL) -> list[str]:
     """The same words, with their secrets hidden. Any of them may be a script."""
-    pairs = list(itertools.pairwise(["", *argv]))
+    words = list(argv)
+    for index, start in passwords_in_arguments(argv).items():
+        words[index] = argv[index][:start] + masking.mask(argv[index][start:], "password")
+    pairs = list(itertools.pairwise(["", *words]))
     # Twice, since a script may quote a secret that only a later word names.
     for before, word in pairs:
         _masked_word(before, word, masking)

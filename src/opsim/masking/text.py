@@ -8,6 +8,7 @@ from urllib.parse import unquote
 
 from opsim.masking.looks import Found, is_distinctive, looks_random, well_known
 from opsim.masking.names import Sense, is_login, is_secret, sense_of, words_of
+from opsim.masking.short_options import passwords_in_line
 
 Judge = Callable[[str], Sense]
 """What a name says of its value."""
@@ -85,7 +86,7 @@ def secrets_in(text: str, name: str, sense: Sense, judge: Judge) -> tuple[Found,
 def _found(text: str, name: str, sense: Sense, judge: Judge) -> tuple[Found, ...]:
     if sense and (found := _whole(text, name, sense)):
         return tuple(found)
-    found = [*well_known(text), *_named(text, judge)]
+    found = [*well_known(text), *_named(text, judge), *passwords_in_line(text)]
     return tuple(f for f in found if f.secret != "***" and not _VARIABLE.match(f.secret))
 
 

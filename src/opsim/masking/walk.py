@@ -18,6 +18,7 @@ from opsim.masking.fields import Fields
 from opsim.masking.known import Known
 from opsim.masking.looks import Found, is_card_number
 from opsim.masking.names import Sense, is_idempotency_key, is_login, sense_of, words_of
+from opsim.masking.short_options import passwords_in_arguments
 from opsim.masking.text import secrets_in
 from opsim.values import Public, fields_of
 
@@ -107,6 +108,8 @@ class Walk:
 
     def _items(self, value: Any, name: str, path: Path, always: bool) -> list[Any]:
         items = sorted(value, key=repr) if isinstance(value, Set) else value
+        if not always and (starts := passwords_in_arguments(items)):
+            items = [self._without_password(item, starts.get(i)) for i, item in enumerate(items)]
         # Headers also travel as (name, value). Two strings in a list are that only among others.
         if items and all(_name_in_pair(item) is not None for item in items):
             return [self._pair(item, name, path, always) for item in items]
@@ -119,6 +122,11 @@ class Walk:
             self.value(item, _name_in_list(name, before, item), path, always)
             for before, item in itertools.pairwise([None, *items])
         ]
+
+    def _without_password(self, argument: Any, start: int | None) -> Any:
+        if start is None or not isinstance(argument, str):
+            return argument
+        return argument[:start] + self.value(argument[start:], "password")
 
     def _pair(self, pair: Sequence[Any], name: str, path: Path, always: bool) -> list[Any]:
         label = self.value(pair[0], "", path, always)
