@@ -250,3 +250,12 @@ def test_fault_that_changes_the_rest_of_a_loop_does_not_multiply_the_schedules()
 
     report = explore_shop(client)
     assert (outcome(report), report.runs <= 460) == ("duplicate-effect", True)
+
+
+def test_lock_that_is_taken_only_after_a_second_fault_hides_nothing(tmp_path):
+    # Runs that meet at this lock all give up, so no lucky winner can show the bug.
+    lock = "touch in.$$; sleep 0.1; n=$(ls | wc -l); sleep 0.1; rm in.$$; [ $n = 1 ] || exit 1"
+    first = f"{PAY} || grep -q amountMinor $RAILSTUB_STATEMENT && exit"
+    script = f"{first}; {PAY}; s=$?; [ $s = 0 ] && exit; {lock}; [ $s = 52 ] && {PAY}"
+    done = explore_script(script, "--json", "--jobs", 16, cwd=tmp_path)
+    assert [check for check, *_ in found(done)] == ["duplicate-effect"]

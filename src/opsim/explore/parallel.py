@@ -1,4 +1,4 @@
-"""Whether schedules can run side by side, and whether to believe one that did."""
+"""Deciding whether schedules can run in parallel, and catching runs that disturb each other."""
 
 import contextlib
 import math
@@ -11,6 +11,7 @@ from opsim.explore.clean_runs import MAX_SAMPLES, CleanRuns
 from opsim.explore.history import History, has_failed
 from opsim.explore.inquiry import Inquiry
 from opsim.explore.jobs import MAX_JOBS, Jobs, cores
+from opsim.explore.paths import path_of
 from opsim.explore.plan import Task
 from opsim.explore.runner import Runner
 from opsim.explore.schedule import Schedule
@@ -18,7 +19,7 @@ from opsim.explore.settings import Settings
 
 
 class DisturbedError(Exception):
-    """A run went otherwise beside other runs than it does alone."""
+    """A schedule had one result in parallel with other runs, and another result alone."""
 
 
 @attrs.define
@@ -28,16 +29,18 @@ class Parallel:
     _inquiry: Inquiry
     _clean: CleanRuns
     _root: History
-    _leaves_the_path: bool = False
-    _seen_to_give_up: set[Hashable] = attrs.field(factory=set)
+    """The run with no faults, and with all of the workers."""
+    _deviates_alone: bool = False
+    """Whether a run that was alone has differed from the root before its first fault."""
+    _give_ups_checked: set[Hashable] = attrs.field(factory=set)
 
     @property
-    def varies(self) -> bool:
-        """Whether the client's calls come and go even when it runs alone."""
-        return self._leaves_the_path or self._clean.varies
+    def client_varies(self) -> bool:
+        """Whether the client makes different calls from run to run, even when it runs alone."""
+        return self._deviates_alone or self._clean.varies
 
-    def choose(self, runner: Runner, settings: Settings) -> None:
-        """Run side by side if the user says so, or if clean runs show that they can."""
+    def choose_job_count(self, runner: Runner, settings: Settings) -> None:
+        """Allow several jobs if the user asks for them, or if two clean runs can run at once."""
         jobs, clean = self._jobs, self._clean.baseline.runs[-1]
         has_upstream = any(standin.sources.url for standin in settings.config.standins)
         if settings.replay is not None or has_upstream or runner.client.must_run_alone:
@@ -56,39 +59,56 @@ class Parallel:
         share_awake = max(clean.ending.cpu_s / clean.duration_s, 1 / MAX_JOBS)
         jobs.most_awake = min(MAX_JOBS, max(2, math.ceil(cores() / min(1, share_awake))))
 
-    def vetted(self, task: Task, history: History) -> History:
-        """Run again, alone, what other runs may have disturbed. Raises DisturbedError."""
+    def rerun_if_suspect(self, task: Task, history: History) -> History:
+        """Return the history of a parallel run or, if others may have disturbed it, of a rerun.
+
+        Raises DisturbedError if the rerun, which runs alone, shows that they did.
+        """
         found = self._inquiry.glance(history)
         unreported = set(self._inquiry.unreported_in(found) if task.is_in_shard else ())
-        strays = not self._leaves_the_path and not _follows(history, self._root)
-        is_unfinished = any(isinstance(result, Doubt) and result.twin for result in found.values())
-        gives_up = self._is_first_to_give_up(task, history)
-        if not (unreported or strays or gives_up or is_unfinished or history.unfired):
+        deviates = not self._deviates_alone and _deviates_before_fault(history, self._root)
+        needs_twin = any(isinstance(result, Doubt) and result.twin for result in found.values())
+        gave_up = self._is_new_give_up(history)
+        if not (unreported or deviates or gave_up or needs_twin or history.unfired):
             return history
         self._jobs.drain()
-        for _ in range(MAX_SAMPLES):  # what a client that varies does takes several tries to recur
+        for _ in range(MAX_SAMPLES):  # a client that varies may need several tries to do it again
             alone = self._perform(task)
-            self._leaves_the_path |= not _follows(alone, self._root)
+            self._deviates_alone |= _deviates_before_fault(alone, self._root)
             recurs = unreported <= self._inquiry.glance(alone).keys()
-            if recurs or not self.varies:
+            if recurs or not self.client_varies:
                 break
-        differs = strays or (gives_up and alone.counts() != history.counts())
-        if not recurs or (differs and not self.varies):
+        goes_on_alone = gave_up and (alone.ending.done or alone.counts() != history.counts())
+        if not recurs or ((deviates or goes_on_alone) and not self.client_varies):
             raise DisturbedError
         return alone
 
-    def _is_first_to_give_up(self, task: Task, history: History) -> bool:
-        """A lock or a port that only its recovery needs would make it give up beside others."""
-        if task.site is None or history.ending.done or history.cut_short_for:
+    def _is_new_give_up(self, history: History) -> bool:
+        """Whether this is the first run that gave up after these faults on calls of these shapes.
+
+        Giving up breaks no check. So a client whose recovery needs a lock or a port that another
+        run holds would seem to pass, although the rest of its recovery never ran.
+        """
+        # An outage is reason enough to give up, and its rerun would sleep through every back-off.
+        is_outage = any(step.number is None for step in history.schedule.steps)
+        if history.ending.done or history.cut_short_for or is_outage:
             return False
-        way = task.site.shape, task.schedule.steps[0].fault
-        is_first = way not in self._seen_to_give_up
-        self._seen_to_give_up.add(way)
-        return is_first
+        calls = zip(history.entries, path_of(history, self._clean.baseline), strict=True)
+        faults = tuple(
+            (site.shape, history.hits[entry.seq].fault)
+            for entry, site in calls
+            if entry.seq in history.hits
+        )
+        is_new = faults not in self._give_ups_checked
+        self._give_ups_checked.add(faults)
+        return is_new
 
 
-def _follows(history: History, root: History) -> bool:
-    """Whether a run went as the one with no faults did, up to its first fault."""
-    before = [entry for entry in history.entries if entry.seq < min(history.hits, default=math.inf)]
-    ours, theirs = ([(e.operation, has_failed(e)) for e in es] for es in (before, root.entries))
-    return ours == theirs[: len(ours)]
+def _deviates_before_fault(history: History, root: History) -> bool:
+    """Whether a run differed from the one with no faults even before its first fault."""
+
+    def outline(run: History, before_seq: float = math.inf) -> list[tuple[str, bool]]:
+        return [(e.operation, has_failed(e)) for e in run.entries if e.seq < before_seq]
+
+    start = outline(history, before_seq=min(history.hits, default=math.inf))
+    return start != outline(root)[: len(start)]

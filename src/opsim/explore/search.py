@@ -81,7 +81,7 @@ class Search:
             if settings.shard[0] == 1:
                 self.tally.add_trial(root, self._inquiry.judge(root))
         self._parallel = Parallel(self._jobs, self._perform, self._inquiry, self._clean, root)
-        self._parallel.choose(self._runner, settings)
+        self._parallel.choose_job_count(self._runner, settings)
         tried = len(self.tally.trials)
         try:
             self._rounds(root)
@@ -106,7 +106,7 @@ class Search:
         settings, tally = self._settings, self.tally
         known = len(tally.trials) + sum(task.is_in_shard for task in tasks)
         for task, history, was_alone in self._jobs.map(self._until_stopped(tasks)):
-            history = history if was_alone else self._parallel.vetted(task, history)
+            history = history if was_alone else self._parallel.rerun_if_suspect(task, history)
             if history.unfired and not (history.hits or self._clean.varies or settings.workers > 1):
                 self._clean.adopt(history)
                 history = self._perform(task) if self._clean.varies else history
@@ -159,7 +159,7 @@ class Search:
         reads = history.reads | baseline.reads | self._reads
         return self._settings.replay is None and (
             any(step.operation in reads for step in history.unfired)
-            or (self._parallel.varies and first not in history.unfired)
+            or (self._parallel.client_varies and first not in history.unfired)
         )
 
     def _note_unfired(self, history: History) -> None:
