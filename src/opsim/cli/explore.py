@@ -180,6 +180,12 @@ def _search(
             else "--before-each would reset state under the others"
         )
         click.echo(f"Running one job: {why}.", err=True)
+
+    def show(finding: Finding) -> None:
+        """Print it at once, except in a replay, which prints the client's output first."""
+        if options["replay"] is None:
+            click.echo(str(finding), err=options["json"])
+
     try:
         settings = Settings(
             config=config,
@@ -200,15 +206,9 @@ def _search(
             jobs=options["jobs"],
             shard=options["shard"],
         )
+        return Search(Runner(client, settings), settings, progress, show)
     except ValueError as error:
         raise click.UsageError(str(error)) from None
-
-    def show(finding: Finding) -> None:
-        """At once, except in a replay, which shows the client's output first."""
-        if settings.replay is None:
-            click.echo(str(finding), err=options["json"])
-
-    return Search(Runner(client, settings), settings, progress, show)
 
 
 def _replay_options(context: click.Context, options: dict[str, Any]) -> Iterator[str]:

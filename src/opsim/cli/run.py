@@ -46,7 +46,6 @@ def command(context: click.Context, /, **options: Any) -> None:
             keys=DeclaredKeys.parse(options["key"] if not config.standins else ()),
             replay=options["replay"],
             run_timeout_s=_DAY_S,
-            is_judged=False,
         )
     except ValueError as error:
         raise click.UsageError(str(error)) from None

@@ -38,6 +38,9 @@ class Search:
         progress: Progress | None = None,
         on_finding: Callable[[Finding], object] = lambda _finding: None,
     ) -> None:
+        if settings.replays("crash") and not settings.restart:
+            # Nothing would run after the crash, so the replay would pass without evidence.
+            raise ValueError("a crash needs --restart")
         self._runner, self._settings, self._progress = runner, settings, progress
         self.tally = Tally(settings, runner.client, on_finding)
         self._jobs = Jobs(self._perform, lambda: runner.sleeping)

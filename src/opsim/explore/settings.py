@@ -36,18 +36,17 @@ class Settings:
     jobs: int | None = None
     """None lets the clean runs decide."""
     shard: tuple[int, int] = (1, 1)
-    is_judged: bool = True
-    """False for a run that a person only watches."""
 
     def __attrs_post_init__(self) -> None:
         if named := {split_fault(name)[0] for name in self.faults} & set(PROCESS_FAULTS):
             raise ValueError(f"{min(named)} is tried by --restart or --workers, and not by --fault")
-        steps = Schedule.parse(self.replay).steps if self.replay is not None else ()
-        replayed = {split_fault(step.fault)[0] for step in steps}
-        if ("pause" in replayed or self.pause_s) and self.workers == 1:
+        if (self.replays("pause") or self.pause_s) and self.workers == 1:
             raise ValueError("a pause needs --workers 2 or more, which only `opsim explore` has")
-        if "crash" in replayed and self.is_judged and not self.restart:
-            raise ValueError("a crash needs --restart")
+
+    def replays(self, kind: str) -> bool:
+        """Whether the schedule to replay has a fault of this kind, in either phase."""
+        steps = Schedule.parse(self.replay).steps if self.replay is not None else ()
+        return any(split_fault(step.fault)[0] == kind for step in steps)
 
     @property
     def max_lives(self) -> int:
