@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+from collections import defaultdict
 from collections.abc import Callable, Generator, Iterator
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 if TYPE_CHECKING:
+    from _pytest.terminal import TerminalReporter
     from aiohttp.test_utils import TestClient
 
     from opsim.clock import Clock
@@ -21,6 +23,8 @@ if TYPE_CHECKING:
 _JOURNAL = pytest.StashKey["Journal"]()
 _CHECKS = pytest.StashKey[list[Callable[[], None]]]()
 _PROFILES = "opsim-profiles.yaml"
+# A user property reaches the controlling process under pytest-xdist, and the JUnit report too.
+_SHARD_PROPERTY = "opsim_shard"
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -77,6 +81,18 @@ def pytest_runtest_makereport(
     return report
 
 
+def pytest_terminal_summary(terminalreporter: TerminalReporter) -> None:
+    """Name the shards in which each test passed, since a green dot looks like a whole search."""
+    shards_by_test = defaultdict(set)
+    for report in terminalreporter.stats.get("passed", []):
+        for name, shard in report.user_properties:
+            if name == _SHARD_PROPERTY:
+                shards_by_test[report.nodeid.partition("[")[0]].add(shard)
+    for test, shards in sorted(shards_by_test.items()):
+        listed = ", ".join(sorted(shards, key=lambda shard: (len(shard), shard)))
+        terminalreporter.line(f"opsim: {test} held in shard {listed}; each is one part of a search")
+
+
 @pytest.fixture
 def _opsim_record(request: pytest.FixtureRequest) -> Iterator[tuple[Clock, Journal]]:
     """One clock and one journal for all of a test's doubles, so that calls have one order."""
@@ -129,7 +145,7 @@ def railstub_client(opsim_sandbox: Sandbox) -> Iterator[TestClient[Any, Any]]:
 
 
 @pytest.fixture
-def opsim_explore() -> Callable[..., Report]:
+def opsim_explore(request: pytest.FixtureRequest) -> Callable[..., Report]:
     """`opsim.explore.explore`, failing the test unless the search is complete and finds nothing."""
     from opsim.explore import ExploreError, explore
 
@@ -137,6 +153,9 @@ def opsim_explore() -> Callable[..., Report]:
         __tracebackhide__ = True
         try:
             if (report := explore(*arguments, **options)).ok:
+                if report.coverage.shard != (1, 1):
+                    shard = "{}/{}".format(*report.coverage.shard)
+                    request.node.user_properties.append((_SHARD_PROPERTY, shard))
                 return report
             failure = str(report)
         except ExploreError as error:

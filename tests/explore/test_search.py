@@ -14,7 +14,7 @@ from opsim.explore import ExploreError, explore
 from opsim.explore.schedule import Schedule, Step
 from opsim.simulation import Simulation
 from tests.explore.test_clients import pay, persistent, swallows_errors, titles
-from tests.support import PAYOUT
+from tests.support import PAYOUT, run
 
 
 def retrying(box):
@@ -238,3 +238,35 @@ async def test_it_works_from_inside_an_async_test():
 
     report = explore(client, replay="rail.submit#*=error")
     assert [finding.check for finding in report.findings] == ["retry-storm"]
+
+
+def test_shards_together_try_the_whole_search_and_each_says_that_it_is_a_part():
+    def schedules(*reports):
+        return sorted(str(trial.schedule) for report in reports for trial in report.trials)
+
+    shards = [explore(retrying, shard=f"{n}/3") for n in (1, 2, 3)]
+    assert schedules(*shards) == schedules(explore(retrying))
+    assert all(f"in shard {n}/3" in report.summary for n, report in enumerate(shards, 1))
+
+
+@pytest.mark.parametrize("shard", ["0/2", "3/2", "1", (1, 2), None])
+def test_shard_that_is_not_a_part_of_a_whole_is_refused(shard):
+    with pytest.raises(ValueError, match="a shard must be I/N"):
+        explore(pay, shard=shard)
+
+
+def test_pytest_names_only_the_shards_that_passed(tmp_path):
+    (tmp_path / "test_it.py").write_text(f"""
+import pytest, requests
+
+@pytest.mark.parametrize("shard", ["1/1", "2/7", "7/7"])
+def test_pay(opsim_explore, shard):
+    def pay(box):
+        requests.post(box.rail.url + "/submit", json={PAYOUT}).raise_for_status()
+
+    opsim_explore(pay, shard=shard)
+""")
+    output = run("pytest", "-q", cwd=tmp_path).stdout
+    assert "opsim: test_it.py::test_pay held in shard 2/7; each is one part of a search" in output
+    assert "this shard is empty" in output
+    assert "1 failed, 2 passed" in output

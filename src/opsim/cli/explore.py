@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import re
 import shlex
 import signal
 import sys
@@ -26,7 +25,7 @@ from opsim.explore import Finding, Report, Unknown, Verdict
 from opsim.explore.judge import Allowed
 from opsim.explore.runner import Runner
 from opsim.explore.search import Progress, Search
-from opsim.explore.settings import Settings
+from opsim.explore.settings import Settings, parse_shard
 from opsim.journal import DeclaredKeys
 from opsim.json_text import dump_json
 from opsim.masking import mask, remember
@@ -47,10 +46,10 @@ _REPLAYED = (
 
 
 def _shard(_context: click.Context, _option: click.Parameter, text: str) -> tuple[int, int]:
-    parts = re.fullmatch(r"([0-9]{1,6})/([0-9]{1,6})", text)
-    if not parts or not 1 <= int(parts[1]) <= int(parts[2]):
-        raise click.BadParameter(f"must be I/N with I from 1 to N, not {text!r}")
-    return int(parts[1]), int(parts[2])
+    try:
+        return parse_shard(text)
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None
 
 
 def _report_file(context: click.Context, option: click.Parameter, path: Path | None) -> Path | None:

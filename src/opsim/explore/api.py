@@ -9,7 +9,7 @@ from opsim.explore.judge import Allowed
 from opsim.explore.report import Report
 from opsim.explore.runner import Runner
 from opsim.explore.search import Search
-from opsim.explore.settings import Settings
+from opsim.explore.settings import Settings, parse_shard
 from opsim.journal import DeclaredKeys
 from opsim.standin import Config
 from opsim.standin.overrides import as_texts
@@ -33,6 +33,7 @@ def explore(
     exhaustive: bool | None = None,
     fail_fast: bool | None = None,
     max_time_s: float | None = None,
+    shard: str = "1/1",
     real_writes: bool | None = None,
     config: StrPath | None = None,
 ) -> Report:
@@ -41,6 +42,7 @@ def explore(
     Returning means "all done", and raising means "I gave up". An AssertionError, there or in
     `check(box)`, which runs after it, is a finding. ExploreError means that nothing was learnt.
     What is left out here comes from `config`, or from opsim.yaml in the working directory.
+    `shard="2/4"` searches only the second of four parts.
     """
     file = Config.find(config)
 
@@ -61,6 +63,8 @@ def explore(
         max_runs=given(max_runs, "max_runs"),
         max_time_s=given(max_time_s, "max_time"),
         run_timeout_s=given(run_timeout_s, "run_timeout"),
+        # Never from the file, where it would silently cut down every test's search.
+        shard=parse_shard(shard),
     )
     replayed = {
         "depth": (settings.restart or settings.must_finish) and depth,

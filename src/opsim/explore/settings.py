@@ -1,5 +1,6 @@
 """What one search is asked to do."""
 
+import re
 from collections.abc import Collection
 
 import attrs
@@ -9,6 +10,14 @@ from opsim.explore.schedule import PROCESS_FAULTS, Schedule, split_fault
 from opsim.journal import DeclaredKeys
 from opsim.standin import Config
 from opsim_contracts.constraints import between
+
+
+def parse_shard(text: str) -> tuple[int, int]:
+    """Read `I/N`, which means part I of N. Raises ValueError."""
+    parts = re.fullmatch(r"([0-9]{1,6})/([0-9]{1,6})", text) if isinstance(text, str) else None
+    if not parts or not 1 <= int(parts[1]) <= int(parts[2]):
+        raise ValueError(f"a shard must be I/N with I from 1 to N, such as '1/4', not {text!r}")
+    return int(parts[1]), int(parts[2])
 
 
 def _names(names: Collection[str]) -> tuple[str, ...]:
