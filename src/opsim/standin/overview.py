@@ -13,8 +13,8 @@ from opsim.masking import Masking
 from opsim.replies import json_reply
 from opsim.server.inputs import read_query
 from opsim.standin.service import Service
-from opsim.standin.state.collection import without_aside
 from opsim.standin.state.memory import Resource
+from opsim.standin.state.records import without_aside
 from opsim_contracts import wire
 from opsim_contracts.constraints import between
 

@@ -3,13 +3,13 @@
 from opsim.standin.openapi.api import Api
 from opsim.standin.openapi.document import Document, Node, UnusableError, items, members
 from opsim.standin.openapi.errors import reword
-from opsim.standin.openapi.operations import Asked, Match, Operation, Selectors
+from opsim.standin.openapi.operations import Accepted, Match, Operation, Selectors
 from opsim.standin.openapi.responses import Response
 from opsim.standin.openapi.schemas import Schemas, Use
 
 __all__ = [
+    "Accepted",
     "Api",
-    "Asked",
     "Document",
     "Match",
     "Node",

@@ -95,15 +95,15 @@ class Operation:
 
 
 @attrs.frozen
-class Asked:
+class Accepted:
     """A request that an operation has accepted."""
 
     operation: Operation
     values: Values
     response: Response
     """The one that its Prefer and Accept headers choose."""
-    is_preferred: bool
-    """Whether Prefer names a code."""
+    prefers_status: bool
+    """Whether the Prefer header names a status code."""
 
 
 @attrs.frozen
@@ -139,7 +139,7 @@ class Match:
             response = _chosen(operation or self.operation, request)
             return response.fixed or _generated(response, self.seed(request, body))
 
-    def accept(self, request: web.Request, body: bytes) -> Asked:
+    def accept(self, request: web.Request, body: bytes) -> Accepted:
         """Raises RefusalError. Without validation the values are whatever could be read."""
         operation, values = self.operation, Values({}, {}, None)
         if operation.validates:
@@ -148,8 +148,8 @@ class Match:
             with contextlib.suppress(ValueError, RecursionError):
                 values = operation.rules.read(request, self._raw_values, body)
         with self.using_document():
-            is_preferred = Responses.preferred(_prefer(request)) is not None
-            return Asked(operation, values, _chosen(operation, request), is_preferred)
+            prefers_status = Responses.preferred(_prefer(request)) is not None
+            return Accepted(operation, values, _chosen(operation, request), prefers_status)
 
     def error(self, status: int) -> Reply | None:
         """The document's own body for an error, if it has one that can be written."""

@@ -25,29 +25,33 @@ _ORIGIN = re.compile(r"([a-z][a-z0-9+.-]*:)?//[^/?#]*", re.IGNORECASE)
 
 
 class Response:
-    """One status in one media type. `kind` is "" if it has no body."""
+    """One status in one media type. `media_type` is "" if it has no body."""
 
     def __init__(
-        self, document: Document, schemas: Schemas, status: int, node: Node, kind: str
+        self, document: Document, schemas: Schemas, status: int, node: Node, media_type: str
     ) -> None:
         self._document, self._schemas, self.status, self.node = document, schemas, status, node
-        self._media = document.mapping(members(node, "content").get(kind), f"the content {kind}")
+        self._media = document.mapping(
+            members(node, "content").get(media_type), f"the content {media_type}"
+        )
         self.schema: Any = schema_of(self._media)
         """As the document has it, or None."""
         parts = list(document.in_place(self.schema, "allOf"))
         types = [part["type"] for part in parts if "type" in part]
-        if "*" in kind:
-            kind = "text/plain" if kind.startswith("text/") else "application/json"
+        if "*" in media_type:
+            media_type = "text/plain" if media_type.startswith("text/") else "application/json"
             is_file = "file" in types or any(part.get("format") == "binary" for part in parts)
-            kind = "application/octet-stream" if is_file else kind
-        self.kind, self.is_json = kind, bodies.is_json(kind)
-        self._is_lines = sequences.is_sequence(kind)
+            media_type = "application/octet-stream" if is_file else media_type
+        self.media_type, self.is_json = media_type, bodies.is_json(media_type)
+        self._is_lines = sequences.is_sequence(media_type)
         self._is_lines &= "string" not in types and self.schema is not None
         is_structure = (
             any("properties" in p for p in parts) or "object" in types or "array" in types
         )
         # XML or CSV, say. Its example is the text itself, which no schema can judge.
-        self._is_text = is_structure and not self.is_json and bodies.bare_type(kind) != bodies.FORM
+        self._is_text = (
+            is_structure and not self.is_json and bodies.bare_type(media_type) != bodies.FORM
+        )
 
     @property
     def can_be_written(self) -> bool:
@@ -84,18 +88,20 @@ class Response:
         return self._schemas.validator(schema, Use.EXAMPLE).is_valid(value)
 
     def write(self, value: Any) -> Reply:
-        if not self.kind:
+        if not self.media_type:
             body = b""
         elif self._is_lines and not isinstance(value, str):
             rows = value if isinstance(value, list) else [value]
-            body = sequences.write(rows, self.kind, are_events="itemSchema" in self._media)
+            body = sequences.write(rows, self.media_type, are_events="itemSchema" in self._media)
         else:
-            body = dump_json(value) if self.is_json else bodies.encode(value, self.kind)
+            body = dump_json(value) if self.is_json else bodies.encode(value, self.media_type)
         return Reply(self.status, self.headers, body)
 
     @functools.cached_property
     def headers(self) -> CIMultiDict[str]:
-        headers = dict(self._headers()) | ({"Content-Type": self.kind} if self.kind else {})
+        headers = dict(self._headers()) | (
+            {"Content-Type": self.media_type} if self.media_type else {}
+        )
         return CIMultiDict(Reply.from_output({"headers": headers}).headers)
 
     def _headers(self) -> Iterator[tuple[str, Any]]:

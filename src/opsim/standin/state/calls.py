@@ -1,4 +1,4 @@
-"""What one request says about a resource: where it is, whose it is, and what to put in it."""
+"""Reads from one request which list of resources it is about, and which fields it sends."""
 
 import base64
 import contextlib
@@ -17,112 +17,104 @@ from opsim.journal.fields import words_of
 from opsim.journal.keys import is_key_name
 from opsim.replies import RefusalError
 from opsim.standin import bodies
-from opsim.standin.openapi import Asked, Match
-from opsim.standin.state.collection import ASIDE
+from opsim.standin.openapi import Accepted, Match
 from opsim.standin.state.discovery import Role
 from opsim.standin.state.memory import Place
-from opsim.standin.state.names import ID_NAMES, is_named_after, plain, singular, text_of
-from opsim.standin.state.overlay import Record, with_in
-from opsim.standin.state.paths import ANY, joined, noun_of
+from opsim.standin.state.names import as_text, is_named_after, singular
+from opsim.standin.state.paths import ANY, join_path, noun_of
+from opsim.standin.state.records import ASIDE, RAW_BODY, Record, with_in
 from opsim.standin.state.shapes import Shape
-from opsim.standin.state.views import CONTENTS
+from opsim.standin.state.views import CONTENT_NAMES
 from opsim_contracts.constraints import quote
 
-CONTENT = "base64"
-"""In a record's aside: a body that has no fields, such as a file."""
+_MAX_ENVELOPES = 2
 
 
 @attrs.frozen(eq=False, slots=False)
 class Call:
     role: Role
     match: Match
-    asked: Asked
+    accepted: Accepted
     request: web.Request
     body: bytes
     tenant: str
-    steps: list[str]
+    segments: list[str]
+    """Those of the path's template, with the parameters filled in."""
 
     @functools.cached_property
     def place(self) -> Place:
-        home = self.role.collection.pattern
-        steps = (self.steps[n] if ANY in step else step for n, step in enumerate(home))
-        return Place(self.tenant, joined(steps))
+        prefix = self.role.collection.prefix
+        segments = (self.segments[n] if ANY in each else each for n, each in enumerate(prefix))
+        return Place(self.tenant, join_path(segments))
 
     @functools.cached_property
     def owners(self) -> dict[str, str]:
-        """The ids in its path that its collection's own path does not have, by their nouns."""
-        pattern, shared = self.role.template.pattern, len(self.role.collection.pattern) - 1
-        positions = range(shared + 1, len(pattern)) if self.role.key_at is None else ()
-        return {noun_of(pattern[:n]): self.steps[n] for n in positions if pattern[n] == ANY}
+        """`{"project": "7"}` for `/projects/7/tasks`, where tasks are stored under `/tasks`."""
+        if self.role.key_position is not None:
+            return {}
+        pattern = self.role.template.pattern
+        beyond_prefix = range(len(self.role.collection.prefix), len(pattern))
+        return {noun_of(pattern[:n]): self.segments[n] for n in beyond_prefix if pattern[n] == ANY}
 
     @functools.cached_property
-    def parents(self) -> Record:
-        """The fields that its path fills, such as `service_sid`."""
-        template, collection = self.role.template, self.role.collection
-        found: Record = {}
-        for n, step in enumerate(template.pattern[: self.role.key_at]):
-            if step == ANY:
-                noun, name = noun_of(template.pattern[:n]), template.parameter(n)
-                names = [name] if plain(name) not in (*ID_NAMES, "name", "key", "slug") else []
-                names += [noun + plain(name), f"{noun}id", noun]
-                fields = filter(None, map(collection.shape.field, names))
-                if field := next((f for f in fields if (f,) != collection.key), None):
-                    found[field] = self.steps[n]
-        return found
+    def fields_from_path(self) -> Record:
+        return self.role.fields_from_path(self.segments)
 
     @functools.cached_property
-    def value(self) -> Any:
-        """The body's, or None if it is neither JSON nor a form."""
-        value, kind = self.asked.values.body, self.request.content_type
-        if value is None and self.body and kind == bodies.FORM:
-            value = bodies.request_body(self.body, kind)
-        if value is None and bodies.is_json(kind):
+    def parsed_body(self) -> Any:
+        """None if the body is neither JSON nor a form."""
+        value, content_type = self.accepted.values.body, self.request.content_type
+        if value is None and self.body and content_type == bodies.FORM:
+            value = bodies.request_body(self.body, content_type)
+        if value is None and bodies.is_json(content_type):
             with contextlib.suppress(orjson.JSONDecodeError):
                 value = orjson.loads(self.body)
         if too_deep(value):
             raise RefusalError(400, "invalid_input", f"the body is nested over {MAX_DEPTH} deep")
-        return value if bodies.is_json(kind) else _blanks_as_null(value)
+        return value if bodies.is_json(content_type) else _blanks_as_null(value)
 
     @functools.cached_property
-    def sent(self) -> list[Record]:
-        """The fields of each resource that it holds: one, unless it holds a list of them."""
-        shape, value = self.role.body, self.value
-        beside = {
-            n: v for n, v in self.asked.values.query.items() if n not in self.role.credentials
-        }
-        for _ in range(2):
-            if isinstance(value, dict) and (name := self._envelope(value)):
-                beside |= {other: v for other, v in value.items() if other not in (name, ASIDE)}
+    def sent_records(self) -> list[Record]:
+        """The fields sent for each resource. There is one, unless the body is a list of them."""
+        shape, value = self.role.body, self.parsed_body
+        # The query, and whatever stands beside an envelope's contents, apply to every resource.
+        common = dict(self.accepted.values.query)
+        for _ in range(_MAX_ENVELOPES):
+            if isinstance(value, dict) and (name := self._contents_field(value)):
+                common |= {other: v for other, v in value.items() if other not in (name, ASIDE)}
                 shape, value = shape.member(name), value[name]
-        is_many = isinstance(value, list) and ("array" in shape.types or value is not self.value)
-        is_many = is_many and value and all(isinstance(each, dict) for each in value)
-        if not is_many and not isinstance(value, dict):
-            content = {CONTENT: base64.b64encode(self.body).decode()}
-            return [beside | {ASIDE: content} if self.body else beside]
-        shape, stored = shape.item if is_many else shape, self.role.collection.shape
+        if isinstance(value, dict):
+            return [common | self._writable_fields(shape, value)]
+        may_be_batch = "array" in shape.types or value is not self.parsed_body
+        is_batch = may_be_batch and isinstance(value, list) and value
+        if is_batch and all(isinstance(each, dict) for each in value):
+            return [common | self._writable_fields(shape.item, each) for each in value]
+        if self.body:
+            common[ASIDE] = {RAW_BODY: base64.b64encode(self.body).decode()}
+        return [common]
+
+    def _writable_fields(self, sent_shape: Shape, sent: Record) -> Record:
+        stored_shape = self.role.collection.shape
 
         def is_writable(name: str) -> bool:
-            holder = shape if name in shape.names else stored
-            return name != ASIDE and not holder.member(name).is_marked("readOnly")
+            shape = sent_shape if name in sent_shape.fields else stored_shape
+            return name != ASIDE and not shape.member(name).has_flag("readOnly")
 
-        return [
-            beside | _undotted(stored, {n: v for n, v in each.items() if is_writable(n)})
-            for each in (value if is_many else [value])
-        ]
+        return _nest_dotted(stored_shape, {n: v for n, v in sent.items() if is_writable(n)})
 
-    def _envelope(self, value: Record) -> str | None:
-        """The `team` of `{"team": {...}}`."""
+    def _contents_field(self, value: Record) -> str | None:
+        """`team` if the value is an envelope such as `{"team": {...}}`, and else None."""
         collection = self.role.collection
-        stored = collection.shape
-        for name, inner in value.items():
-            inner = inner[0] if isinstance(inner, list) and inner else inner
-            if not isinstance(inner, dict) or stored.field(name):
+        shape, is_only_field = collection.shape, len(value) == 1
+        for name, member in value.items():
+            inner = member[0] if isinstance(member, list) and member else member
+            if not isinstance(inner, dict) or shape.find_field(name):
                 continue
-            is_named = singular(name) in CONTENTS or is_named_after(name, collection.noun)
-            if not stored.names:
-                is_named &= any(name in view.path for view in collection.views)
-            known = sum(stored.field(each) is not None for each in inner)
-            if (is_named and (known or len(value) == 1)) or (known and len(value) == 1):
+            name_fits = singular(name) in CONTENT_NAMES or is_named_after(name, collection.noun)
+            if not shape.fields:
+                name_fits &= any(name in view.path for view in collection.views)
+            fields_fit = any(shape.find_field(each) is not None for each in inner)
+            if name_fits + fields_fit + is_only_field >= 2:  # no single sign is enough
                 return name
         return None
 
@@ -134,31 +126,36 @@ class Call:
             message = f"the Host header is no address: {quote(self.request.host)}"
             raise RefusalError(400, "invalid_input", message) from None
 
-    def path_to(self, key: str) -> str:
+    def item_path(self, key: str) -> str:
+        """An item's path, under the server's base path that this request used."""
         base = self.request.rel_url.raw_path.removesuffix(self.match.path)
-        return base + self.place.path.rstrip("/") + joined([key])
+        return base + self.place.path.rstrip("/") + join_path([key])
 
-    def query(self) -> Iterator[tuple[str, str]]:
-        """With the plain fields of its body, where a search is a POST."""
-        yield from (p for p in self.request.query.items() if p[0] not in self.role.credentials)
-        for name, value in self.value.items() if isinstance(self.value, dict) else ():
+    def list_parameters(self) -> Iterator[tuple[str, str]]:
+        """The query without credentials and, as a search may be a POST, the body's scalars."""
+        credentials = self.role.operation.document.credentials
+        for name, text in self.request.query.items():
+            if ("query", name.lower()) not in credentials:
+                yield name, text
+        for name, value in self.parsed_body.items() if isinstance(self.parsed_body, dict) else ():
             if isinstance(value, str | int | float):
-                yield name, text_of(value)
+                yield name, as_text(value)
 
     def digest(self, sent: Record) -> str:
-        """The same for the same resource, under whichever idempotency key it is sent."""
-        meant = {name: value for name, value in sent.items() if not is_key_name(name)}
-        text = orjson.dumps([*self.place, self.owners, meant], option=orjson.OPT_SORT_KEYS)
+        """A hash of a create. It ignores idempotency keys, which differ from run to run."""
+        fields = {name: value for name, value in sent.items() if not is_key_name(name)}
+        text = orjson.dumps([*self.place, self.owners, fields], option=orjson.OPT_SORT_KEYS)
         return hashlib.sha256(text).hexdigest()[:32]
 
 
-def _undotted(shape: Shape, sent: Record) -> Record:
+def _nest_dotted(shape: Shape, sent: Record) -> Record:
     """Twilio's form field `Totp.Issuer` is `{"totp": {"issuer": ...}}`."""
     result: Record = {}
     for name, value in sent.items():
         outer, *inner = name.split(".", 3)
-        if inner and shape.field(outer) and not shape.field(name):
-            if shape.field(outer) != outer:  # a free-form object does not say how it spells them
+        if inner and shape.find_field(outer) and not shape.find_field(name):
+            # If the reply respells the outer name, guess snake case for the inner ones.
+            if shape.find_field(outer) != outer:
                 inner = ["_".join(words_of(step)) or step for step in inner]
             result[outer] = with_in(result.get(outer), tuple(inner), value)
         else:

@@ -1,226 +1,223 @@
-"""One kind of resource: how its records are made, changed and shown."""
+"""One kind of resource: how its records are identified, created, updated and shown."""
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import attrs
 
 from opsim.journal.fields import words_of
 from opsim.standin.state import ids
-from opsim.standin.state.names import plain, text_of
-from opsim.standin.state.overlay import Overlay, Record, as_type, get_in, with_in
+from opsim.standin.state.merging import Merger, as_type
+from opsim.standin.state.names import as_count, as_text, normalized
 from opsim.standin.state.paths import Pattern
-from opsim.standin.state.samples import new_sample
+from opsim.standin.state.records import ASIDE, Record, get_in, with_in, without_aside
+from opsim.standin.state.samples import sample_new_resource
 from opsim.standin.state.shapes import Shape
 from opsim.standin.state.views import View
-
-ASIDE = "opsim:aside"
-"""The part of a record that a get does not show, and that a filter or another reply needs."""
 
 
 @attrs.frozen(eq=False, slots=False, kw_only=True)
 class Collection:
-    """A record is a resource as its get shows it. No method changes a record that it is given."""
+    """A resource's key is its id as text, as its path has it. No method changes a record."""
 
-    pattern: Pattern
+    prefix: Pattern
+    """The path of its items, without the id."""
     noun: str
     parameter: str
-    """The name of the id in an item's path."""
+    """The name of the id in an item's path; empty if the items have no path."""
     parameter_shape: Shape
     shape: Shape
+    """The shape of a record."""
     views: Sequence[View]
-    """The replies of its creates, its get and its lists, in that order."""
-    filters: frozenset[str]
-    """The plain names of its lists' parameters."""
-    sendable: frozenset[str]
-    """The plain names of the fields that its creates take."""
-    issues_ids: bool
+    """The replies of its creates, its GET and its lists, in that order."""
+    list_parameters: frozenset[str]
+    """Normalized names."""
+    create_fields: frozenset[str]
+    """Normalized names."""
+    has_create: bool
     clients_choose_ids: bool
+    """Whether its items come to exist only by a PUT."""
 
     @functools.cached_property
-    def key(self) -> tuple[str, ...]:
-        return self.key_in(self.shape)
+    def key_path(self) -> tuple[str, ...]:
+        """The path to the id within a record, or () if a record does not show it."""
+        return self._key_path_in(self.shape)
 
     @functools.cached_property
-    def key_in(self) -> Callable[[Shape], tuple[str, ...]]:
-        """The path to the id within a reply of this shape, or ()."""
-        return functools.cache(self._find_key)
+    def _key_path_in(self) -> Callable[[Shape], tuple[str, ...]]:
+        return functools.cache(self._find_key_path)
 
-    def _find_key(self, shape: Shape) -> tuple[str, ...]:
-        if self.issues_ids and not shape.names:
+    def _find_key_path(self, shape: Shape) -> tuple[str, ...]:
+        if self.has_create and not shape.fields:
             return ("id",)
-        path = self._named_key(shape)
-        is_number = bool(self.parameter_shape.types) and "string" not in self.parameter_shape.types
-        is_needed = self.issues_ids and self.parameter and not path and not is_number
-        if is_needed and not any(self._named_key(view.shape) for view in self.views):
+        path, types = self._named_key(shape), self.parameter_shape.types
+        may_guess = self.has_create and self.parameter and (not types or "string" in types)
+        if not path and may_guess and not any(self._named_key(v.shape) for v in self.views):
             return ids.guessed_key(shape, self.noun, self.parameter)
         # `/repos/{repo}` takes text, so it is not the repository's number.
-        takes_text = self.parameter_shape.types == {"string"} and plain(self.parameter) == self.noun
-        if takes_text and shape.at(path).types == {"integer"}:
-            return next(((f,) for f in map(shape.field, ("slug", "name")) if f), path)
+        takes_name = types == {"string"} and normalized(self.parameter) == self.noun
+        if takes_name and shape.at(path).types == {"integer"}:
+            return next(((f,) for f in map(shape.find_field, ("slug", "name")) if f), path)
         return path
 
     def _named_key(self, shape: Shape) -> tuple[str, ...]:
-        is_sure = self.issues_ids or not self.parameter
-        return ids.key_of(shape, self.noun, self.parameter, is_sure=is_sure)
+        expects_id = self.has_create or not self.parameter
+        return ids.named_key(shape, self.noun, self.parameter, expects_id=expects_id)
 
     @functools.cached_property
     def _other_ids(self) -> dict[str, Shape]:
+        """A resource's own ids beside its key, such as a `uuid` beside an `id`."""
         return {
             name: shape.member(name)
             for shape in [*(view.shape for view in self.views), self.shape]
-            for name in ids.own_ids(shape, self.noun)
-            if (name,) not in (self.key, self.key_in(shape))
+            for name in ids.own_id_fields(shape, self.noun)
+            if (name,) not in (self.key_path, self._key_path_in(shape))
         }
 
     @functools.cached_property
     def _alias_fields(self) -> list[str]:
         words = words_of(self.parameter)
-        named = filter(None, map(self.shape.field, words if "or" in words else ()))
-        return [*self._other_ids, *named]
-
-    @functools.cached_property
-    def addresses(self) -> list[str]:
-        return list(filter(None, map(self.shape.field, ("uri", "href", "self"))))
+        alternatives = words if "or" in words else []  # as in `{id_or_name}`
+        return [*self._other_ids, *filter(None, map(self.shape.find_field, alternatives))]
 
     def aliases(self, record: Record) -> tuple[str, ...]:
-        """A document seldom says which of a resource's ids its path takes, so each works."""
+        """Other keys that find a record. A document seldom says which id its path takes."""
         aside = record.get(ASIDE, {})
-        found = (record.get(name, aside.get(plain(name))) for name in self._alias_fields)
-        return tuple(text_of(value) for value in found if value is not None)
+        found = (record.get(name, aside.get(normalized(name))) for name in self._alias_fields)
+        return tuple(as_text(value) for value in found if value is not None)
+
+    @functools.cached_property
+    def self_link_fields(self) -> list[str]:
+        return list(filter(None, map(self.shape.find_field, ("uri", "href", "self"))))
 
     @functools.cached_property
     def examples(self) -> dict[str, Any]:
-        """The items of its lists' examples, by id."""
-        lists = [view for view in self.views if view.inner is not None]
+        """The items of its lists' examples, by key."""
+        lists = [view for view in self.views if view.is_list]
         return {key: item for view in lists for key, item in self.examples_in(view).items()}
 
     def examples_in(self, view: View) -> dict[str, Any]:
-        path, found = self.key_in(view.shape), dict[str, Any]()
+        path, found = self._key_path_in(view.shape), dict[str, Any]()
         for n, item in enumerate(view.examples):
             key = item if isinstance(item, str | int) else get_in(item, path) if path else None
-            found.setdefault(f"example-{n}" if key is None else text_of(key), item)
+            found.setdefault(f"example-{n}" if key is None else as_text(key), item)
         return found
 
-    def chosen_key(self, sent: Record) -> str | None:
-        """The id that a request's body names. Typed clients send 0 or "" for none."""
-        by_plain = {plain(name): value for name, value in sent.items()}
-        value = by_plain.get(plain(self.key[0])) if self.key else None
-        value = get_in(value, self.key[1:]) or by_plain.get(plain(self.parameter))
-        if not value or not isinstance(value, str | int):
-            return None
-        forms = [as_type(self.parameter_shape, value)]
-        forms += [as_type(self.shape.at(self.key), value)] if self.key else []
-        return None if None in forms else text_of(value)
-
-    def fresh_key(self, seed: str) -> str:
-        shapes = [self.shape, *(view.shape for view in self.views)]
-        shape = next((each for each in shapes if self.key_in(each)), None)
-        field = shape.at(self.key_in(shape)) if shape else self.parameter_shape
-        example = get_in(self._example, self.key) if self.key else None
-        return text_of(self._fresh(field, self.parameter_shape, example, seed) or seed[:20])
-
-    def _fresh(self, field: Shape, parameter: Shape, example: Any, seed: str) -> Any:
-        example = next((each for each in [example, *field.said("example")] if each), None)
-        return ids.fresh_id(field, parameter, example, self.noun, seed)
-
     @functools.cached_property
-    def _example(self) -> Record | None:
-        views = [view for view in self.views if view.inner is None and view.examples]
-        for view in views:
+    def _example_record(self) -> Record | None:
+        """The document's example of a single resource, which new records start from."""
+        for view in self.views:
+            if view.is_list or not view.examples:
+                continue
             if view.shape is self.shape:
                 return dict(view.examples[0])
             if view.shape.resembles(self.shape):
-                return Overlay("").lay(self.shape, {}, view.examples[0])
+                return Merger().merge(self.shape, {}, view.examples[0])
         return None
 
-    def made(self, key: str, parents: Record, sent: Record, seed: str) -> Record:
-        base = self._example
-        if not self.shape.names or (self.clients_choose_ids and self.shape.is_open and sent):
+    def key_sent_in(self, sent: Record) -> str | None:
+        """The valid id that a request's body gives, if any. Typed clients send 0 or "" for none."""
+        path, by_name = self.key_path, {normalized(name): value for name, value in sent.items()}
+        value = get_in(by_name.get(normalized(path[0])), path[1:]) if path else None
+        value = value or by_name.get(normalized(self.parameter))
+        if not value or not isinstance(value, str | int):
+            return None
+        shapes = [self.parameter_shape, self.shape.at(path)] if path else [self.parameter_shape]
+        return None if any(as_type(shape, value) is None for shape in shapes) else as_text(value)
+
+    def fresh_key(self, seed: str) -> str:
+        shapes = [self.shape, *(view.shape for view in self.views)]
+        fields = (shape.at(path) for shape in shapes if (path := self._key_path_in(shape)))
+        field = next(fields, self.parameter_shape)
+        example = get_in(self._example_record, self.key_path) if self.key_path else None
+        key = ids.fresh_id(field, self.parameter_shape, example, self.noun, seed)
+        return as_text(key or seed[:20])
+
+    def new_record(self, key: str, from_path: Record, sent: Record, seed: str) -> Record:
+        """What was sent, over what the path gives, over the example or generated values."""
+        base = self._example_record
+        if not self.shape.fields or (self.clients_choose_ids and self.shape.is_open and sent):
             base = {}
         elif base is None or (self.shape.is_union and sent):
-            base = new_sample(self.shape, seed, sent)
-        if self.key and (old := get_in(base, self.key)):
-            base = ids.renamed(base, text_of(old), key)
-        for name, value in parents.items():
+            base = sample_new_resource(self.shape, seed, sent)
+        if self.key_path and (old := get_in(base, self.key_path)):
+            base = ids.replace_id(base, as_text(old), key)
+        for name, value in from_path.items():
             if isinstance(old := base.get(name), str) and isinstance(value, str) and old:
-                base = ids.renamed(base, old, value)
-        others = {
-            name: self._fresh(field, field, base.get(name), seed + name)
+                base = ids.replace_id(base, old, value)
+        other_ids = {
+            name: ids.fresh_id(field, field, base.get(name), self.noun, seed + name)
             for name, field in self._other_ids.items()
         }
-        if not self.key:  # an example may show an id that the get's schema forgot
-            others |= {
-                name: key
-                for name in base
-                if any(self.key_in(v.shape) == (name,) for v in self.views)
-            }
-        others = {name: value for name, value in others.items() if value is not None}
-        return self._laid(Overlay(seed), key, base, others | parents | sent)
+        if not self.key_path:  # an example may show an id that the GET's schema lacks
+            key_paths = {self._key_path_in(view.shape) for view in self.views}
+            other_ids |= {name: key for name in base if (name,) in key_paths}
+        other_ids = {name: value for name, value in other_ids.items() if value is not None}
+        return self._merge(Merger(seed), key, base, other_ids | from_path | sent)
 
-    def assumed(self, key: str, parents: Record, seed: str) -> Record:
-        """What was there before we started: an example's item, or one that a client knows of."""
+    def assumed_record(self, key: str, from_path: Record, seed: str) -> Record:
+        """The record of a resource that no client created: an example's item, or a made-up one."""
         item = self.examples.get(key)
         if not isinstance(item, dict):
-            return self.made(key, parents, {}, seed)
-        return self._laid(Overlay(seed), key, {}, item)
+            return self.new_record(key, from_path, {}, seed)
+        return self._merge(Merger(seed), key, {}, item)
 
-    def updated(self, key: str, record: Record, sent: Record) -> Record:
-        return self._laid(Overlay(key, is_update=True), key, record, sent)
+    def updated_record(self, key: str, record: Record, sent: Record) -> Record:
+        return self._merge(Merger(key, is_update=True), key, record, sent)
 
-    def _laid(self, overlay: Overlay, key: str, base: Record, values: Record) -> Record:
+    def _merge(self, merger: Merger, key: str, base: Record, values: Record) -> Record:
+        """Values that are no field of a record go into its aside, if anything can use them."""
         aside = base.get(ASIDE, {}) | values.get(ASIDE, {})
         shown = {}
-        for name, value in values.items():
-            if field := self.shape.field(name):
+        for name, value in without_aside(values).items():
+            if field := self.shape.find_field(name):
                 shown[field] = value
-            elif plain(name) in self._wanted_elsewhere:
-                aside[plain(name)] = value
-            if not field and name != ASIDE and (self.shape.is_open or name in base):
+                continue
+            if normalized(name) in self._aside_names:
+                aside[normalized(name)] = value
+            if self.shape.is_open or name in base:
                 shown[name] = value
-        record = overlay.lay(self.shape, without_aside(base), self._keyed(self.shape, shown, key))
+        shown = self._with_key(self.shape, shown, key)
+        record = merger.merge(self.shape, without_aside(base), shown)
         return record | {ASIDE: aside} if aside else record
 
     @functools.cached_property
-    def _wanted_elsewhere(self) -> frozenset[str]:
-        return self.filters | {plain(name) for view in self.views for name in view.shape.names}
+    def _aside_names(self) -> frozenset[str]:
+        in_replies = {normalized(name) for view in self.views for name in view.shape.fields}
+        return self.list_parameters | in_replies
 
-    def _keyed(self, shape: Shape, values: Record, key: str) -> Record:
-        if not (path := self.key_in(shape)):
+    def _with_key(self, shape: Shape, values: Record, key: str) -> Record:
+        """The values with the key in its field, as a number if the document suggests one."""
+        if not (path := self._key_path_in(shape)):
             return values
-        field = shape.at(path)
-        is_number = isinstance(get_in(self._example, path), int) or self._takes_numbers
-        typed = as_type(field, int(key) if is_number and _is_number(key) else key)
+        example = get_in(self._example_record, path)
+        wants_number = isinstance(example, int) or self.parameter_shape.types == {"integer"}
+        number = as_count(key) if wants_number else None
+        is_number = number is not None and str(number) == key  # `007` must stay as it is
+        typed = as_type(shape.at(path), number if is_number else key)
         return values if typed is None else dict(with_in(values, path, typed))
 
-    @functools.cached_property
-    def _takes_numbers(self) -> bool:
-        return self.parameter_shape.types == {"integer"}
+    def render(self, view: View, key: str, record: Record, *, with_extras: bool = False) -> Any:
+        """The record as a view shows it.
 
-    def shown(self, view: View, key: str, record: Record, *, in_full: bool = False) -> Any:
-        """`in_full` adds what only this reply has, such as a secret that a create shows once."""
+        `with_extras` adds the fields that only this reply has, such as a secret shown once.
+        """
         shape = view.shape
         if shape.types and "object" not in shape.types:
             typed = as_type(shape, key)  # a list of ids, or a create that answers with one
             return shape.sample(key) if typed is None else typed
         if shape is self.shape:
             return without_aside(record)
-        base: Record = {}
-        if in_full and (view.examples or shape.names):
-            own = view.examples[0] if view.examples else new_sample(shape, key, record)
-            base = {name: value for name, value in own.items() if not self.shape.field(name)}
-        aside: Mapping[str, Any] = record.get(ASIDE, {})
-        values = {field: value for name, value in aside.items() if (field := shape.field(name))}
+        extras: Record = {}
+        if with_extras and (view.examples or shape.fields):
+            sample = view.examples[0] if view.examples else sample_new_resource(shape, key, record)
+            extras = {name: v for name, v in sample.items() if not self.shape.find_field(name)}
+        aside = record.get(ASIDE, {})
+        values = {field: v for name, v in aside.items() if (field := shape.find_field(name))}
         values |= without_aside(record)
-        if (path := self.key_in(shape)) == self.key or not self.shape.field("".join(path[:1])):
-            values = self._keyed(shape, values, key)
-        return Overlay(key).lay(shape, base, values)
-
-
-def without_aside(record: Record) -> Record:
-    return {k: v for k, v in record.items() if k != ASIDE} if ASIDE in record else record
-
-
-def _is_number(text: str) -> bool:
-    return text.isascii() and text.isdecimal() and len(text) < 19 and str(int(text)) == text
+        # Where this view's id is another field of the record, the record's value stands.
+        path = self._key_path_in(shape)
+        if path and (path == self.key_path or not self.shape.find_field(path[0])):
+            values = self._with_key(shape, values, key)
+        return Merger(key).merge(shape, extras, values)

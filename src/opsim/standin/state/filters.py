@@ -1,124 +1,141 @@
-"""Which resources a list's query asks for."""
+"""Turns a list's query into conditions on records.
+
+What is not understood is ignored. Hiding a resource would tell a client that its write was lost.
+"""
 
 import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from opsim.standin.state.collection import ASIDE, Collection
-from opsim.standin.state.names import plain, singular, text_of
-from opsim.standin.state.overlay import HANDLES, Record, get_in
+from opsim.standin.state.collection import Collection
+from opsim.standin.state.names import REFERENCE_NAMES, as_text, normalized, singular
+from opsim.standin.state.records import ASIDE, Record, get_in
 from opsim.standin.state.shapes import Shape
 
 Condition = Callable[[Record], bool]
 
-_SEARCHES = frozenset({"q", "query", "search", "filter", "where"})
-_ABOUT_THE_REPLY = frozenset(
+_SEARCH_PARAMETERS = frozenset({"q", "query", "search", "filter", "where"})
+_NOT_FILTERS = frozenset(
     {"fields", "expand", "include", "select", "sort", "sortby", "orderby", "sortorder"}
     | {"apiversion", "apikey", "accesstoken"}
 )
-_NO_FILTER = frozenset({"all", "any", "*", "asc", "desc"})
-_HOLDERS = ("attributes", "properties", "fields", "metadata")
+_VALUES_THAT_KEEP_ALL = frozenset({"all", "any", "*", "asc", "desc"})
+_FIELD_CONTAINERS = ("attributes", "properties", "fields", "metadata")
+_EQUALITY_OPERATORS = frozenset({"eq", "$eq", "in", "$in", "is", "equals", "exact"})
 _INDEX = re.compile(r"\[\d+\]$")  # as SDKs send a list: `expand[0]`
-_STEP = re.compile(r"[^\[\].]+")
-_TERM = re.compile(
-    r"""([-\w.\[\]'"]+?)\s*(?::|==?|\seq\s)\s*(?:'((?:[^']|'')*)'|"([^"]*)"|([^\s'")]+))"""
+_NAME_PART = re.compile(r"[^\[\].]+")
+_EQUALITY_TERM = re.compile(
+    r"""([-\w.\[\]'"]+?) \s* (?: : | ==? | \seq\s ) \s*
+        (?: '((?:[^']|'')*)' | "([^"]*)" | ([^\s'")]+) )""",
+    re.VERBOSE,
 )
 _OTHER_TERM = re.compile(r"[<>~]|!=|\w\(|\s(ne|gt|ge|lt|le|like)\s", re.IGNORECASE)
-_EQUALS = frozenset({"eq", "$eq", "in", "$in", "is", "equals", "exact"})
-_MAX_SEARCH = 1_000
+_MAX_SEARCH_LENGTH = 1_000
 
 
 def conditions_in(
-    collection: Collection, shape: Shape, asked: Iterable[tuple[str, str]], *, searches: bool = True
+    collection: Collection,
+    listed: Shape,
+    parameters: Iterable[tuple[str, str]],
+    *,
+    with_search: bool = True,
 ) -> Iterator[Condition]:
-    """`shape` is that of the list's items. A parameter that names no field is ignored."""
+    """`listed` is the shape of the list's items, which may differ from that of a record."""
     wanted: dict[tuple[str, ...], set[str]] = {}
-    for name, text in asked:
-        is_about_reply = plain(_INDEX.sub("", name)) in _ABOUT_THE_REPLY
-        if not text or is_about_reply or name.endswith(("<", ">", "!")):
+    for name, text in parameters:
+        is_comparison = name.endswith(("<", ">", "!"))  # `cents>=5` has the name `cents>`
+        if not text or is_comparison or normalized(_INDEX.sub("", name)) in _NOT_FILTERS:
             continue
-        if path := _path_to(collection, shape, name):
-            if text.lower() not in _NO_FILTER or text in collection.shape.at(path).choices:
+        if path := _field_path(collection, listed, name):
+            keeps_all = text.lower() in _VALUES_THAT_KEEP_ALL
+            if not keeps_all or text in collection.shape.at(path).choices:
                 wanted.setdefault(path, set()).update(_values_in(text))
-        elif searches and plain(name) in _SEARCHES:
-            yield from _search(collection, shape, text[:_MAX_SEARCH])
+        elif with_search and normalized(name) in _SEARCH_PARAMETERS:
+            yield from _search(collection, listed, text[:_MAX_SEARCH_LENGTH])
     for path, texts in wanted.items():
-        yield _equals(path, texts)
+        yield _equals_any(path, texts)
 
 
 def _values_in(text: str) -> list[str]:
-    """With PostgREST's `eq.7` and `in.(7,8)`."""
+    """The values that a filter may mean: all of it, each of `7,8`, or PostgREST's `in.(7,8)`."""
     listed = text[4:-1] if text.startswith("in.(") else text
     return [text, text.removeprefix("eq."), *listed.split(",")]
 
 
-def _search(collection: Collection, shape: Shape, text: str) -> Iterator[Condition]:
-    """Such as Stripe's `metadata['order']:'6735'`, or plain words."""
-    if terms := _TERM.findall(text):
-        named = [
-            (re.sub("['\"]", "", name), quoted.replace("''", "'") + "".join(other))
-            for name, quoted, *other in terms
-            if not name.startswith("-")
+def _search(collection: Collection, listed: Shape, text: str) -> Iterator[Condition]:
+    """For terms such as Stripe's `metadata['order']:'6735'`, or for plain words."""
+    if terms := _EQUALITY_TERM.findall(text):
+        filters = [
+            (re.sub("['\"]", "", name), single_quoted.replace("''", "'") + double_quoted + bare)
+            for name, single_quoted, double_quoted, bare in terms
+            if not name.startswith("-")  # a negation
         ]
-        tests = list(conditions_in(collection, shape, named, searches=False))
-        combine = any if " or " in text.lower() and tests else all
-        yield lambda record: combine(test(record) for test in tests)
+        conditions = list(conditions_in(collection, listed, filters, with_search=False))
+        combine = any if " or " in text.lower() and conditions else all
+        yield lambda record: combine(condition(record) for condition in conditions)
     elif not _OTHER_TERM.search(text):  # taken as words, it would hide every resource
         words = text.lower().replace('"', " ").replace("*", " ").split()
-        yield lambda record: all(word in text_of(record).lower() for word in words)
+        yield lambda record: all(word in as_text(record).lower() for word in words)
 
 
-def _path_to(collection: Collection, listed: Shape, name: str) -> tuple[str, ...]:
-    """`ref`, and so too `filter[ref]`, `ref__exact`, `q[ref_eq]` and `where[ref][$in][0]`."""
-    steps = [step for step in _STEP.findall(name) if not step.isdecimal() and step not in _EQUALS]
-    is_held = steps[1:] and not _SEARCHES.isdisjoint([steps[0], singular(steps[0])])
-    steps = steps[1:] if is_held else steps
-    if steps and not (collection.shape.field(steps[-1]) or listed.field(steps[-1])):
-        field, _, operator = steps[-1].rpartition("_")
-        steps[-1] = field.rstrip("_") if field and operator in _EQUALS else steps[-1]
-    if not steps:
-        return ()
+def _field_path(collection: Collection, listed: Shape, parameter: str) -> tuple[str, ...]:
+    """The path to the field of a record that a parameter filters by, or ()."""
     shape = collection.shape
-    if path := _follow(shape, steps):
-        return path
-    if steps[1:]:
+    if not (parts := _name_parts(parameter, shape, listed)):
         return ()
-    word = plain(steps[0])
-    if listed.field(word) or word in collection.sendable & collection.filters:
-        return ASIDE, word
-    guesses = [[singular(word)], *([holder, word] for holder in _HOLDERS)]
-    guesses += [[word.removesuffix(end)] for end in ("id", "ids") if word.endswith(end)]
-    paths = (_follow(shape, guess) for guess in guesses)
-    found = next((p for p in paths if p and p[-1] in shape.at(p[:-1]).names), ())
-    return found or ((steps[0],) if not shape.names and word in collection.filters else ())
+    if (path := _follow(shape, parts)) or len(parts) > 1:
+        return path
+    name = normalized(parts[0])
+    if listed.find_field(name) or name in collection.create_fields & collection.list_parameters:
+        return ASIDE, name
+    guesses = [[singular(name)], *([container, name] for container in _FIELD_CONTAINERS)]
+    guesses += [[name.removesuffix(suffix)] for suffix in ("id", "ids") if name.endswith(suffix)]
+    for guess in guesses:
+        # A guess must end at a declared field, since a free-form map would match any name.
+        if (path := _follow(shape, guess)) and path[-1] in shape.at(path[:-1]).fields:
+            return path
+    return (parts[0],) if not shape.fields and name in collection.list_parameters else ()
 
 
-def _follow(shape: Shape, steps: list[str]) -> tuple[str, ...]:
-    """() for `created[gte]` too: a generated time says nothing of when a resource was made."""
+def _name_parts(parameter: str, *shapes: Shape) -> list[str]:
+    """`["ref"]` for `ref`, `filter[ref]`, `ref__exact`, `q[ref_eq]` and `where[ref][$in][0]`."""
+    parts = _NAME_PART.findall(parameter)
+    parts = [part for part in parts if not part.isdecimal() and part not in _EQUALITY_OPERATORS]
+    if len(parts) > 1 and _SEARCH_PARAMETERS & {parts[0], singular(parts[0])}:
+        del parts[0]
+    if parts and not any(shape.find_field(parts[-1]) for shape in shapes):
+        field, _, operator = parts[-1].rpartition("_")
+        if field and operator in _EQUALITY_OPERATORS:
+            parts[-1] = field.rstrip("_")
+    return parts
+
+
+def _follow(shape: Shape, names: list[str]) -> tuple[str, ...]:
+    """The names in the schema's spelling, or () if one is no field, as in `created[gte]`."""
     path: list[str] = []
-    for step in steps:
+    for name in names:
         is_map = bool(path) and shape.is_open and "object" in shape.types
-        if not (field := shape.field(step) or (step if is_map else None)):
+        if not (field := shape.find_field(name) or (name if is_map else None)):
             return ()
         path.append(field)
         shape = shape.member(field)
     return tuple(path)
 
 
-def _equals(path: tuple[str, ...], texts: set[str]) -> Condition:
-    return lambda record: not texts.isdisjoint(forms_of(get_in(record, path)))
+def _equals_any(path: tuple[str, ...], texts: set[str]) -> Condition:
+    return lambda record: not texts.isdisjoint(query_forms(get_in(record, path)))
 
 
-def forms_of(value: Any) -> Iterator[str]:
-    """Each way in which a query could name this value."""
+def query_forms(value: Any) -> Iterator[str]:
+    """Each way in which a query could write this value, or an element of it."""
     if isinstance(value, list):
         for each in value:
-            yield from forms_of(each)
+            yield from query_forms(each)
     elif isinstance(value, dict):
-        yield from (text_of(value[name]) for name in value if plain(name) in HANDLES)
+        yield from (as_text(value[name]) for name in value if normalized(name) in REFERENCE_NAMES)
     elif isinstance(value, bool):
-        yield from (text_of(value), str(value), str(int(value)))
+        yield from (as_text(value), str(value), str(int(value)))
     elif value is not None:
-        yield text_of(value)
+        yield as_text(value)
         if isinstance(value, float) and value.is_integer():
             yield str(int(value))

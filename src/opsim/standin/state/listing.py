@@ -1,58 +1,55 @@
 """Answers a list: the document's example items and what was created, filtered and paged."""
 
-from typing import Any
+import functools
 
-from yarl import URL
-
+from opsim.standin.messages import Reply
 from opsim.standin.state.calls import Call
-from opsim.standin.state.collection import ASIDE
-from opsim.standin.state.filters import conditions_in, forms_of
+from opsim.standin.state.filters import conditions_in, query_forms
+from opsim.standin.state.links import write_with_local_links
 from opsim.standin.state.memory import Memory, Status
-from opsim.standin.state.names import plain
-from opsim.standin.state.overlay import Record
-from opsim.standin.state.views import View
+from opsim.standin.state.names import normalized
+from opsim.standin.state.paging import Paging
+from opsim.standin.state.records import ASIDE, Record
+from opsim.standin.state.replies import with_header
 
 
-def listed(memory: Memory, call: Call, view: View) -> tuple[Any, URL | None]:
-    """The reply's value, and the address of the next page."""
-    collection, paging = call.role.collection, call.role.paging
-    assert paging
+def list_reply(memory: Memory, call: Call, paging: Paging) -> Reply:
+    collection, view = call.role.collection, paging.view
     stored, examples = memory.at(call.place), collection.examples_in(view)
-    asked = list(call.query())
-    conditions = [pair for pair in asked if pair[0] not in paging.names]
-    tests = list(conditions_in(collection, view.shape, conditions))
-    # Where nothing can be created, an example stands for the answer to any search.
-    example_tests = (
-        tests
-        if collection.issues_ids
-        else list(conditions_in(collection, view.shape, conditions, searches=False))
-    )
+    parameters = list(call.list_parameters())
+    filters = [(name, text) for name, text in parameters if name not in paging.parameters]
+    conditions = list(conditions_in(collection, view.shape, filters))
     if call.owners:
-        tests = [*tests, lambda record: _is_owned(call, record)]
+        conditions.append(functools.partial(_belongs_to, call.owners))
+    # Where nothing can be created, the example is the answer to any search.
+    example_conditions = list(
+        conditions_in(collection, view.shape, filters, with_search=collection.has_create)
+    )
 
-    def is_in(key: str) -> bool:
+    def is_listed(key: str) -> bool:
         if (resource := stored.get(key)) is None:
             item = examples[key] if isinstance(examples[key], dict) else {}
-            record = item | {ASIDE: {plain(name): value for name, value in item.items()}}
-            return all(test(record) for test in example_tests)
-        if resource.status is not Status.LISTED or not tests:
-            return resource.status is Status.LISTED
-        record = resource.record
-        return all(test(record) for test in tests)
+            record = item | {ASIDE: {normalized(name): value for name, value in item.items()}}
+            return all(condition(record) for condition in example_conditions)
+        if resource.status is not Status.LISTED:
+            return False
+        record = resource.record if conditions else {}  # parsing is most of a long list's cost
+        return all(condition(record) for condition in conditions)
 
-    page = paging.page(dict(asked), list({**examples, **stored}), is_in)
+    page = paging.select(dict(parameters), list({**examples, **stored}), is_listed)
     items = [
-        collection.shown(view, key, stored[key].record) if key in stored else examples[key]
+        collection.render(view, key, stored[key].record) if key in stored else examples[key]
         for key in page.keys
     ]
-    url = call.url
-    return paging.described(view.wrap(items), page, url), paging.next_url(page, url)
+    reply = write_with_local_links(call, paging.with_page_fields(view.wrap(items), page, call.url))
+    next_url = paging.next_url(page, call.url)
+    return with_header(reply, "Link", f'<{next_url}>; rel="next"' if next_url else None)
 
 
-def _is_owned(call: Call, record: Record) -> bool:
-    """`/projects/7/tasks` has the tasks that were made there, and those that name project 7."""
-    known = {plain(name): value for name, value in record.items()} | record.get(ASIDE, {})
+def _belongs_to(owners: dict[str, str], record: Record) -> bool:
+    """`/projects/7/tasks` has the tasks that were created there, and those that name project 7."""
+    fields = {normalized(name): value for name, value in record.items()} | record.get(ASIDE, {})
     return all(
-        any(key in forms_of(known.get(noun + end)) for end in ("", "id", "s", "ids"))
-        for noun, key in call.owners.items()
+        any(key in query_forms(fields.get(noun + suffix)) for suffix in ("", "id", "s", "ids"))
+        for noun, key in owners.items()
     )

@@ -1,4 +1,4 @@
-"""The stored resources, within bounds. Past one, the least recently written is forgotten."""
+"""The stored resources. At the limit of count or size, the least recently written is forgotten."""
 
 from collections import OrderedDict
 from collections.abc import Iterator
@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 import orjson
 
-from opsim.standin.state.overlay import Record
+from opsim.standin.state.records import Record
 
 MAX_RESOURCES = 200_000
 MAX_BYTES = 256 * 2**20
 
 
 class Place(NamedTuple):
-    """One list of resources."""
+    """Where one list of resources is stored, such as a tenant's `/orders/o-1/lines`."""
 
     tenant: str
     path: str
@@ -23,13 +23,13 @@ class Place(NamedTuple):
 class Status(Enum):
     LISTED = auto()
     ASSUMED = auto()
-    """A client changed it, and we never saw it made."""
+    """A client changed it without creating it first. It can be read, but is not listed."""
     DELETED = auto()
 
 
 class Resource(NamedTuple):
     json: bytes
-    """As text it is small, safe to share, and no work for the garbage collector."""
+    """The record. As bytes it is small, safe to share, and no work for the garbage collector."""
     status: Status = Status.LISTED
     aliases: tuple[str, ...] = ()
 
@@ -44,6 +44,7 @@ class Memory:
         self._places: dict[Place, dict[str, Resource]] = {}
         self._aliases: dict[tuple[Place, str], str] = {}
         self._sizes: OrderedDict[tuple[Place, str], int] = OrderedDict()
+        """In bytes, the least recently written first."""
         self._occurrences: OrderedDict[str, int] = OrderedDict()
         self._bytes = 0
         self.forgotten = 0
@@ -55,11 +56,11 @@ class Memory:
         return iter(self._places)
 
     def at(self, place: Place) -> dict[str, Resource]:
-        """In the order in which they were made."""
+        """By key, oldest first."""
         return self._places.get(place, {})
 
     def find(self, place: Place, key: str) -> tuple[str, Resource | None]:
-        """By any of its ids. The first value is the one that it is stored under."""
+        """Look a resource up by its key or an alias. Returns its real key too."""
         here = self.at(place)
         key = key if key in here else self._aliases.get((place, key), key)
         return key, here.get(key)
@@ -86,16 +87,17 @@ class Memory:
             self.put(place, key, resource._replace(status=Status.LISTED))
 
     def _release(self, place: Place, key: str) -> None:
+        """Drop a resource's size and aliases. It keeps its position in its list."""
         if old := self.at(place).get(key):
             self._bytes -= self._sizes.pop((place, key))
             for alias in old.aliases:
                 if self._aliases.get((place, alias)) == key:
                     del self._aliases[place, alias]
 
-    def occurrence(self, request: str) -> int:
-        """How many such requests came before this one."""
-        count = self._occurrences.pop(request, 0)
-        self._occurrences[request] = count + 1
+    def next_occurrence(self, digest: str) -> int:
+        """Count a create, and return how many equal ones came before it."""
+        count = self._occurrences.pop(digest, 0)
+        self._occurrences[digest] = count + 1
         if len(self._occurrences) > MAX_RESOURCES:
             self._occurrences.popitem(last=False)
         return count

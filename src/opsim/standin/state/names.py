@@ -1,4 +1,4 @@
-"""What the names in a document say, however they are spelt."""
+"""Compares the names in a document regardless of case, punctuation and plurals."""
 
 import functools
 import re
@@ -7,6 +7,8 @@ from typing import Any
 from opsim.json_text import dump_json
 
 ID_NAMES = ("id", "sid", "uuid", "guid", "gid", "uid")
+REFERENCE_NAMES = (*ID_NAMES, "slug", "key", "name", "code", "value")
+"""Fields by which a request can refer to a whole object: `region=nyc3` is `{"slug": "nyc3"}`."""
 
 _PLURALS = (
     (re.compile(r"(?<=..)ies$"), "y"),
@@ -17,23 +19,29 @@ _PLURALS = (
 
 
 @functools.lru_cache(maxsize=4096)
-def plain(name: str) -> str:
+def normalized(name: str) -> str:
     """`FriendlyName` and `friendly_name` both give `friendlyname`."""
     return "".join(filter(str.isalnum, name)).lower()
 
 
 @functools.lru_cache(maxsize=4096)
 def singular(name: str) -> str:
-    word = plain(name)
+    """The normalized name in the singular: `line_items` gives `lineitem`."""
+    word = normalized(name)
     return next((rule.sub(end, word) for rule, end in _PLURALS if rule.search(word)), word)
 
 
 def is_named_after(name: str, noun: str) -> bool:
-    """`ssh_key` and `key` are named after each other."""
+    """Whether either one ends with the other, as with `ssh_keys` and `key`."""
     name = singular(name)
     return bool(name and noun) and (name.endswith(noun) or noun.endswith(name))
 
 
-def text_of(value: Any) -> str:
-    """As it would stand in a URL."""
+def as_text(value: Any) -> str:
+    """A value as a URL would give it: a string as it is, and anything else as JSON."""
     return value if isinstance(value, str) else dump_json(value).decode()
+
+
+def as_count(text: str) -> int | None:
+    """The number that plain digits spell, if it fits in 64 bits."""
+    return int(text) if text.isascii() and text.isdecimal() and len(text) < 19 else None

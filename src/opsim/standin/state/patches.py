@@ -1,10 +1,10 @@
-"""JSON Patch (RFC 6902), as far as it adds, replaces and removes."""
+"""The `add`, `replace` and `remove` operations of JSON Patch (RFC 6902)."""
 
 import contextlib
 import copy
 from typing import Any
 
-from opsim.standin.state.overlay import Record
+from opsim.standin.state.records import Record
 
 
 def is_patch(value: Any) -> bool:
@@ -12,8 +12,8 @@ def is_patch(value: Any) -> bool:
     return bool(steps) and all(isinstance(s, dict) and s.keys() >= {"op", "path"} for s in steps)
 
 
-def patched(record: Record, steps: list[Record]) -> Record:
-    """A step that leads nowhere is skipped, since much of a record is generated."""
+def apply_patch(record: Record, steps: list[Record]) -> Record:
+    """A step with a path that does not exist is skipped, since much of a record is generated."""
     record = copy.deepcopy(record)
     for step in steps:
         names = str(step["path"]).removeprefix("/").split("/")

@@ -1,4 +1,4 @@
-"""A path template as steps, so that an item and its collection can be matched up."""
+"""Splits path templates into segments, so that an item's path can be matched to its collection."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -12,46 +12,50 @@ from opsim.standin.state.names import singular
 
 ANY = "{}"
 Pattern = tuple[str, ...]
-"""A template's steps, with ANY for each parameter."""
+"""A template's segments, with ANY for each parameter: `("orders", ANY, "lines")`."""
 
-_FORMAT = re.compile(r"\.(json|\{[^{}]*\})$|(?<=[^/]{2})\{(format|ext\w*|mediaTypeExtension)\}$")
+_FORMAT_SUFFIX = re.compile(
+    r"\.(json|\{[^{}]*\})$|(?<=[^/]{2})\{(format|ext\w*|mediaTypeExtension)\}$"
+)
 _ODATA_KEY = re.compile(r"\('?(\{[^{}]*\})'?\)")
 _PARAMETER = re.compile(r"\{[^{}]*\}")
 
 
 @attrs.frozen
 class Template:
-    steps: tuple[str, ...]
+    segments: tuple[str, ...]
     pattern: Pattern
 
     @classmethod
     def parse(cls, text: str) -> Self:
         """`/pets/{id}.json`, `/pets/{id}/` and `/pets({id})` are all `/pets/{id}`."""
-        text = _ODATA_KEY.sub(r"/\1", _FORMAT.sub("", text.rstrip("/")))
-        steps = tuple(filter(None, text.replace("}:", "}/").split("/")))
-        return cls(steps, tuple(_PARAMETER.sub(ANY, step) for step in steps))
+        text = _ODATA_KEY.sub(r"/\1", _FORMAT_SUFFIX.sub("", text.rstrip("/")))
+        segments = tuple(filter(None, text.replace("}:", "}/").split("/")))
+        return cls(segments, tuple(_PARAMETER.sub(ANY, each) for each in segments))
 
-    def parameter(self, position: int) -> str:
-        return parameter_names(self.steps[position])[0]
+    def parameter_at(self, position: int) -> str:
+        return parameter_names(self.segments[position])[0]
 
-    def filled(self, values: Mapping[str, str]) -> list[str]:
+    def fill(self, values: Mapping[str, str]) -> list[str]:
+        """The segments, with each parameter replaced by its value."""
         return [
-            _PARAMETER.sub(lambda found: values.get(found[0][1:-1], ""), step)
-            if "{" in step
-            else step
-            for step in self.steps
+            _PARAMETER.sub(lambda found: values.get(found[0][1:-1], ""), each)
+            if "{" in each
+            else each
+            for each in self.segments
         ]
 
 
 def noun_of(pattern: Pattern) -> str:
-    """What the last fixed step calls one of its items."""
-    return next((singular(step) for step in reversed(pattern) if ANY not in step), "")
+    """The last fixed segment in the singular: `line` for `/orders/{id}/lines/{line}`."""
+    return next((singular(each) for each in reversed(pattern) if ANY not in each), "")
 
 
-def is_instance(steps: Sequence[str], pattern: Pattern) -> bool:
-    pairs = zip(steps, pattern, strict=False)
-    return len(steps) == len(pattern) and all(ANY in want or want == step for step, want in pairs)
+def matches_pattern(segments: Sequence[str], pattern: Pattern) -> bool:
+    return len(segments) == len(pattern) and all(
+        ANY in wanted or wanted == given for given, wanted in zip(segments, pattern, strict=True)
+    )
 
 
-def joined(steps: Iterable[str]) -> str:
-    return "/" + "/".join(quote(step, safe="@:+,=", errors="replace") for step in steps)
+def join_path(segments: Iterable[str]) -> str:
+    return "/" + "/".join(quote(each, safe="@:+,=", errors="replace") for each in segments)

@@ -12,15 +12,14 @@ from opsim.json_text import dump_json
 from opsim.standin import bodies
 from opsim.standin.messages import Reply
 from opsim.standin.openapi import members
-from opsim.standin.state.calls import CONTENT, Call
-from opsim.standin.state.collection import ASIDE
+from opsim.standin.state.calls import Call
 from opsim.standin.state.discovery import Verb
-from opsim.standin.state.links import written
-from opsim.standin.state.overlay import Record, forced, get_in
+from opsim.standin.state.links import write_with_local_links
+from opsim.standin.state.records import ASIDE, RAW_BODY, Record, get_in, overridden
 from opsim.standin.state.views import View
 
-Fields = Mapping[str, Any]
-"""What the user has said that an operation's reply holds."""
+Overrides = Mapping[str, Any]
+"""The fields that the user's `reply:` sets for an operation."""
 
 
 class Item(NamedTuple):
@@ -29,67 +28,73 @@ class Item(NamedTuple):
     is_stored: bool = True
 
 
-def item_reply(call: Call, view: View, items: list[Item], fields: Fields) -> Reply:
+def item_reply(call: Call, view: View, items: list[Item], overrides: Overrides) -> Reply:
+    """The reply to anything but a list. Only a create of a batch has several items."""
     verb, collection, response = call.role.verb, call.role.collection, view.response
-    content = items[0].record.get(ASIDE, {}).get(CONTENT)
-    if verb is Verb.GET and content is not None and not view.shape.names:
-        return Reply(response.status, response.headers, base64.b64decode(content))
-    if response.is_json and _shows(call, view, items[0]):
-        own, outer = split(view, fields)
+    raw_body = items[0].record.get(ASIDE, {}).get(RAW_BODY)
+    if verb is Verb.GET and raw_body is not None and not view.shape.fields:
+        return Reply(response.status, response.headers, base64.b64decode(raw_body))
+    if response.is_json and _shows_resource(call, view, items[0]):
+        for_resource, for_envelope = split_overrides(view, overrides)
         shown = [
-            collection.shown(view, i.key, i.record, in_full=verb is not Verb.GET) for i in items
+            collection.render(view, item.key, item.record, with_extras=verb is not Verb.GET)
+            for item in items
         ]
-        shown = [forced(each, own) if isinstance(each, dict) else each for each in shown]
+        shown = [
+            overridden(each, for_resource) if isinstance(each, dict) else each for each in shown
+        ]
         value = view.wrap(shown[0])
         if view.path[-1:] == (0,):
             get_in(value, view.path[:-1]).extend(shown[1:])
-        reply = written(call, forced(value, outer) if outer else value)
+        value = overridden(value, for_envelope) if for_envelope else value
+        reply = write_with_local_links(call, value)
     else:
-        reply = with_fields(call.match.answer(call.request, call.body), fields)
-    is_located = (
-        "location" in map(str.lower, members(response.node, "headers")) or not response.kind
-    )
-    if verb is Verb.CREATE and is_located and collection.parameter and response.status < 300:
-        return with_header(reply, "Location", f"{call.url.origin()}{call.path_to(items[0].key)}")
+        reply = with_overrides(call.match.answer(call.request, call.body), overrides)
+    if verb is Verb.CREATE and collection.parameter and response.status < 300:
+        documents_location = "location" in map(str.lower, members(response.node, "headers"))
+        if documents_location or not response.media_type:
+            location = f"{call.url.origin()}{call.item_path(items[0].key)}"
+            return with_header(reply, "Location", location)
     return reply
 
 
-def _shows(call: Call, view: View, item: Item) -> bool:
-    """Whether the reply is about the resource, and not a receipt or a list like `/pets/{kind}`."""
+def _shows_resource(call: Call, view: View, item: Item) -> bool:
+    """Whether the reply is the resource, and not a receipt or a list such as `/pets/{kind}`."""
     verb, collection, shape = call.role.verb, call.role.collection, view.shape
     if verb is Verb.CREATE:
         return "array" not in shape.types
-    if shape.names:
-        is_kept = item.is_stored or collection.issues_ids
-        return shape.overlap(collection.shape) > 0 and (is_kept or 0 not in view.path)
-    if not shape.types <= {"object"} or verb is Verb.DELETE:
-        return False
-    return (item.is_stored or collection.issues_ids) and not (
-        verb is Verb.UPDATE and collection.shape.names
-    )
+    has_state = item.is_stored or collection.has_create
+    if shape.fields:
+        is_in_array = 0 in view.path
+        return shape.count_shared(collection.shape) > 0 and (has_state or not is_in_array)
+    # A reply without fields is a receipt if it answers a delete, or an update of a described item.
+    is_receipt = verb is Verb.DELETE or (verb is Verb.UPDATE and bool(collection.shape.fields))
+    return has_state and shape.types <= {"object"} and not is_receipt
 
 
-def split(view: View, fields: Fields) -> tuple[Fields, Fields]:
-    """Those of the user's fields that are the resource's, and those that are its envelope's."""
-    if not view.path or not fields:
-        return fields, {}
-    inner = get_in(dict(fields), view.path)
-    outer = {n: v for n, v in fields.items() if n in view.whole.names and n not in view.shape.names}
-    own = {name: value for name, value in fields.items() if name not in outer}
-    return own | (inner if isinstance(inner, dict) else {}), outer
+def split_overrides(view: View, overrides: Overrides) -> tuple[Overrides, Overrides]:
+    """Those for the resource, and those for its envelope. The user may leave the envelope out."""
+    if not view.path or not overrides:
+        return overrides, {}
+    envelope_only = view.body.fields.keys() - view.shape.fields.keys()
+    for_envelope = {name: value for name, value in overrides.items() if name in envelope_only}
+    for_resource = {name: value for name, value in overrides.items() if name not in envelope_only}
+    wrapped = get_in(dict(overrides), view.path)
+    return for_resource | (wrapped if isinstance(wrapped, dict) else {}), for_envelope
 
 
-def with_fields(reply: Reply, fields: Fields | None) -> Reply:
-    if fields and reply.status < 300 and bodies.is_json(reply.headers.get("Content-Type", "")):
+def with_overrides(reply: Reply, overrides: Overrides | None) -> Reply:
+    if overrides and reply.status < 300 and bodies.is_json(reply.headers.get("Content-Type", "")):
         value = orjson.loads(reply.body)
         if isinstance(value, dict):
-            return attrs.evolve(reply, body=dump_json(forced(value, fields)))
+            return attrs.evolve(reply, body=dump_json(overridden(value, overrides)))
     return reply
 
 
 def with_header(reply: Reply, name: str, value: str | None) -> Reply:
-    """None takes it out."""
+    """None removes the header."""
     headers = CIMultiDict(reply.headers)
     headers.popall(name, None)
-    headers.extend([(name, value)] if value else [])
+    if value:
+        headers[name] = value
     return attrs.evolve(reply, headers=headers)

@@ -1,4 +1,4 @@
-"""One served copy's resources, and the replies that they give."""
+"""Applies requests to one stand-in's resources, and answers them."""
 
 import contextlib
 from typing import Any
@@ -11,121 +11,116 @@ from opsim.standin.messages import Reply
 from opsim.standin.openapi import Match
 from opsim.standin.state import dumps
 from opsim.standin.state.calls import Call
-from opsim.standin.state.collection import ASIDE, without_aside
 from opsim.standin.state.discovery import Collections, Verb
-from opsim.standin.state.links import written
-from opsim.standin.state.listing import listed
+from opsim.standin.state.listing import list_reply
 from opsim.standin.state.memory import Memory, Place, Resource, Status
-from opsim.standin.state.names import ID_NAMES, plain
-from opsim.standin.state.overlay import Record, forced
-from opsim.standin.state.patches import is_patch, patched
-from opsim.standin.state.paths import ANY, joined
-from opsim.standin.state.replies import Fields, Item, item_reply, split, with_fields, with_header
+from opsim.standin.state.names import ID_NAMES, normalized
+from opsim.standin.state.patches import apply_patch, is_patch
+from opsim.standin.state.paths import ANY, Pattern, join_path
+from opsim.standin.state.records import ASIDE, Record, overridden, without_aside
+from opsim.standin.state.replies import Item, Overrides, item_reply, split_overrides, with_overrides
 from opsim_contracts.constraints import quote
 
-_RESTORING = frozenset({"restore", "undelete", "recover", "untrash"})
+_RESTORE_WORDS = frozenset({"restore", "undelete", "recover", "untrash"})
 _ID_TRIES = 200
 
 
 class Store:
     def __init__(self, collections: Collections) -> None:
         self._collections = collections
-        self._memory = Memory()
-
-    @property
-    def memory(self) -> Memory:
-        return self._memory
+        self.memory = Memory()
 
     def clear(self) -> None:
-        self._memory = Memory()
+        self.memory = Memory()
 
     def dump(self) -> dict[str, Any]:
-        return dumps.dump(self._memory)
+        return dumps.dump(self.memory)
 
     def load(self, values: Any) -> None:
         """Replaces the state. Raises ValueError, and then changes nothing."""
-        self._memory = dumps.load(self._collections, values)
+        self.memory = dumps.load(self._collections, values)
 
     def answer(
-        self, match: Match, request: web.Request, body: bytes, *, fields: Fields | None = None
+        self, match: Match, request: web.Request, body: bytes, *, fields: Overrides | None = None
     ) -> Reply:
-        """Raises RefusalError. `fields` are laid over a success, and over the stored resource."""
+        """Raises RefusalError. `fields` override a successful reply and the stored resource."""
         role = self._collections.role(match.operation)
-        tenant = _encodable(request.headers.get("X-Tenant-Id", "").strip())
+        tenant = _without_surrogates(request.headers.get("X-Tenant-Id", "").strip())
         template = self._collections.template(match.operation.template)
-        steps = list(map(_encodable, template.filled(match.values)))
-        deleted = self._deleted_among(tenant, template.pattern, steps)
+        segments = list(map(_without_surrogates, template.fill(match.values)))
+        deleted = self._deleted_ancestor(tenant, template.pattern, segments)
         if role is None and deleted is None:
-            return with_fields(match.answer(request, body), fields)
-        asked = match.accept(request, body)
-        if deleted and asked.response.status < 400 and _restores(*deleted, steps):
-            self._memory.restore(*deleted)
-        elif deleted and not asked.is_preferred:
+            return with_overrides(match.answer(request, body), fields)
+        accepted = match.accept(request, body)
+        is_success = accepted.response.status < 400
+        if deleted and is_success and _is_restore_of(*deleted, segments):
+            self.memory.restore(*deleted)
+        elif deleted and not accepted.prefers_status:
             raise _not_found(*deleted, "was deleted")
-        if role and asked.operation is role.operation and asked.response.status < 400:
-            call = Call(role, match, asked, request, body, tenant, steps)
+        if role and accepted.operation is role.operation and is_success:
+            call = Call(role, match, accepted, request, body, tenant, segments)
             try:
-                # Where a schema of the collection is unusable, the operation's own may still serve.
+                # If a schema of the collection is unusable, the operation's own may still serve.
                 with contextlib.suppress(ValueError, RecursionError):
                     if reply := self._serve(call, fields or {}):
                         return reply
             except RefusalError as refusal:
-                if refusal.status != 404 or not asked.is_preferred:
+                if refusal.status != 404 or not accepted.prefers_status:
                     raise
-        return with_fields(match.answer(request, body), fields)
+        return with_overrides(match.answer(request, body), fields)
 
-    def _deleted_among(
-        self, tenant: str, pattern: tuple[str, ...], steps: list[str]
+    def _deleted_ancestor(
+        self, tenant: str, pattern: Pattern, segments: list[str]
     ) -> tuple[Place, str] | None:
-        """The deleted resource that a path goes through. Its own is for its operation to judge."""
-        for n in range(len(pattern) - 1) if self._memory else ():
+        """The place and key of a deleted resource that the path names before its last segment."""
+        for n in range(len(pattern) - 1) if self.memory else ():
             if pattern[n] == ANY:
-                place = Place(tenant, joined(steps[:n]))
-                resource = self._memory.find(place, steps[n])[1]
+                place = Place(tenant, join_path(segments[:n]))
+                _, resource = self.memory.find(place, segments[n])
                 if resource and resource.status is Status.DELETED:
-                    return place, steps[n]
+                    return place, segments[n]
         return None
 
-    def _serve(self, call: Call, fields: Fields) -> Reply | None:
+    def _serve(self, call: Call, overrides: Overrides) -> Reply | None:
         """None leaves the reply to the document."""
-        response, collection = call.asked.response, call.role.collection
-        if call.role.verb is Verb.LIST:
-            assert call.role.paging
-            if response is not call.role.paging.view.response:
+        role, response = call.role, call.accepted.response
+        if role.paging:
+            if response is not role.paging.view.response:
                 return None
-            value, following = listed(self._memory, call, call.role.paging.view)
-            link = f'<{following}>; rel="next"' if following else None
-            return with_header(with_fields(written(call, value), fields), "Link", link)
-        view = self._collections.item_view(response, collection.pattern)
-        own = split(view, fields)[0]
-        if call.role.verb is Verb.CREATE:
-            return item_reply(call, view, [self._create(call, s, own) for s in call.sent], fields)
-        item = self._change(call, own)
-        return item_reply(call, view, [item], fields) if item else None
+            return with_overrides(list_reply(self.memory, call, role.paging), overrides)
+        view = self._collections.item_view(response, role.collection.prefix)
+        for_resource, _ = split_overrides(view, overrides)
+        if role.verb is Verb.CREATE:
+            items = [self._create(call, sent, for_resource) for sent in call.sent_records]
+            return item_reply(call, view, items, overrides)
+        item = self._apply_to_item(call, for_resource)
+        return item_reply(call, view, [item], overrides) if item else None
 
-    def _create(self, call: Call, sent: Record, fields: Fields) -> Item:
-        collection, key_at = call.role.collection, call.role.key_at
+    def _create(self, call: Call, sent: Record, overrides: Overrides) -> Item:
+        collection, position = call.role.collection, call.role.key_position
         digest = call.digest(sent)
-        seed = f"{digest}/{self._memory.occurrence(digest)}"
-        key = collection.chosen_key(sent) if key_at is None else call.steps[key_at]
-        # Two creates are two resources, unless they are known by a name that the client gave.
-        is_id = key_at is None and plain("".join(collection.key[-1:])).endswith(ID_NAMES)
-        if key is None or (is_id and self._is_live(call.place, key)):
+        seed = f"{digest}/{self.memory.next_occurrence(digest)}"
+        key = collection.key_sent_in(sent) if position is None else call.segments[position]
+        # A taken id gives way to a fresh one. A taken name, or a key in the path, is overwritten.
+        key_name = normalized(collection.key_path[-1]) if collection.key_path else ""
+        is_id = position is None and key_name.endswith(ID_NAMES)
+        if key is None or (is_id and self._exists(call.place, key)):
             key = self._fresh_key(call, seed)
         if call.owners:
             sent = sent | {ASIDE: sent.get(ASIDE, {}) | call.owners}
-        # A resource with no id is known by its address.
-        address = {} if collection.key else dict.fromkeys(collection.addresses, call.path_to(key))
-        record = forced(collection.made(key, call.parents | address, sent, seed), fields)
+        from_path = call.fields_from_path
+        if not collection.key_path:  # then only its link tells the client where it is
+            from_path = from_path | dict.fromkeys(collection.self_link_fields, call.item_path(key))
+        record = overridden(collection.new_record(key, from_path, sent, seed), overrides)
         self._put(call, key, record, Status.LISTED)
         return Item(key, record)
 
-    def _is_live(self, place: Place, key: str) -> bool:
-        resource = self._memory.at(place).get(key)
+    def _exists(self, place: Place, key: str) -> bool:
+        resource = self.memory.at(place).get(key)
         return resource is not None and resource.status is not Status.DELETED
 
     def _fresh_key(self, call: Call, seed: str) -> str:
-        collection, taken = call.role.collection, self._memory.at(call.place)
+        collection, taken = call.role.collection, self.memory.at(call.place)
         for attempt in range(_ID_TRIES):
             key = collection.fresh_key(f"{seed}/{len(taken)}/{attempt}" if attempt else seed)
             if key not in taken and key not in collection.examples:
@@ -133,72 +128,73 @@ class Store:
         message = f"the document allows {call.place.path[:200]} few ids, and they are used up"
         raise RefusalError.of_status(507, f"{message}; reset the stand-in, or widen the schema")
 
-    def _change(self, call: Call, fields: Fields) -> Item | None:
-        """Everything but a create and a list."""
-        role, place = call.role, call.place
-        collection, is_put = role.collection, role.operation.method == "PUT"
-        if (asked := self._key_in(call)) is None:
+    def _apply_to_item(self, call: Call, overrides: Overrides) -> Item | None:
+        """Get, update, delete or act on an item. None if the request names no item."""
+        verb, collection, place = call.role.verb, call.role.collection, call.place
+        if (requested := self._requested_key(call)) is None:
             return None
-        key, resource = self._memory.find(place, asked)
-        is_deleted = resource is not None and resource.status is Status.DELETED
-        is_known = key in collection.examples if resource is None else not is_deleted
+        key, resource = self.memory.find(place, requested)
         seed = f"{place.path}/{key}"
-        if role.verb is Verb.UPDATE and is_put and collection.clients_choose_ids:
-            record = forced(collection.made(key, call.parents, call.sent[0], seed), fields)
+        is_put = verb is Verb.UPDATE and call.role.operation.method == "PUT"
+        if is_put and collection.clients_choose_ids:
+            record = collection.new_record(key, call.fields_from_path, call.sent_records[0], seed)
+            record = overridden(record, overrides)
             self._put(call, key, record, Status.LISTED)
             return Item(key, record)
-        if is_deleted:
-            raise _not_found(place, asked, "was deleted")
-        if collection.clients_choose_ids and not is_known:
-            raise _not_found(place, asked, "was never put there")
-        old = resource.record if resource else collection.assumed(key, call.parents, seed)
-        record = forced(_updated(call, key, old) if role.verb is Verb.UPDATE else old, fields)
-        if role.verb is Verb.DELETE:
+        if resource:
+            old, status = resource.record, resource.status
+            if status is Status.DELETED:
+                raise _not_found(place, requested, "was deleted")
+        else:
+            status = Status.LISTED if key in collection.examples else Status.ASSUMED
+            if status is Status.ASSUMED and collection.clients_choose_ids:
+                raise _not_found(place, requested, "was never put there")
+            old = collection.assumed_record(key, call.fields_from_path, seed)
+        record = overridden(_updated(call, key, old) if verb is Verb.UPDATE else old, overrides)
+        if verb is Verb.DELETE:
             self._put(call, key, record, Status.DELETED)
-        elif role.verb is Verb.UPDATE or record != old:
-            status = resource.status if resource else Status.LISTED if is_known else Status.ASSUMED
+        elif verb is Verb.UPDATE or record != old:
             self._put(call, key, record, status)
-        return Item(key, record, key in self._memory.at(place))
+        return Item(key, record, is_stored=key in self.memory.at(place))
 
-    def _key_in(self, call: Call) -> str | None:
-        if call.role.key_at is not None:
-            return call.steps[call.role.key_at]
+    def _requested_key(self, call: Call) -> str | None:
+        """The key in the path, or else that in an update's body, or else the newest one."""
+        if call.role.key_position is not None:
+            return call.segments[call.role.key_position]
         if call.role.verb is Verb.UPDATE:
-            return call.role.collection.chosen_key(call.sent[0])
-        here = self._memory.at(call.place)
-        return next((key for key in reversed(here) if here[key].status is Status.LISTED), None)
+            return call.role.collection.key_sent_in(call.sent_records[0])
+        stored = self.memory.at(call.place)
+        return next((key for key in reversed(stored) if stored[key].status is Status.LISTED), None)
 
     def _put(self, call: Call, key: str, record: Record, status: Status) -> None:
         aliases = call.role.collection.aliases(record)
-        self._memory.put(call.place, key, Resource(dump_json(record), status, aliases))
+        self.memory.put(call.place, key, Resource(dump_json(record), status, aliases))
 
 
-def _restores(place: Place, key: str, steps: list[str]) -> bool:
-    is_last = (joined(steps[:-2]), steps[-2]) == (place.path, key)
-    return is_last and plain(steps[-1]) in _RESTORING
+def _is_restore_of(place: Place, key: str, segments: list[str]) -> bool:
+    is_directly_below = (join_path(segments[:-2]), segments[-2]) == (place.path, key)
+    return is_directly_below and normalized(segments[-1]) in _RESTORE_WORDS
 
 
 def _updated(call: Call, key: str, old: Record) -> Record:
     collection, body = call.role.collection, call.role.body
-    if is_patch(call.value):
-        new = without_aside(patched(without_aside(old), call.value))
-        changed = {
-            name: new.get(name)
-            for name in without_aside(old) | new
-            if new.get(name) != old.get(name)
-        }
+    if is_patch(call.parsed_body):
+        before = without_aside(old)
+        after = without_aside(apply_patch(before, call.parsed_body))
+        changed = {n: after.get(n) for n in before | after if after.get(n) != before.get(n)}
+        # An update merges objects, which would bring back the entries that the patch removed.
         emptied: Record = {name: {} for name in changed if isinstance(old.get(name), dict)}
-        return collection.updated(key, old | emptied, changed)
-    sent = call.sent[0]
-    # Many APIs take a PUT of a few fields. One that demands some wants the whole resource.
-    if call.role.operation.method == "PUT" and body.required and body.overlap(collection.shape):
-        writable = (name for name in body.names if not body.member(name).is_marked("readOnly"))
-        dropped = set(map(collection.shape.field, writable)) - collection.shape.required
+        return collection.updated_record(key, old | emptied, changed)
+    # Many APIs take a PUT of a few fields. One that requires some wants the whole resource.
+    is_put = call.role.operation.method == "PUT"
+    if is_put and body.required and body.count_shared(collection.shape):
+        writable = (name for name in body.fields if not body.member(name).has_flag("readOnly"))
+        dropped = set(map(collection.shape.find_field, writable)) - collection.shape.required
         old = {name: value for name, value in old.items() if name not in dropped}
-    return collection.updated(key, old, sent)
+    return collection.updated_record(key, old, call.sent_records[0])
 
 
-def _encodable(text: str) -> str:
+def _without_surrogates(text: str) -> str:
     return text.encode(errors="replace").decode()
 
 
