@@ -1,4 +1,5 @@
 import asyncio
+import secrets
 import threading
 
 import pytest
@@ -6,7 +7,7 @@ import requests
 from hypothesis import given
 from hypothesis import strategies as st
 
-from opsim.journal import Journal, UnknownOperationError, Verifier, verifier
+from opsim.journal import Journal, Kind, Operation, UnknownOperationError, Verifier, selection
 from tests.support import ACME, PAYOUT, eventually, send
 
 
@@ -182,7 +183,7 @@ def test_effect_still_to_come_cannot_pass_as_none(opsim_sandbox, monkeypatch):
     eventually(box.journal.entries)
     assert "found 1" in failure(calls.matching(lambda entry: entry.effect).was_never_called)
 
-    monkeypatch.setattr(verifier, "SETTLE_TIMEOUT_S", 0.05)
+    monkeypatch.setattr(selection, "SETTLE_TIMEOUT_S", 0.05)
     box.faults.add("late")
     send(box.rail.url, "/submit", PAYOUT).close()
     calls.matching(lambda entry: entry.input["body"] == PAYOUT).within(10).was_called(2)
@@ -226,3 +227,31 @@ async def test_async_code_cannot_pass_a_check_by_starving_or_not_awaiting():
         calls.within(1).was_never_called()
     await asyncio.to_thread(calls.within(10).was_called, 1)
     await worker
+
+
+@pytest.mark.parametrize(
+    "check",
+    [
+        lambda verify: verify.method("b").was_never_called(),
+        lambda verify: verify.method("b").for_tenant("acme").all_simulated(),
+        lambda verify: verify.in_order("b", "c"),
+        lambda verify: verify.no_unverified_calls(),
+    ],
+)
+def test_no_failure_shows_a_token_that_an_earlier_call_was_given(check):
+    journal, token = journal_of(), secrets.token_hex(8)
+    login = journal.begin("a", None, dict, simulated=False)
+    journal.finish(login, lambda: {"padding": "x" * 50, "access_token": token})
+    Verifier(journal).method("a").was_called()
+    record(journal, "b", note=token)
+    text = failure(check, Verifier(journal))
+    assert "note=" in text
+    assert token not in text
+
+
+def test_miss_of_an_alias_names_the_tenant_and_not_the_operation():
+    journal = journal_of()
+    record(journal, "a", "globex")
+    journal.calls()[0].declared = Operation(double="d", name="a", kind=Kind.READ, aliases=("b",))
+    text = failure(Verifier(journal).method("b").for_tenant("acme").was_called)
+    assert text.endswith("tenant is globex, not acme")

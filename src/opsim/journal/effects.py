@@ -1,4 +1,4 @@
-"""What a double says of its calls. Everything above the doubles reads only these values."""
+"""How a double describes its calls. The checks and the views read only these values."""
 
 from collections.abc import Callable, Mapping
 from enum import StrEnum
@@ -34,17 +34,17 @@ class Operation:
     aliases: tuple[str, ...] = ()
     """Other names that rules and checks can use, such as the `POST /graphql` that carries it."""
     same: tuple[str, ...] = ()
-    """The request's fields that alone make two calls one thing. By default all do."""
+    """The request fields that are compared to tell whether a call is a repeat. Empty means all."""
     unwrap: Callable[[Mapping[str, Any]], Mapping[str, Any]] | None = None
-    """Gives a request without what only carries it, such as JSON-RPC's `id`."""
+    """Strips a protocol's envelope, such as JSON-RPC's `id`, from a request."""
     has_soft_errors: bool = False
     """Whether it can report a failure inside a 200."""
     labels: tuple[str, ...] = ()
-    """The request's fields, besides a key, that only name the call, such as `body.clientRef`."""
+    """Request fields that only name the call, such as `body.clientRef`, and are not compared."""
     cure: str | None = None
-    """How a client avoids doing this twice, where the double knows better than its key rule."""
+    """Advice on avoiding a duplicate. It replaces the advice that is derived from `key`."""
     read_hint: str | None = None
-    """How the user can say that this changes nothing, where its kind is only a guess."""
+    """Where `kind` is only a guess: tells the user how to declare the operation a read."""
 
 
 @attrs.frozen(kw_only=True, eq=False, repr=False, slots=False)
@@ -58,11 +58,11 @@ class Effect(dict[str, Any]):
     resource: str | None = None
     """What was made or changed, where that is known."""
     reference: str | None = None
-    """The caller's own name for this one act. Two acts with one reference are never intended."""
+    """The caller's own id for it. Two effects with one reference are always a duplicate."""
     details: Mapping[str, Any] = attrs.field(factory=dict)
-    """For people."""
+    """Shown in the journal and in reports."""
     evidence: Evidence | None = None
-    """None if the double itself saw the call act."""
+    """What the effect was inferred from. None if the double itself recorded it."""
 
     def __attrs_post_init__(self) -> None:
         self.update({"action": self.action, **self.details})

@@ -7,26 +7,27 @@ from typing import Any
 from opsim.values import leaves
 
 Fields = dict[str, str]
+"""Values as text, by a path such as `body.items[0].sku`."""
 
 TIME = re.compile(
     r"\d{4}-\d\d-\d\d(?:[T ]\d\d[:-]\d\d(?:[:-]\d\d(?:[.,]\d+)?)?)?|\d\d:\d\d(?::\d\d(?:[.,]\d+)?)?"
     r"|\d{8}[T_-]?\d{6}(?!\d)|(?<![\w.])[12]\d{9}(?:\d{3}){0,3}(?:\.\d+)?(?!\w)"
 )
-"""A date, a time of day, or a count since 1970."""
+"""A date, a time of day, or a Unix timestamp."""
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
-_LONGEST_TEXT = 65_536
-_NOTHING: tuple[object, ...] = None, "", b"", [], {}
+_MAX_TEXT = 65_536
+_EMPTY: tuple[object, ...] = None, "", b"", [], {}
 
 
 def flatten(value: Any) -> Fields:
     """Each innermost value as text, by its path. What is null or empty is left out."""
-    return {path: _text(leaf) for path, leaf in leaves(value) if leaf not in _NOTHING}
+    return {path: _text(leaf) for path, leaf in leaves(value) if leaf not in _EMPTY}
 
 
 def _text(value: Any) -> str:
     text = value.decode("latin-1") if isinstance(value, bytes) else str(value)
-    if len(text) > _LONGEST_TEXT:
+    if len(text) > _MAX_TEXT:
         return f"<{hashlib.sha256(text.encode(errors='replace')).hexdigest()}>"
     return text
 

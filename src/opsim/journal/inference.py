@@ -19,7 +19,7 @@ def is_accepted(method: str, status: int) -> bool:
 
 
 def request_fields(request: Message) -> Fields:
-    """The target and the body. Headers say how a thing was asked, not what was."""
+    """The method, path, query, body and tenant. Other headers do not change what is asked."""
     body = request["body"]
     boundary = re.search(r'boundary="?([^";]+)', str(request["headers"].get("content-type")))
     if boundary and isinstance(body, bytes):  # multipart's separator is random
@@ -29,7 +29,7 @@ def request_fields(request: Message) -> Fields:
 
 
 def split_request(operation: Operation, request: Message) -> tuple[Fields, Fields]:
-    """What a request means, and its keys: the fields that are one, or that look like one."""
+    """Split its fields into what it asks for, and those that are or may be idempotency keys."""
     sent = request_fields(request)
     fields = request_fields(operation.unwrap(request)) if operation.unwrap else sent
     headers = flatten({"headers": request["headers"]})
@@ -40,26 +40,36 @@ def split_request(operation: Operation, request: Message) -> tuple[Fields, Field
         or is_key_name(name := path.rpartition(".")[2])
         or (path not in headers and may_be_key_name(name))
     }
-    # A key that was declared among the variables has another name among the arguments.
-    restated = {
+    # Unwrapping can move a declared key, as from GraphQL's variables to the field's arguments.
+    # There it is known only by its value.
+    moved_keys = {
         keys[path]
         for path in operation.key.fields
         if path in keys and path in sent.keys() - fields.keys()
     }
-    meant = {
+    intent = {
         path: value
         for path, value in fields.items()
-        if path not in keys and path not in operation.labels and value not in restated
+        if path not in keys and path not in operation.labels and value not in moved_keys
     }
-    return meant, keys
+    return intent, keys
 
 
-def _narrowed(intent: Fields, same: tuple[str, ...], request: Message) -> Fields:
-    """The fields that make two calls one thing. All of them, if the request has none of those."""
+def _only_fields(intent: Fields, same: tuple[str, ...], request: Message) -> Fields:
+    """The fields in `same` and those nested in them, or the whole intent if it has none."""
     sent = flatten({"headers": request["headers"]}) | request_fields(request) | intent
-    below = tuple(f"{field}{mark}" for field in same for mark in ".[")
-    chosen = {path: value for path, value in sent.items() if path in same or path.startswith(below)}
+    nested = tuple(f"{field}{mark}" for field in same for mark in ".[")
+    chosen = {
+        path: value for path, value in sent.items() if path in same or path.startswith(nested)
+    }
     return chosen | {"tenant": sent.get("tenant", "")} if chosen else intent
+
+
+def _set_target(method: str, intent: Fields) -> str:
+    """What a `set` overwrites: the whole resource, or in a partial update the fields it sends."""
+    address = {path: value for path, value in intent.items() if path.startswith(("path", "query"))}
+    updated = [] if method in ("PUT", "DELETE") else sorted(intent.keys() - address.keys())
+    return " ".join([*address.values(), *updated])
 
 
 def inferred_effect(
@@ -73,17 +83,11 @@ def inferred_effect(
     key = (field, keys[field]) if field else None
     facts = ReplyFacts.of(reply, request["path"], {*request_fields(request).values()})
     details = {"method": request["method"], "path": request["path"]}
-    if operation.kind is Kind.SET:
-        target = {path: v for path, v in intent.items() if path.startswith(("path", "query"))}
-        resource: str | None = " ".join(target.values())
-        if request["method"] not in ("PUT", "DELETE"):  # an update sets only the fields that it has
-            resource = " ".join([*target.values(), *sorted(intent.keys() - target.keys())])
-    else:
-        resource = next(iter(facts.result_ids.values()), None)
+    made = next(iter(facts.result_ids.values()), None)
     return Effect(
         action="accepted",
-        intent=_narrowed(intent, operation.same, request) if operation.same else intent,
-        resource=resource,
+        intent=_only_fields(intent, operation.same, request) if operation.same else intent,
+        resource=_set_target(request["method"], intent) if operation.kind is Kind.SET else made,
         details=details | ({"reply": reply["body"]} if is_real else {}),
         evidence=Evidence(
             key=key,

@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 import attrs
 
@@ -21,16 +21,19 @@ _MAYBE_KEY_NAME = re.compile(r"^x?(client|unique)?request(id|key|token|uuid)$")
 
 @attrs.frozen
 class KeyRule:
-    """An operation honours a key in one of `fields`, honours none, or is not known to."""
+    """Where an operation honours an idempotency key.
+
+    With a `source` and no `fields` it honours none. Without a `source`, nobody knows.
+    """
 
     fields: tuple[str, ...] = ()
     """Such as `headers.idempotency-key` or `body.dedup_key`."""
     source: str | None = None
-    """Who vouches for this. None where nobody does."""
+    """Who says so, such as "declared" for the user."""
     across_operations: bool = False
     """A key that one operation has seen is used up for the others too."""
     merges: bool = False
-    """Another request under a used key counts as the first one, and is not refused."""
+    """A different request under a used key gets the first one's reply, and is not refused."""
 
     def __str__(self) -> str:
         if self.source is None:
@@ -53,20 +56,23 @@ def may_be_key_name(name: str) -> bool:
 
 @attrs.frozen
 class DeclaredKeys:
-    """What the user says of keys, as pairs of a glob of operations and a field or `none`."""
+    """The keys that the user has declared, as with `--key`."""
 
     pairs: tuple[tuple[str, str], ...] = ()
+    """Each is a glob of operations, and a field or `none`."""
 
     @classmethod
     def parse(
         cls, declarations: Iterable[str] | str = (), headers: Iterable[str] | str = ()
     ) -> "DeclaredKeys":
         """Read each `[GLOB=]FIELD`. `headers` are bare names. Raises ValueError."""
-        texts = [*_each(declarations), *(f"headers.{name}" for name in _each(headers))]
-        pairs = tuple(dict.fromkeys(map(_pair, texts)))
+        texts = [*_as_list(declarations), *(f"headers.{name}" for name in _as_list(headers))]
+        pairs = tuple(dict.fromkeys(map(_parse_declaration, texts)))
         for glob, field in pairs:
             if field != "none" and (glob, "none") in pairs:
-                raise ValueError(f"the key of {quote(glob)} is given both as none and as {field}")
+                raise ValueError(
+                    f"the key of {quote(glob)} is given both as none and as {field}; keep one"
+                )
         return cls(pairs)
 
     def __or__(self, other: "DeclaredKeys") -> "DeclaredKeys":
@@ -86,11 +92,11 @@ class DeclaredKeys:
         return KeyRule(tuple(dict.fromkeys(fields)), "declared")
 
 
-def _each(texts: Iterable[str] | str) -> Iterator[str]:
-    return iter([texts] if isinstance(texts, str) else texts)
+def _as_list(texts: Iterable[str] | str) -> list[str]:
+    return [texts] if isinstance(texts, str) else list(texts)
 
 
-def _pair(text: str) -> tuple[str, str]:
+def _parse_declaration(text: str) -> tuple[str, str]:
     glob, _, field = (part.strip() for part in text.rpartition("="))
     if field.lower() == "none":
         return glob or "*", "none"
@@ -100,4 +106,5 @@ def _pair(text: str) -> tuple[str, str]:
             f"or query.request_id, or is none; not {quote(text)}"
         )
     place, name = parts[1].lower(), parts[2]
-    return glob or "*", f"headers.{name.lower()}" if place[0] == "h" else f"{place}.{name}"
+    is_header = place.startswith("header")
+    return glob or "*", f"headers.{name.lower()}" if is_header else f"{place}.{name}"

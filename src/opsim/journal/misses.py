@@ -2,53 +2,47 @@
 
 import contextlib
 import difflib
-from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 from opsim.journal.entry import Call, Entry
-from opsim.journal.journal import Journal
-from opsim.journal.operations import matches
+from opsim.journal.operations import matches_any
+from opsim.journal.selection import Predicate, Selection
 from opsim.journal.timeline import line, show
 from opsim.values import leaves
 from opsim_contracts.wire import camel_case
 
-_CONSIDERED = 500
-_SHOWN = 5
+_MAX_CANDIDATES = 500
+_MAX_SHOWN = 5
 
 
-def nearest_misses(
-    journal: Journal,
-    operation: str,
-    tenant: str | None,
-    predicates: Sequence[Callable[[Entry], object]],
-    found: list[Call],
-) -> str:
-    counted = set(found)
-    others = [call for call in journal.calls() if call not in counted]
-    same_operation = [call for call in others if matches(operation, call.operation)]
+def nearest_misses(selection: Selection, found: list[Call]) -> str:
+    """Ranked by the same operation first, then the fewest differences, then the newest."""
+    operation, matched = selection.operation, set(found)
+    others = [call for call in selection.journal.calls() if call not in matched]
+    same_operation = [call for call in others if matches_any(operation, call.names)]
     ranked = []
-    for call in (same_operation or others)[-_CONSIDERED:]:
+    for call in (same_operation or others)[-_MAX_CANDIDATES:]:
         entry = call.entry()
         if same_operation:
-            reasons, likeness = _compare(entry, tenant, predicates)
+            reasons, closeness = _why_rejected(entry, selection)
         else:
-            reasons = [f"operation is {show(entry.operation, 80)}"]
-            likeness = difflib.SequenceMatcher(None, entry.operation[:100], operation[:100]).ratio()
-        ranked.append((len(reasons), -likeness, -entry.seq, entry, reasons))
+            reasons = [f"operation is {show(entry.masking.mask(entry.operation), 80)}"]
+            closeness = difflib.SequenceMatcher(
+                None, entry.operation[:100], operation[:100]
+            ).ratio()
+        ranked.append((len(reasons), -closeness, -entry.seq, entry, reasons))
     lines = [
-        f"  {line(entry)}\n      {'; '.join(why)}" for *_, entry, why in sorted(ranked)[:_SHOWN]
+        f"  {line(entry)}\n      {'; '.join(why)}" for *_, entry, why in sorted(ranked)[:_MAX_SHOWN]
     ]
     return "\n".join(["Nearest misses:", *lines]) if lines else ""
 
 
-def _compare(
-    entry: Entry, tenant: str | None, predicates: Sequence[Callable[[Entry], object]]
-) -> tuple[list[str], float]:
-    """What rules the entry out, and how many fields the predicates read before they refused it."""
-    reasons, progress = [], 0
-    if tenant not in (None, entry.tenant):
-        reasons.append(f"tenant is {show(entry.tenant)}, not {show(tenant)}")
-    for predicate in predicates:
+def _why_rejected(entry: Entry, selection: Selection) -> tuple[list[str], float]:
+    """The reasons, and how many fields the predicates read: more means that it came closer."""
+    reasons, fields_read = [], 0
+    if selection.tenant not in (None, entry.tenant):
+        reasons.append(f"tenant is {show(entry.tenant)}, not {show(selection.tenant)}")
+    for predicate in selection.predicates:
         try:
             if predicate(entry):
                 continue
@@ -56,20 +50,21 @@ def _compare(
             reasons.append(f"the predicate raises {type(error).__name__}")
             continue
         read = _fields_read(predicate, entry)
-        shown = " ".join(f"{show(name)}={show(value)}" for name, value in read[-_SHOWN:])
+        shown = " ".join(f"{show(name)}={show(value)}" for name, value in read[-_MAX_SHOWN:])
         reasons.append(f"the predicate rejects {shown or 'it'}")
-        progress += len(read)
-    return reasons or ["it had no effect"], progress
+        fields_read += len(read)
+    return reasons or ["it had no effect"], fields_read
 
 
-def _fields_read(predicate: Callable[[Any], object], entry: Entry) -> list[tuple[str, Any]]:
+def _fields_read(predicate: Predicate, entry: Entry) -> list[tuple[str, Any]]:
     """The names and masked values of the innermost fields that the predicate looks at."""
     paths: list[tuple[str, ...]] = []
     with contextlib.suppress(Exception):  # it may need a real Entry
-        predicate(_WatchedEntry(entry, paths))
+        predicate(cast(Entry, _WatchedEntry(entry, paths)))
     masked, read = entry.to_json(), list[tuple[str, Any]]()
     for path in dict.fromkeys(paths):
-        if not any(other[: len(path)] == path != other for other in paths):
+        is_innermost = not any(other != path and other[: len(path)] == path for other in paths)
+        if is_innermost:
             value: Any = masked
             for step in (camel_case(path[0]), *path[1:]):
                 value = value.get(step) if isinstance(value, dict) else value
@@ -83,6 +78,8 @@ def _watched(value: Any, path: tuple[str, ...], paths: list[tuple[str, ...]]) ->
 
 
 class _WatchedEntry:
+    """Appends to `paths` the path of each field that is read, however deep."""
+
     def __init__(self, entry: Entry, paths: list[tuple[str, ...]]) -> None:
         self._entry, self._paths = entry, paths
 

@@ -1,4 +1,4 @@
-"""Whether two effects are the same thing. The explorer, the console and the verifier ask here."""
+"""Which effects repeat an earlier one. The explorer, the console and the verifier share this."""
 
 from collections.abc import Hashable, Iterable
 from typing import NamedTuple, Self
@@ -19,17 +19,17 @@ class Repeat(NamedTuple):
 
 @attrs.frozen(kw_only=True)
 class Fingerprint:
-    """All that sameness needs of a call with an effect, without keeping its bodies alive."""
+    """What is compared of a call with an effect. It does not keep the bodies in memory."""
 
     seq: int
     intent: Hashable
     target: Hashable | None
-    """What a `set` sets. None for an action."""
+    """The resource that a `set` overwrites. None for an action."""
     evidence: Evidence | None
 
     @classmethod
     def of(cls, entry: Entry, intent: Fields | None = None) -> Self:
-        """The explorer gives an `intent` from which it has taken what differs in every run."""
+        """`intent` replaces the effect's own. The explorer passes one without nonces and times."""
         effect = entry.effect
         assert effect is not None
         fields = flatten(effect.intent) if intent is None else intent
@@ -43,29 +43,33 @@ class Fingerprint:
 
 
 def find_repeats(effects: Iterable[Fingerprint]) -> dict[int, Repeat]:
-    """For each effect that is the same thing as an earlier one, by `seq`: what it did."""
+    """The effects that have the intent of an earlier one, by `seq`."""
     repeats: dict[int, Repeat] = {}
-    latest: dict[Hashable, Fingerprint] = {}
-    firsts: dict[Hashable, Fingerprint] = {}
+    latest_by_target: dict[Hashable, Fingerprint] = {}
+    states_reached: set[Hashable] = set()
+    first_by_clue: dict[Hashable, Fingerprint] = {}
     for effect in effects:
         if effect.target is not None:
-            before, latest[effect.target] = latest.get(effect.target), effect
-            if before and before.intent == effect.intent:
-                repeats[effect.seq] = Repeat(before.seq, RepeatOutcome.REPLAYED)
+            previous = latest_by_target.get(effect.target)
+            latest_by_target[effect.target] = effect
+            if previous and previous.intent == effect.intent:
+                repeats[effect.seq] = Repeat(previous.seq, RepeatOutcome.REPLAYED)
                 continue
-            # A state that is reached again by way of another is a new change, and no repeat.
-            if firsts.setdefault((effect.intent, effect.target), effect) is not effect:
+            # To set A, then B, then A again is a new change, and no repeat.
+            if (effect.intent, effect.target) in states_reached:
                 continue
-        # Only an effect with the same ids or the same key can be what this one replays.
+            states_reached.add((effect.intent, effect.target))
+        # To compare with every earlier effect would be quadratic. It can only replay one that
+        # shares its key or an id, so those and the very first (the clue None) are enough.
         evidence = effect.evidence or Evidence()
-        ids = frozenset(evidence.reply.result_ids.items()) or None
-        marks = ids, evidence.reply.echoed_id, evidence.key, None
-        earlier = [firsts.setdefault((effect.intent, mark), effect) for mark in marks]
+        result_ids = frozenset(evidence.reply.result_ids.items()) or None
+        clues = None, evidence.key, evidence.reply.echoed_id, result_ids
+        earlier = [first_by_clue.setdefault((effect.intent, clue), effect) for clue in clues]
         found = [
             Repeat(other.seq, repeat_outcome(other.evidence, effect.evidence))
-            for other in reversed(earlier)
+            for other in earlier
             if other is not effect
         ]
-        if found:
+        if found:  # a replay of any one of them is no new effect
             repeats[effect.seq] = min(found, key=lambda repeat: repeat.outcome.value)
     return repeats
