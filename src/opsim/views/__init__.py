@@ -1,4 +1,4 @@
-"""Calls and verdicts as people and programs read them. A view decides nothing."""
+"""Calls and verdicts as text, JSON, JUnit XML and web pages. A view decides nothing."""
 
 from opsim.views.pages import console_page
 from opsim.views.window import Window, WindowQuery

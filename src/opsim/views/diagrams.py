@@ -3,34 +3,39 @@
 from __future__ import annotations
 
 import itertools
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import attrs
 
 from opsim.journal import Entry
+from opsim.journal.timeline import printable
 from opsim.masking import mask
 from opsim.views.rows import row_of
-from opsim.views.words import legible, legible_path
+from opsim.views.words import legible_path
 
 if TYPE_CHECKING:
     from opsim.explore.report import Run
 
-_ENDS_SHOWN = 15
-_SHOWN_WHOLE = 4
-_MAX_MARKED = 6
+_CALLS_AT_EACH_END = 15
+_MAX_CALLS_UNFOLDED = 4
+_MAX_HIGHLIGHTED = 6
 _MAX_BODY = 50_000
 
 
 def calls_that_matter(entries: Sequence[Entry], cited: Collection[int]) -> set[int]:
-    """The `seq` of the first calls that a check cites, the first faults, and what came of each."""
-    faulted = [n for n, entry in enumerate(entries) if entry.fault][:_MAX_MARKED]
-    return {*sorted(cited)[:_MAX_MARKED], *(e.seq for n in faulted for e in entries[n : n + 2])}
+    """The `seq` of the first few calls that a check cites, and of the first few faulted calls.
+
+    The call after each faulted one counts too, since it shows how the client reacted.
+    """
+    faulted = [n for n, entry in enumerate(entries) if entry.fault][:_MAX_HIGHLIGHTED]
+    with_next = {entry.seq for n in faulted for entry in entries[n : n + 2]}
+    return with_next.union(sorted(cited)[:_MAX_HIGHLIGHTED])
 
 
 def call_names(entries: Sequence[Entry]) -> dict[int, str]:
-    """By `seq`, what a schedule calls each: `rail.submit#3`."""
+    """Each call's name in a schedule, such as `rail.submit#3`, by `seq`."""
     numbers, names = Counter[str](), {}
     for entry in entries:
         numbers[entry.operation] += 1
@@ -45,32 +50,37 @@ def diagram_of(run: Run, repeated: Collection[int] = ()) -> dict[str, Any]:
         "callers": list(callers.values()),
         "doubles": list(dict.fromkeys(entry.double for entry in run.entries)),
         "steps": list(_steps(run, callers, repeated)),
-        "ending": run.ending and legible(mask(run.ending)),
+        "ending": run.ending and printable(mask(run.ending)),
     }
 
 
 def _callers(run: Run) -> dict[tuple[int, int], str]:
-    """A name for each life of each worker, also where one made no call."""
+    """The lanes' names by worker and life, also for a worker or a life that made no call."""
     names = {}
     for worker in range(1, run.workers + 1):
         lives = max((e.life or 0 for e in run.entries if (e.worker or 1) == worker), default=0)
         for life in range(1, max(lives, 1) + 1):
-            parts = [f"worker {worker}"] * (run.workers > 1) + [f"life {life}"] * (lives > 0)
-            names[worker, life] = ", ".join(parts) or "client"
+            parts = [run.workers > 1 and f"worker {worker}", lives > 0 and f"life {life}"]
+            names[worker, life] = ", ".join(part for part in parts if part) or "client"
     return names
 
 
 def _steps(
     run: Run, callers: dict[tuple[int, int], str], repeated: Collection[int]
 ) -> Iterator[dict[str, Any]]:
-    """Of a long run: the calls that matter, and its two ends."""
+    """A step for each call that matters or is near an end of the run, and a count of the others.
+
+    A write that a fault delayed gets a second step, after the last call that overtook it.
+    """
     entries, names = run.entries, call_names(run.entries)
-    matter = calls_that_matter(entries, run.cited)
-    matter |= {after for seq, after in run.landed_after.items() if seq in matter}
-    if len(entries) <= _SHOWN_WHOLE or not matter:
-        matter |= {entry.seq for entry in entries[:_ENDS_SHOWN]}
-    shown = matter | {entry.seq for entry in entries[:_ENDS_SHOWN] + entries[-_ENDS_SHOWN:]}
-    landings: dict[int, list[dict[str, Any]]] = {}
+    start = {entry.seq for entry in entries[:_CALLS_AT_EACH_END]}
+    end = {entry.seq for entry in entries[-_CALLS_AT_EACH_END:]}
+    important = calls_that_matter(entries, run.cited)
+    important |= {after for seq, after in run.landed_after.items() if seq in important}
+    if len(entries) <= _MAX_CALLS_UNFOLDED or not important:
+        important |= start
+    shown = start | important | end
+    landings_after = defaultdict[int, list[dict[str, Any]]](list)
     for is_shown, group in itertools.groupby(entries, lambda entry: entry.seq in shown):
         if not is_shown:
             yield {"skipped": len(list(group))}
@@ -79,13 +89,17 @@ def _steps(
             row = row_of(entry, None)
             row |= {"operation": names[entry.seq], "repeated": entry.seq in repeated}
             caller = callers[entry.worker or 1, entry.life or 1]
-            step = {"caller": caller, "double": entry.double, "matters": entry.seq in matter}
+            step = {"caller": caller, "double": entry.double, "matters": entry.seq in important}
             if (after := run.landed_after.get(entry.seq)) in shown:
-                landings.setdefault(after, []).append(step | {"landed": row})
-                row = row | {"action": None, "lost": False, "repeated": False, "landsLater": True}
-                row["got"] = "waits" if entry.delivered else row["got"]
+                landings_after[after].append(step | {"landed": row})
+                row = _before_landing(row)
             yield step | {"row": row, "entry": _without_large_bodies(entry)}
-            yield from landings.get(entry.seq, ())
+            yield from landings_after[entry.seq]
+
+
+def _before_landing(row: dict[str, Any]) -> dict[str, Any]:
+    pending = {"action": None, "lost": False, "repeated": False, "landsLater": True}
+    return row | pending | {"got": "waits" if row["delivered"] else row["got"]}
 
 
 def _without_large_bodies(entry: Entry) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Each page as one document, whose policy lets nothing run or load but its own inlined files."""
+"""Builds each page as one HTML document, which can run and load only what is inlined in it."""
 
 import base64
 import functools
@@ -11,7 +11,7 @@ from aiohttp import web
 
 from opsim.json_text import dump_json
 
-_SHARED_SCRIPTS = ("dom.js", "timeline.js")
+_SHARED_SCRIPTS = ("dom.js", "call.js")
 
 
 def console_page() -> web.Response:
@@ -36,7 +36,7 @@ def report_page(
     scripts: tuple[str, ...] = ("grid.js", "report.js"),
 ) -> str:
     """`plain_text` is what shows where scripts are blocked, as in some CI servers' viewers."""
-    return _assemble(
+    page, _policy = _assemble(
         "report",
         ("diagram.js", *scripts),
         command=command,
@@ -44,18 +44,19 @@ def report_page(
         # With no `<` in it, the data can neither end its element nor open a comment.
         data=dump_json(data).decode().replace("<", "\\u003c"),
         plain_text=html.escape(plain_text),
-    )[0]
+    )
+    return page
 
 
 @functools.cache
 def _console() -> tuple[str, str]:
-    scripts = "api.js", "calls.js", "faults.js", "world.js", "resources.js", "console.js"
+    scripts = "api.js", "call_list.js", "faults.js", "tenant.js", "resources.js", "console.js"
     return _assemble("console", scripts)
 
 
 def _assemble(name: str, scripts: tuple[str, ...], **parts: str) -> tuple[str, str]:
     """The page and its Content-Security-Policy. Its scripts become one module, with one scope."""
-    style = _read("look.css", f"{name}.css")
+    style = _read("shared.css", f"{name}.css")
     script = _read(*_SHARED_SCRIPTS, *scripts)
     policy = (
         f"default-src 'none'; script-src {_digest(script)}; style-src {_digest(style)}; "

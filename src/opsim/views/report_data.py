@@ -54,10 +54,10 @@ def as_json(report: Report) -> dict[str, Any]:
 
 
 def _with_calls(result: Finding | Unknown, repeated: frozenset[int]) -> dict[str, Any]:
-    runs = attrs.filters.exclude("run", "clean_run", "repeated")
-    fields = attrs.asdict(result, recurse=False, filter=runs)
+    without_runs = attrs.filters.exclude("run", "clean_run", "repeated")
+    fields = attrs.asdict(result, recurse=False, filter=without_runs)
     calls = [entry.to_json() | {"repeated": entry.seq in repeated} for entry in result.entries]
-    # The replay line has been masked as a command, which keeps it one.
+    # The replay line is already masked as a command. Masking it as text could break its quoting.
     masked = {name: value if name == "replay" else mask(value) for name, value in fields.items()}
     return masked | {"calls": calls}
 
@@ -87,7 +87,7 @@ def as_junit(report: Report) -> str:
         failed = case(printable(mask(f"{finding.check} in {finding.operation}")))
         failure = ElementTree.SubElement(failed, "failure", message=report_text.headline(finding))
         failure.text = "\n".join(map(printable, report_text.of_finding(finding).splitlines()))
-    search = case(printable(" ".join(["search is complete", *report_text.limits(report)])))
+    search = case(" ".join(["search is complete", *report_text.limits(report)]))
     if not report.complete:
         reason = printable(mask(report.unknowns[-1].reason).partition("\n")[0])
         message = f"{'incomplete' if report.findings else 'no verdict'}: {reason}"

@@ -8,11 +8,12 @@ import attrs
 
 from opsim.faults import KINDS
 from opsim.journal.operations import UNKNOWN
+from opsim.journal.timeline import printable
 from opsim.masking import mask
 from opsim.views import report_text
 from opsim.views.diagrams import call_names, diagram_of
 from opsim.views.pages import report_page
-from opsim.views.words import legible, legible_path
+from opsim.views.words import legible_path
 
 if TYPE_CHECKING:
     from opsim.explore.report import Finding, Report, Trial, Unknown
@@ -22,8 +23,8 @@ _MAX_UNKNOWNS = 20
 
 def render_page(report: Report) -> str:
     covered, clean = report.coverage, report.clean_run
-    gridded = [trial.schedule for trial in report.trials if not trial.is_sweep] + report.untried
-    faults = {step.fault for schedule in gridded for step in schedule.steps}
+    in_grid = [trial.schedule for trial in report.trials if not trial.is_sweep] + report.untried
+    faults = {step.fault for schedule in in_grid for step in schedule.steps}
     names = call_names([entry for entry in clean.entries if entry.operation != UNKNOWN])
     data = {
         "verdict": report.verdict.value,
@@ -35,7 +36,7 @@ def render_page(report: Report) -> str:
         "options": covered.options,
         "checks": covered.checks,
         "checksOff": list(map(mask, covered.checks_off)),
-        "coverage": list(map(legible_path, report_text.coverage(report, str))),
+        "coverage": list(map(legible_path, report_text.coverage(report))),
         "clean": diagram_of(clean),
         "replayed": report.replayed and diagram_of(report.replayed),
         "findings": [_finding(finding, report) for finding in report.findings],
@@ -58,18 +59,18 @@ def _column_order(fault: str) -> tuple[int, str]:
 def _finding(finding: Finding, report: Report) -> dict[str, Any]:
     sentence, _, rest = _lines(finding.detail).partition("\n")
     run, clean = finding.run, report.clean_run
-    # Unless the check cites a call of a clean run, show the one that has the same name.
+    # In the clean run, highlight the call that the check cites or else the one of the same name.
     name = call_names(run.entries).get(min(run.cited, default=0))
-    twins = [seq for seq, other in call_names(clean.entries).items() if other == name]
+    same_name = frozenset(seq for seq, other in call_names(clean.entries).items() if other == name)
     return {
-        "headline": legible_path(report_text.headline(finding, str)),
+        "headline": legible_path(report_text.headline(finding)),
         "sentence": sentence,
         "detail": rest,
         "schedule": legible_path(mask(finding.schedule)),
         "cure": _lines(finding.cure),
         "replay": finding.replay,
         "run": diagram_of(run, finding.repeated),
-        "clean": diagram_of(finding.clean_run or attrs.evolve(clean, cited=frozenset(twins))),
+        "clean": diagram_of(finding.clean_run or attrs.evolve(clean, cited=same_name)),
     }
 
 
@@ -101,4 +102,4 @@ def _step(call: str, fault: str) -> tuple[str, str]:
 
 
 def _lines(text: str) -> str:
-    return "\n".join(legible(line.expandtabs()) for line in mask(text).splitlines())
+    return "\n".join(printable(line.expandtabs()) for line in mask(text).splitlines())

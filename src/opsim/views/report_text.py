@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from opsim.journal import Kind, timeline
@@ -21,43 +21,44 @@ _MAX_LINE = 1600
 
 
 def bounded(text: str, max_lines: int = 30) -> str:
-    """The end of a client's words, masked."""
+    """The last lines of a client's output or a message, masked."""
     return "\n".join(line[:_MAX_LINE] for line in mask(text).rstrip().splitlines()[-max_lines:])
 
 
 def indented(text: str, prefix: str = "  ", max_lines: int = 30) -> str:
-    """A client's words, masked, bounded and safe for a terminal."""
+    """As `bounded`, with each line prefixed and safe for a terminal."""
     lines = bounded(text, max_lines).splitlines()
     return "\n".join(prefix + printable(line.expandtabs()) for line in lines)
 
 
 def of_report(report: Report, *, with_findings: bool = True) -> str:
-    parts = [
-        *map(of_finding, report.findings * with_findings),
-        of_unknowns(report),
-        *coverage(report),
-    ]
-    return "\n".join(filter(None, [*parts, summary(report)]))
+    findings = map(of_finding, report.findings) if with_findings else ()
+    parts = [*findings, of_unknowns(report), *coverage(report), summary(report)]
+    return "\n".join(filter(None, parts))
 
 
 def summary(report: Report) -> str:
     reach = f"complete to depth {report.depth}" if report.depth else "replayed"
     found = counted(len(report.findings), "finding") if report.findings else "no finding"
-    text = f"{counted(report.runs, 'schedule')}, {reach if report.complete else 'incomplete'}"
-    within = "".join(f", {printable(limit)}" for limit in limits(report))
-    return f"{text}, {found}{within}" + ": the verdict is unknown" * (report.verdict == "unknown")
+    parts = [counted(report.runs, "schedule"), reach if report.complete else "incomplete", found]
+    text = ", ".join(parts + limits(report))
+    return f"{text}: the verdict is unknown" if report.verdict == "unknown" else text
 
 
 def limits(report: Report) -> list[str]:
     """What keeps "no finding" from being a full pass."""
-    shard, off = report.coverage.shard, mask(", ".join(report.coverage.checks_off))
-    return ["in shard {}/{}".format(*shard)] * (shard != (1, 1)) + [f"with {off} off"] * bool(off)
+    covered, found = report.coverage, []
+    if covered.shard != (1, 1):
+        found.append("in shard {}/{}".format(*covered.shard))
+    if covered.checks_off:
+        found.append(f"with {_line(', '.join(covered.checks_off))} off")
+    return found
 
 
-def headline(finding: Finding, escape: Callable[[str], str] = printable) -> str:
+def headline(finding: Finding) -> str:
     doubt = "" if finding.repeats else " (it did not repeat when replayed)"
     faults = counted(finding.faults, "fault")
-    return escape(mask(f"{finding.check} in {finding.operation}, with {faults}{doubt}"))
+    return _line(f"{finding.check} in {finding.operation}, with {faults}{doubt}")
 
 
 def of_finding(finding: Finding) -> str:
@@ -72,7 +73,7 @@ def of_finding(finding: Finding) -> str:
 
 
 def _calls_of(finding: Finding) -> Iterator[str]:
-    """Of a long run, those that matter."""
+    """The timeline of its run. Of a long run, only the calls that matter."""
     entries = finding.entries
     shown = calls_that_matter(entries, finding.run.cited) if len(entries) > _MAX_CALLS_SHOWN else ()
     for is_shown, group in itertools.groupby(entries, lambda e: not shown or e.seq in shown):
@@ -84,6 +85,7 @@ def _calls_of(finding: Finding) -> Iterator[str]:
 def of_unknowns(report: Report) -> str:
     shown = [_of_unknown(unknown, is_broken=bool(report.findings)) for unknown in report.unknowns]
     if (more := len(shown) - _MAX_UNKNOWNS_SHOWN) > 0:
+        # The last one stays, since it says why the search stopped.
         shown[_MAX_UNKNOWNS_SHOWN - 1 : -1] = [f"... {more} more ..."]
     return "\n".join(shown)
 
@@ -98,24 +100,16 @@ def _of_unknown(unknown: Unknown, *, is_broken: bool) -> str:
     return "\n".join(filter(None, [*lines, f"  settle: {_line(unknown.settle)}"]))
 
 
-def coverage(report: Report, escape: Callable[[str], str] = printable) -> list[str]:
+def coverage(report: Report) -> list[str]:
     """What the verdict rests on, in a few lines."""
-    covered, alike = report.coverage, defaultdict(list)
-    for write in covered.writes:
-        is_keyless_set = write.kind is Kind.SET and not write.key.fields
-        alike[f"{write.kind}, {'no key needed' if is_keyless_set else write.key}"].append(
-            write.name
-        )
-    lines = [f"write: {', '.join(names)}: {how}" for how, names in alike.items()]
+    covered = report.coverage
+    lines = _writes(covered)
     if report.trials:
-        lines += [] if lines else ["write: none, so only reads were tried"]
+        lines = lines or ["write: none, so only reads were tried"]
         recovered = counted(report.recovered, "schedule")
+        client = f"client: recovered from {recovered}, gave up on {report.gave_up}"
         broken = len(report.trials) - report.recovered - report.gave_up
-        lines.append(
-            f"client: recovered from {recovered}, gave up on {report.gave_up}"
-            + f", broke on {broken}" * bool(broken)
-        )
-        lines += _not_tried(covered)
+        lines += [f"{client}, broke on {broken}" if broken else client, _not_tried(covered)]
     if covered.skipped:
         lines.append(
             f"skipped: {counted(covered.skipped, 'schedule')} as equivalent (--exhaustive)"
@@ -128,12 +122,22 @@ def coverage(report: Report, escape: Callable[[str], str] = printable) -> list[s
         lines.append("shard: {}/{}, so this is one part of a search".format(*covered.shard))
     if covered.checks_off:
         lines.append(f"off: {', '.join(covered.checks_off)}")
-    return [escape(mask(line)) for line in lines]
+    return list(map(_line, lines))
 
 
-def _not_tried(covered: Coverage) -> list[str]:
+def _writes(covered: Coverage) -> list[str]:
+    """One line for all the writes that have the same kind and the same rule for keys."""
+    names_by_rule = defaultdict(list)
+    for write in covered.writes:
+        needs_no_key = write.kind is Kind.SET and not write.key.fields
+        key = "no key needed" if needs_no_key else write.key
+        names_by_rule[f"{write.kind}, {key}"].append(write.name)
+    return [f"write: {', '.join(names)}: {rule}" for rule, names in names_by_rule.items()]
+
+
+def _not_tried(covered: Coverage) -> str:
     flag = "--restart" if covered.is_command else "restart=True"
-    missing = [f"crashes ({flag})"] * (not covered.restart)
+    missing = [] if covered.restart else [f"crashes ({flag})"]
     if not covered.is_command:
         missing.append("races (for commands only)")
     elif covered.workers == 1:
@@ -142,7 +146,7 @@ def _not_tried(covered: Coverage) -> list[str]:
         missing.append(f"leases longer than the pause of {covered.pause_s:g} s")
     else:
         missing.append("leases that run out (--pause S, with S longer than the lease)")
-    return [f"not tried: {' and '.join(missing)}"]
+    return f"not tried: {' and '.join(missing)}"
 
 
 def _line(text: str) -> str:

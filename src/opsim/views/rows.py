@@ -1,5 +1,6 @@
 """A call as one row of a timeline: short, masked, and with no bodies."""
 
+import re
 from typing import Any
 
 import attrs
@@ -9,11 +10,13 @@ from opsim.journal import Call, Entry, Kind
 from opsim.journal.evidence import RepeatOutcome
 from opsim.journal.http import HttpInput
 from opsim.journal.sameness import Repeat
-from opsim.journal.timeline import arguments
-from opsim.views.words import brief, legible_path, pairs
+from opsim.journal.timeline import arguments, brief
+from opsim.views.words import legible_path, pairs
 from opsim_contracts.wire import format_instant
 
 _MAX_BODY = 16_000
+_MAX_RESULT = 80
+_UUID = re.compile(r"(?<![0-9a-f])([0-9a-f]{4})(?:[0-9a-f]{4}-?){6}([0-9a-f]{4})(?![0-9a-f])", re.I)
 
 
 def is_lost(call: Call | Entry) -> bool:
@@ -33,18 +36,19 @@ def row_of(entry: Entry, repeat: Repeat | None) -> dict[str, Any]:
     # An upstream's reply is evidence, and no part of what changed.
     details = entry.effect.details if entry.effect else {}
     changed = mask({name: value for name, value in details.items() if name != "reply"})
-    again = repeat.outcome if repeat else None
+    outcome = repeat.outcome if repeat else None
     is_replay = reply is not None and reply["headers"].get("idempotent-replayed") == "true"
-    is_refused = reply is not None and entry.delivered and reply["status"] < 500
-    # A narrow column cuts the end off, so what says least to a person goes there.
-    ids = (entry.input["path"] if is_http else None, entry.effect and entry.effect.resource)
+    has_clear_answer = reply is not None and entry.delivered and reply["status"] < 500
+    # A narrow column cuts off the end of a line, so the least informative fields go there.
+    path = mask(entry.input["path"]) if is_http else None
+    resource = mask(entry.effect.resource) if entry.effect else None
     return {
         "seq": entry.seq,
         "at": format_instant(entry.at),
         "double": entry.double,
         "operation": legible_path(mask(entry.operation)),
         "tenant": entry.tenant,
-        "asked": pairs(asked, last=mask(ids[:1])),
+        "asked": _with_short_uuids(pairs(asked, last=[path])),
         "rule": entry.rule,
         "fault": entry.fault,
         "phase": entry.phase,
@@ -53,35 +57,41 @@ def row_of(entry: Entry, repeat: Repeat | None) -> dict[str, Any]:
         "durationMs": entry.duration_ms,
         "delivered": entry.delivered,
         "action": entry.effect.action if entry.effect else None,
-        "changed": pairs(changed, last=mask(list(ids))),
-        "replayed": is_replay or again is RepeatOutcome.REPLAYED,
+        "changed": pairs(changed, last=[path, resource]),
+        "replayed": is_replay or outcome is RepeatOutcome.REPLAYED,
         "lost": is_lost(entry),
         # A server that failed, or whose reply we do not have, may have acted all the same.
-        "mayHaveActed": _is_forwarded_write(entry) and not entry.effect and not is_refused,
-        "mayRepeat": repeat.first if repeat and again is RepeatOutcome.UNKNOWN else None,
-        "repeated": again is RepeatOutcome.ACTED,
-        "repeatOf": repeat.first if repeat and again is RepeatOutcome.ACTED else None,
+        "mayHaveActed": _is_forwarded_write(entry) and not entry.effect and not has_clear_answer,
+        "mayRepeat": repeat.first if repeat and outcome is RepeatOutcome.UNKNOWN else None,
+        "repeated": outcome is RepeatOutcome.ACTED,
+        "repeatOf": repeat.first if repeat and outcome is RepeatOutcome.ACTED else None,
     }
 
 
+def _with_short_uuids(text: str) -> str:
+    """A whole one would fill the column. Both ends stay: some kinds vary at only one of them."""
+    return _UUID.sub(r"\1…\2", text)
+
+
 def _without_large_body(entry: Entry) -> Entry:
-    """Masking costs by the byte, and to cut a body first could split a secret from its name."""
+    """A large body is slow to mask, and cutting it first could part a secret from its name."""
     if isinstance(entry.input, HttpInput) and len(str(entry.input["body"])) > _MAX_BODY:
         return attrs.evolve(entry, input=HttpInput(entry.input, body="(large)"))
     return entry
 
 
 def _got(entry: Entry) -> str:
+    """What the caller received."""
     if entry.duration_ms is None:
         return "in flight"
     if not isinstance(entry.input, HttpInput):
         if entry.error:
-            return f"raised {brief(entry.masking.mask(entry.error))}"
-        return f"returned {brief(entry.masked_output())}"
+            return f"raised {brief(entry.masking.mask(entry.error), _MAX_RESULT)}"
+        return f"returned {brief(entry.masked_output(), _MAX_RESULT)}"
     if entry.output is None and entry.fault in KINDS and KINDS[entry.fault].delivers:
         return "abandoned by the caller"
     if entry.output is None:
         return (entry.symptom or "no reply") if entry.fate else "no reply"
     status = entry.output["status"]
-    spoilt = entry.symptom if status < 400 else None
-    return f"{status}, {spoilt}" if spoilt else str(status)
+    # An error status speaks for itself, but a spoilt 200 would look like a success.
+    return f"{status}, {entry.symptom}" if entry.symptom and status < 400 else str(status)

@@ -7,12 +7,14 @@ from xml.etree import ElementTree
 
 from opsim.journal.timeline import counted, printable, timeline
 from opsim.masking import mask
+from opsim.views.diagrams import diagram_of
+from opsim.views.pages import report_page
 from opsim.views.report_text import indented
 
 if TYPE_CHECKING:
     from opsim.agents.scores import Score, Scores, Trial
 
-_WORDS = {"held": "pass", "broken": "FAIL", "unknown": "NO VERDICT"}
+_VERDICT_LABELS = {"held": "pass", "broken": "FAIL", "unknown": "NO VERDICT"}
 _OUTPUT_LINES = 10
 
 
@@ -21,7 +23,7 @@ def headline(score: Score) -> str:
     shown = sorted({1, min(3, score.trials), score.trials} & chances.keys())
     figures = "".join(f"  pass^{k} {chances[k]:.2f}" for k in shown)
     name = printable(mask(score.name))
-    return f"{_WORDS[score.verdict]}  {name}  {score.passed}/{score.trials}{figures}"
+    return f"{_VERDICT_LABELS[score.verdict]}  {name}  {score.passed}/{score.trials}{figures}"
 
 
 def of_score(score: Score) -> str:
@@ -64,7 +66,7 @@ def as_json(scores: Scores) -> dict[str, Any]:
                 "passed": score.passed,
                 "passHatK": {str(k): chance for k, chance in score.pass_hat_k.items()},
                 "failures": [
-                    _about(trial, count) | {"calls": _calls(trial)}
+                    _failure_fields(trial, count) | {"calls": _calls(trial)}
                     for trial, count in score.failures.values()
                 ],
             }
@@ -74,7 +76,7 @@ def as_json(scores: Scores) -> dict[str, Any]:
     }
 
 
-def _about(trial: Trial, count: int) -> dict[str, Any]:
+def _failure_fields(trial: Trial, count: int) -> dict[str, Any]:
     ending = trial.history.ending
     return {
         "trials": count,
@@ -109,9 +111,6 @@ def as_junit(scores: Scores) -> str:
 
 
 def as_page(scores: Scores) -> str:
-    from opsim.views.diagrams import diagram_of
-    from opsim.views.pages import report_page
-
     data = {
         "verdict": scores.verdict.value,
         "summary": summary(scores),
@@ -121,7 +120,7 @@ def as_page(scores: Scores) -> str:
                 "headline": headline(score),
                 "task": mask(score.task),
                 "failures": [
-                    _about(trial, count) | {"run": diagram_of(trial.run, trial.repeated)}
+                    _failure_fields(trial, count) | {"run": diagram_of(trial.run, trial.repeated)}
                     for trial, count in score.failures.values()
                 ],
             }

@@ -9,7 +9,7 @@ from opsim.journal import Call
 from opsim.journal.http import HttpInput
 from opsim.journal.operations import matches_any
 
-_NUMBER = re.compile(r"(#?)([0-9]{1,19})")
+_NUMBER = re.compile(r"(?P<hash>#?)(?P<digits>[0-9]{1,19})")
 
 
 class TextSearch:
@@ -22,21 +22,25 @@ class TextSearch:
         self._answers: dict[tuple[int, int, bool], bool] = {}
 
     def finds(self, call: Call) -> bool:
-        if self._number and (int(self._number[2]) == call.seq or self._number[1]):
-            return int(self._number[2]) == call.seq
+        if self._number:
+            if int(self._number["digits"]) == call.seq:
+                return True
+            if self._number["hash"]:  # without the #, the digits may also be text in a body
+                return False
+        # A call in flight can still gain a body, a reply or an effect.
         version = call.seq, call.size_bytes, call.effect is None
         if version not in self._answers:
-            self._answers[version] = self._is_in(call)
+            self._answers[version] = self._search(call)
         return self._answers[version]
 
     def forget_before(self, seq: int) -> None:
         self._answers = {key: found for key, found in self._answers.items() if key[0] >= seq}
 
-    def _is_in(self, call: Call) -> bool:
+    def _search(self, call: Call) -> bool:
         if "*" in self._text and matches_any(self._text, call.names):
             return True
-        # Only what a page would show counts, or a search could spell out a secret. Masking is the
-        # slow part, so it is left to the calls that have the text at all.
+        # Only masked text counts, or searches could reveal a secret letter by letter. Masking is
+        # slow, so it is done only for the calls whose real text matches.
         entry = call.entry()
         real = {name: getattr(entry, name) for name in ("operation", "input", "output", "effect")}
         is_http = isinstance(entry.input, HttpInput)
@@ -52,6 +56,7 @@ class TextSearch:
 
 
 def _texts(value: Any) -> Iterator[str]:
+    """Every key and every value in it, as text."""
     if isinstance(value, dict | list):
         for part in [*value, *value.values()] if isinstance(value, dict) else value:
             yield from _texts(part)
