@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 import random
-from collections.abc import Hashable, Sequence, Set
+from collections.abc import Hashable, Sequence
 from typing import Any, Protocol
 
 import attrs
@@ -67,11 +67,11 @@ class Lookup:
 
         With `nonces`, a recording may differ in those too, if no entry has the very key.
         """
-        key = key or self._default_key
+        if not (key.fields or key.function):  # `Key.__bool__`, without the cost of a call
+            key = self._default_key
         value = key.frozen(self.input)
         found = self._corpus.find(key, value, self.tenant)
         self.compared = key.fields
-        fixed = _NONCES if not nonces else _IDS if self._has_real else frozenset()
         if not found:
             # A file describes all lambdas alike, and all generators, so its entries cannot match.
             if (opaque := opaque_in(value)) is not None:
@@ -79,10 +79,10 @@ class Lookup:
                     f"the key holds a {type(opaque).__name__}, which equals only itself; "
                     "key on other fields, or use Sequential"
                 )
-            found = self._inexact(key, fixed, *dict.fromkeys([self.tenant, None]))
+            found = self._inexact(key, nonces, *dict.fromkeys([self.tenant, None]))
         elif found[0].tenant != self.tenant and self._corpus.has_masked(self.tenant):
             # A shared entry must not hide the tenant's own just because that one is masked.
-            found = self._inexact(key, fixed, self.tenant) or found
+            found = self._inexact(key, nonces, self.tenant) or found
         if found and (value is ABSENT or (type(value) is tuple and ABSENT in value)):
             for field in self._corpus.fields_never_seen(key):
                 if at_path(self.input, field) is ABSENT:  # misspelt, and so equal everywhere
@@ -90,7 +90,7 @@ class Lookup:
                     raise CorpusError(f"{self._corpus.name}: {problem}")
         return found
 
-    def _inexact(self, key: Key, fixed: Set[Gap], *tenants: str | None) -> Sequence[CorpusEntry]:
+    def _inexact(self, key: Key, nonces: bool, *tenants: str | None) -> Sequence[CorpusEntry]:
         """With the input as a file would spell it, or else but for its secrets and nonces."""
         corpus, forms = self._corpus, self._corpus.respelt(self.input)
         for form in forms:
@@ -100,6 +100,7 @@ class Lookup:
                     return found
         # A function may make a secret into something else, so the whole input is tried too.
         keys = [key, Key()] if key.function else [key]
+        fixed = _NONCES if not nonces else _IDS if self._has_real else frozenset()
         for tenant, by, form in itertools.product(tenants, keys, [*forms, self.input]):
             with contextlib.suppress(*_KEY_ERRORS):
                 if found := corpus.resembling(by, by(form), tenant, fixed):

@@ -104,14 +104,6 @@ class Channel:
         entries = invocation.layer.responder.entries(self.name)
         return inspect.iscoroutinefunction(real) or any(entry.awaited for entry in entries)
 
-    def _decide(self, invocation: Invocation, arguments: dict[str, Any]) -> CorpusEntry | None:
-        __tracebackhide__ = True
-        try:
-            return self._entry(invocation, arguments)
-        except Exception as error:
-            self._missed(invocation, error)
-            raise
-
     def _missed(self, invocation: Invocation, error: Exception) -> None:
         """A miss, or a broken function of the user's: none goes unseen."""
         if isinstance(error, MissError):
@@ -119,33 +111,49 @@ class Channel:
         self._stage.misses.append(error)
         invocation.raised(error)
 
-    def _entry(self, invocation: Invocation, arguments: dict[str, Any]) -> CorpusEntry | None:
-        """The answer, or None if the real object is to give it."""
+    def _decide(self, invocation: Invocation, arguments: dict[str, Any]) -> CorpusEntry | None:
+        """The entry to answer with, or None if the real object is to answer."""
         __tracebackhide__ = True
-        responder, instance = invocation.layer.responder, invocation.instance
+        responder, instance, method = invocation.layer.responder, invocation.instance, self.method
         choice = responder.choice(self.name)
-        may_pass = instance.real is not None and (choice is None or choice.fall_through)
-        if self.method.exits and instance.entered_real is not None:
-            may_pass = instance.entered_real
-        # No strategy is asked about `with`, unless it has entries: a true result swallows errors.
-        if (self.method.enters or self.method.exits) and not responder.has_entries(self.name):
-            choice = None
-        miss = None
-        if choice is not None:
+        may_forward = instance.real is not None and (choice is None or choice.fall_through)
+        if method.enters or method.exits:
+            if method.exits and instance.entered_real is not None:
+                may_forward = instance.entered_real
+            # Ask a strategy only if there are entries: a true result of `__exit__` swallows errors.
+            choice = choice if responder.has_entries(self.name) else None
+        try:
+            if choice is None:
+                return self._without_entry(invocation, arguments, None, may_forward)
             try:
                 entry = responder.answer(
-                    self.name, arguments, invocation.tenant, choice.strategy, has_real=may_pass
+                    self.name, arguments, invocation.tenant, choice.strategy, has_real=may_forward
                 )
-                return self._usable(entry) if type(entry.output) is dict else entry
+                return self._checked(entry) if type(entry.output) is dict else entry
             except MissError as error:
-                miss, may_pass = error, may_pass and choice.fall_through
-        default = None if may_pass else self._default(invocation, miss)
-        if not may_pass and default is None:
+                miss = error
+            may_forward = may_forward and choice.fall_through
+            return self._without_entry(invocation, arguments, miss, may_forward)
+        except Exception as error:
+            self._missed(invocation, error)
+            raise
+
+    def _without_entry(
+        self,
+        invocation: Invocation,
+        arguments: dict[str, Any],
+        miss: MissError | None,
+        may_forward: bool,
+    ) -> CorpusEntry | None:
+        """None to forward the call, or else the method's default answer. Raises if it has none."""
+        __tracebackhide__ = True
+        default = None if may_forward else self._default(invocation, miss)
+        if not may_forward and default is None:
             problem = f"no such key: it has no corpus; add to sim.corpus({self.name!r})"
             raise miss or NoSuchKeyError(
                 self.name, f"{problem}, or pass real=", arguments, invocation.tenant
             )
-        responder.check_spelling(self.name)
+        invocation.layer.responder.check_spelling(self.name)
         return default
 
     def _default(self, invocation: Invocation, miss: MissError | None) -> CorpusEntry | None:
@@ -163,7 +171,7 @@ class Channel:
         returns_none = self.method.returns is type(None) or self.method.exits
         return _GIVES_NONE if returns_none else None
 
-    def _usable(self, entry: CorpusEntry) -> CorpusEntry:
+    def _checked(self, entry: CorpusEntry) -> CorpusEntry:
         if entry.output == RETURNED and not self.double_result:
             attribute = self.name.rpartition(".")[2]
             raise CorpusError(

@@ -232,7 +232,7 @@ class Responder:
         """Pick an entry, or raise MissError. Its values are the corpus's own: copy, then change."""
         strategy = strategy or (self.choice(name) or _BY_KEY).strategy
         with self._lock:
-            if self._below is None and name in self._corpora:
+            if self._below is None and name in self._corpora:  # the usual case, kept cheap
                 filled = corpora = [self._corpora[name]]
             else:
                 corpora = self._corpora_of(name) or [Corpus(name)]
