@@ -103,12 +103,12 @@ def parse_json(text: str, *, exact: bool = False) -> Any:
     if too_deep(value):
         raise ValueError(_TOO_DEEP)
     if "\\ud" in text or "\\uD" in text:
-        _whole_characters(json.dumps(value, ensure_ascii=False))
+        _join_surrogates(json.dumps(value, ensure_ascii=False))
     return value
 
 
-def _whole_characters(text: str) -> str:
-    """Join the halves of characters that were escaped as pairs, and refuse a half on its own."""
+def _join_surrogates(text: str) -> str:
+    """Join surrogate pairs into characters. Raises ValueError for a lone surrogate."""
     try:
         return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16")
     except UnicodeDecodeError:
@@ -143,7 +143,7 @@ def _refuse_constant(name: str) -> None:
 
 
 def _exact_yaml_number(text: str) -> float:
-    """YAML also has `+.5` and `5.`, which JSON could not repeat."""
+    """Keep the digits only of a number that is valid JSON, which `+.5` and `5.` are not."""
     return read_number(text) if _JSON_NUMBER.fullmatch(text) else float(text)
 
 
@@ -163,7 +163,7 @@ def _parse_yaml(text: str, number: Callable[[str], float]) -> Any:
         raise ValueError(f"it is not valid YAML{place}: {cause}") from None
 
 
-_WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
+_YAML_CONSTANTS = {"": None, "~": None, "null": None, "true": True, "false": False}
 # A leading zero makes a string: `007` and `01234` are codes, and a number would lose digits.
 _INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]*)|0x[0-9a-fA-F]+|0o[0-7]+")
 _FLOAT = re.compile(r"[-+]?(\.[0-9]+|(0|[1-9][0-9]*)(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
@@ -238,7 +238,7 @@ class _YamlValues:
         for kind in iter(self._next, "MappingEndEvent"):
             if kind != "ScalarEvent":
                 raise ValueError("a key must be a string")
-            key, plain = _whole_characters(self._event.value), not self._event.style
+            key, plain = _join_surrogates(self._event.value), not self._event.style
             self._size += len(key) // _CHARACTERS_PER_VALUE
             if key in mapping:
                 raise ValueError(f"the key {quote(key)} is given twice")
@@ -255,9 +255,9 @@ class _YamlValues:
     def _scalar(self, event: Any) -> Any:
         text = event.value
         if event.tag.endswith(":str") if event.tag else event.style:
-            return _whole_characters(text)
-        if text.lower() in _WORDS:
-            return _WORDS[text.lower()]
+            return _join_surrogates(text)
+        if text.lower() in _YAML_CONSTANTS:
+            return _YAML_CONSTANTS[text.lower()]
         if _INTEGER.fullmatch(text):
             return int(text, 0)
         return self._number(text) if _FLOAT.fullmatch(text) else text

@@ -12,7 +12,7 @@ class ExploreError(SetupError):
         super().__init__(reason, settle)
         self.reason = reason
         self.settle = settle
-        """The one thing to do about it."""
+        """What the user should do to get a verdict."""
 
     def __str__(self) -> str:
         return f"{self.reason}\n{self.settle}"

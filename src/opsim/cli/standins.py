@@ -64,5 +64,5 @@ def configured(
                 options[name] = option.process_value(context, config.options[name])
             except click.BadParameter as error:
                 raise DocumentError(str(config.path), error.format_message()) from None
-    USUAL.name_fields(options["always_mask"], options["never_mask"])
+    USUAL.set_fields(options["always_mask"], options["never_mask"])
     return config, options

@@ -1,4 +1,4 @@
-"""A command line, as it may be shown."""
+"""Masks the secrets in a command line."""
 
 import itertools
 import re
@@ -11,7 +11,7 @@ _FLAG = re.compile(r"--?[A-Za-z][\w.-]*")
 _ASSIGNMENT = re.compile(r"([\w.-]+)=(.*)", re.DOTALL)
 _BEFORE_SCRIPT = re.compile(r"-[a-z]*c|--check|--before-each")
 _LOGIN_FLAG = re.compile(r"-[a-zA-Z]{0,3}u|--(proxy-)?user")
-_FILLED_IN = re.compile(r"\$[A-Z_{(]")
+_SHELL_VARIABLE = re.compile(r"\$[A-Z_{(]")
 
 
 def mask_command(argv: Sequence[str], masking: Masking = USUAL) -> list[str]:
@@ -27,16 +27,17 @@ def mask_command(argv: Sequence[str], masking: Masking = USUAL) -> list[str]:
 
 
 def _masked_word(before: str, word: str, masking: Masking) -> str:
+    """`before` is the previous word, which may be the option that names this one."""
     if _LOGIN_FLAG.fullmatch(before):
         return str(masking.mask(f"--user={word}")).removeprefix("--user=")
     is_value = _FLAG.fullmatch(before) and not word.startswith("-")
-    if is_value and (masked := _under(before, word, masking)) != masking.mask(word):
+    if is_value and (masked := _masked_value(before, word, masking)) != masking.mask(word):
         return masked
-    # As one word, a value may hold spaces. In a script, they end it.
+    # In the argument `NAME=a b`, the value is `a b`. In a script, it ends at the space.
     if (assigned := _ASSIGNMENT.fullmatch(word)) and not _BEFORE_SCRIPT.fullmatch(before):
-        word = f"{assigned[1]}={_under(assigned[1], assigned[2], masking)}"
+        word = f"{assigned[1]}={_masked_value(assigned[1], assigned[2], masking)}"
     return str(masking.mask(word))
 
 
-def _under(name: str, value: str, masking: Masking) -> str:
-    return str(masking.mask(value, "" if _FILLED_IN.match(value) else name.lstrip("-")))
+def _masked_value(name: str, value: str, masking: Masking) -> str:
+    return str(masking.mask(value, "" if _SHELL_VARIABLE.match(value) else name.lstrip("-")))

@@ -1,11 +1,11 @@
-"""A text without the escapes of URLs, HTML and JSON, which would keep a secret from being seen."""
+"""Finds secrets that the escapes of URLs, HTML or JSON would hide from a search."""
 
 import bisect
 import html
 import re
 from collections.abc import Callable, Iterable
 
-from opsim.masking.looks import Found
+from opsim.masking.formats import Found
 
 _ESCAPE = re.compile(
     r"%[2-7][0-9A-Fa-f](?:(?<=%3A|%2C)\+)?|\\{1,3}/|\\{1,2}u00[2-7][0-9A-Fa-f]"
@@ -13,8 +13,9 @@ _ESCAPE = re.compile(
 )
 
 
-def within_escapes(text: str, search: Callable[[str], Iterable[Found]]) -> list[Found]:
-    """What `search` finds once the escapes are undone, at its places in `text`."""
+def search_unescaped(text: str, search: Callable[[str], Iterable[Found]]) -> list[Found]:
+    """Run `search` on the unescaped text, and give its results as positions in `text`."""
+    # For each escape: where it ends in the unescaped text, and how many characters are gone so far.
     ends, shifts = [0], [0]
 
     def undo(escape: re.Match[str]) -> str:
@@ -22,16 +23,18 @@ def within_escapes(text: str, search: Callable[[str], Iterable[Found]]) -> list[
         ends.append(escape.end() - shifts[-1])
         return _character(escape[0])
 
-    def place(index: int) -> int:
+    def original(index: int) -> int:
         return index + shifts[bisect.bisect_right(ends, index) - 1]
 
     if (plain := _ESCAPE.sub(undo, text)) == text:
         return []
-    return [each._replace(start=place(each.start), end=place(each.end)) for each in search(plain)]
+    return [
+        each._replace(start=original(each.start), end=original(each.end)) for each in search(plain)
+    ]
 
 
 def _character(escape: str) -> str:
-    """A form's space after `:` or `,` goes with it."""
+    """The character that an escape stands for. A form's `+` after `:` or `,` is dropped."""
     if escape.startswith("&"):
         return html.unescape(escape)
     return "/" if escape.endswith("/") else chr(int(escape.rstrip("+")[-2:], 16))

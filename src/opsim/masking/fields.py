@@ -1,4 +1,4 @@
-"""The fields that a project wants always masked, and never."""
+"""The user's `always_mask` and `never_mask` fields."""
 
 import fnmatch
 import functools
@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 
 from opsim.errors import SetupError
-from opsim.masking.names import Sense, sense_of
+from opsim.masking.names import Secrecy, secrecy_of
 
 
 class Fields:
@@ -19,36 +19,36 @@ class Fields:
         )
         if both := self._always & self._never:
             raise SetupError(f"the field {min(both)!r} is to be masked both always and never")
-        self.judge = self._judge if self._always or self._never else sense_of
-        """What a name within a text says of its value."""
+        self.classify = self._classify if self._always or self._never else secrecy_of
+        """`secrecy_of` with these fields applied, for the names that are found within a text."""
 
     def __bool__(self) -> bool:
         return bool(self._always or self._never)
 
     def is_always(self, path: tuple[str, ...]) -> bool:
-        return _is_among(path, self._always)
+        return _matches_any(path, self._always)
 
     def is_never(self, path: tuple[str, ...]) -> bool:
-        return _is_among(path, self._never)
+        return _matches_any(path, self._never)
 
-    def _judge(self, name: str) -> Sense:
+    def _classify(self, name: str) -> Secrecy:
         if self.is_always((name,)):
-            return Sense.PASSWORD
-        return Sense.NONE if self.is_never((name,)) else sense_of(name)
+            return Secrecy.PASSWORD
+        return Secrecy.NONE if self.is_never((name,)) else secrecy_of(name)
 
 
 def _checked(field: str) -> str:
-    if not isinstance(field, str) or not _folded(field):
+    if not isinstance(field, str) or not _normalised(field):
         raise SetupError(f"a field is named like `email` or `card.holder`, not {field!r}")
-    return _folded(field)
+    return _normalised(field)
 
 
-def _folded(path: str) -> str:
+def _normalised(path: str) -> str:
     """One spelling for `Card[holder_name]` and `card.holderName`."""
     return re.sub(r"[\s_\]-]", "", path).replace("[", ".").strip(".").lower()
 
 
 @functools.lru_cache(maxsize=4096)
-def _is_among(path: tuple[str, ...], globs: frozenset[str]) -> bool:
-    dotted = "." + _folded(".".join(path))
+def _matches_any(path: tuple[str, ...], globs: frozenset[str]) -> bool:
+    dotted = "." + _normalised(".".join(path))
     return any(fnmatch.fnmatchcase(dotted, f"*.{glob}") for glob in globs)

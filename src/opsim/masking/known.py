@@ -1,18 +1,24 @@
-"""Secrets that were seen once, to be found again where nothing names them."""
+"""Remembers secrets, so that they are also masked where no name or format gives them away."""
 
 import re
 import threading
 from collections.abc import Iterator
 from urllib.parse import quote
 
-from opsim.masking.looks import Found, basic_parts, is_card_number, is_distinctive, looks_random
+from opsim.masking.formats import (
+    Found,
+    decode_basic_auth,
+    is_card_number,
+    is_distinctive,
+    looks_random,
+)
 
 # The letters and digits of an escape, such as `%20`, `\n` or a colour, belong to no word.
 _WORD = re.compile(r"%[0-9A-Fa-f]{2}|\\[nrt]|\\u[0-9a-f]{4}|\x1b\[[0-9;]*m|([^\W_]+)")
 _MAX_LENGTH = 2**13
 
 
-class Known:
+class KnownSecrets:
     """Indexed by each secret's longest word, so that a search costs the same among any number."""
 
     def __init__(self, limit: int | None = None) -> None:
@@ -20,11 +26,11 @@ class Known:
         self._limit = limit
         self._lock = threading.Lock()
         self._by_word: dict[str, dict[str, tuple[int, Found]]] = {}
-        """Each spelling of a secret, with the place of the word in it."""
+        """By longest word, then by spelling (plain or URL-encoded): that word's offset in it."""
         self._public: dict[str, None] = {}
 
-    def publish(self, text: str) -> None:
-        """Note an idempotency key. Reports show it as `key=...`, and their reader needs it."""
+    def add_public(self, text: str) -> None:
+        """Exempt an idempotency key, which reports show as `key=...` and their reader needs."""
         if len(text) <= _MAX_LENGTH and not self.find(text):
             with self._lock:
                 self._public[text] = None
@@ -35,12 +41,12 @@ class Known:
         return found.secret in self._public and not found.guessable
 
     def add(self, found: Found) -> bool:
-        """Whether it is new, and distinctive enough to look for."""
-        # A card's number is found by its form, which knows better than `0.4242424242424242`.
-        if not found.elsewhere or is_card_number(found.secret):
+        """Remember a secret if it is distinctive enough to search for. Return whether it is new."""
+        # Card numbers are left to their pattern, which does not match in `0.4242424242424242`.
+        if not found.hide_everywhere or is_card_number(found.secret):
             return False
         is_new = False
-        if found.guessable and (parts := basic_parts(found.secret)):
+        if found.guessable and (parts := decode_basic_auth(found.secret)):
             user, password = parts
             is_new |= self.add(found._replace(secret=password))
             is_new |= looks_random(user) and self.add(found._replace(secret=user))
@@ -62,7 +68,7 @@ class Known:
         return is_new
 
     def find(self, text: str) -> list[Found]:
-        """Each place where a known secret stands as a whole word."""
+        """Each occurrence of a known secret as a whole word."""
         with self._lock:
             if not self._by_word or self._by_word.keys().isdisjoint(_WORD.findall(text)):
                 return []

@@ -1,4 +1,4 @@
-"""What a name says of the value under it.
+"""Tells from a name whether its value is a secret.
 
 The last word of a name says what the value is: `access_token` is a token, and `token_type` a type.
 """
@@ -8,52 +8,57 @@ import re
 from collections.abc import Mapping
 from enum import IntEnum
 
-from opsim.masking.looks import looks_random
+from opsim.masking.formats import looks_random
 
 
-class Sense(IntEnum):
+class Secrecy(IntEnum):
     NONE = 0
     MAYBE = 1
     """A credential if the value looks random."""
     SURE = 2
+    """A credential if the value is text."""
     PASSWORD = 3
-    """Sure, even as a number. A person may have chosen it, so it may be guessable."""
+    """Always a secret, even as a number. A person may have chosen it, so it may be guessable."""
 
 
 _WORD_BREAK = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})|[^A-Za-z0-9]+")
-# Last words that say only how the value is spelt, or which of several it is.
-_REMARK = re.compile(
+# Trailing words that give only the value's encoding or variant, as in `key_hex` and `password_new`.
+_QUALIFIERS = re.compile(
     r"(_?\d+|_(value|string|binary|data|hash|digest|plain|base|b|pem|hex|confirm|confirmation"
     r"|repeat|again|new|old|current|prod|production|live|staging|sandbox|test|dev))+$"
 )
-_SENSES = [
-    (sense, re.compile(pattern))
-    for sense, pattern in [
-        (Sense.NONE, r"^(is|has|use|no|requires?)_"),
-        # Cursors, and keys that say which thing is meant. They are random, and open no door.
+# The first match decides.
+_SECRECY_BY_NAME = [
+    (secrecy, re.compile(pattern))
+    for secrecy, pattern in [
+        (Secrecy.NONE, r"^(is|has|use|no|requires?)_"),
+        # Paging cursors and identifiers, which look random but grant no access.
         (
-            Sense.NONE,
+            Secrecy.NONE,
             r"(^|_)(page|paging|pagination|next|prev|previous|continuation|cursor|sync|skip|delta"
             r"|start|resume|after|before|offset|scroll|idempoten[ct][ey]?|dedupe?|deduplication"
             r"|forward|backward|evaluated|client_request|incident|partition|sort|row|foreign|cache"
             r"|object|s3|file|public|publishable)_?(token|key)s?$",
         ),
-        (Sense.NONE, r"(^|_)(product|item|tracking|error|status|reason|promo|coupon|hash)_codes?$"),
         (
-            Sense.PASSWORD,
+            Secrecy.NONE,
+            r"(^|_)(product|item|tracking|error|status|reason|promo|coupon|hash)_codes?$",
+        ),
+        (
+            Secrecy.PASSWORD,
             r"pass_?(word|wd|phrase|code)s?$|(^|_)(pwd?|psw|pin|t?otp|cvv|cvc)(_code|_number)?$"
             r"|(^|(db|database|user|admin|root|default|smtp|mail|proxy|auth|redis|mysql)_?)pass$"
             r"|(security_code|(card|cc)_?(number|num|no)|(recovery|backup)_codes?|seed_phrase)$",
         ),
         (
-            Sense.SURE,
+            Secrecy.SURE,
             r"secret$|(^|_)(cookie|jsessionid|phpsessid)$|^(x_.*|proxy_|http_)?authori[sz]ation$"
             r"|(api|access|secret|private|signing|auth|encryption|subscription|master)_?key$"
             r"|(^|_)(api|access|refresh|id|o?auth|bearer|session|security|secret|private|[cx]srf)"
             r"_?token$",
         ),
         (
-            Sense.MAYBE,
+            Secrecy.MAYBE,
             r"(token|secret|credential|key)s?$|(^|_)(code|auth|pass|jwt|bearer|cookies"
             r"|sig|signature|hmac|assertion|verifier|ticket|session|(session|app|secret)_?id"
             r"|authori[sz]ation|authentication)$",
@@ -61,7 +66,7 @@ _SENSES = [
     ]
 ]
 _NO_VALUE = frozenset({"", "true", "false", "null", "none", "***"})
-_SETTING = re.compile(r"[\w./:-]{1,100}")
+_SETTING_NAME = re.compile(r"[\w./:-]{1,100}")
 _GETTER = re.compile(r"(get|read|fetch|load|find|generate|create|new|issue|decrypt)_")
 
 
@@ -72,13 +77,15 @@ def words_of(name: str) -> str:
 
 
 @functools.lru_cache(maxsize=4096)
-def sense_of(name: str) -> Sense:
-    words = _REMARK.sub("", words_of(name))
-    return next((sense for sense, pattern in _SENSES if pattern.search(words)), Sense.NONE)
+def secrecy_of(name: str) -> Secrecy:
+    words = _QUALIFIERS.sub("", words_of(name))
+    return next(
+        (secrecy for secrecy, pattern in _SECRECY_BY_NAME if pattern.search(words)), Secrecy.NONE
+    )
 
 
 def is_secret_name(name: str) -> bool:
-    return sense_of(name) > Sense.NONE
+    return secrecy_of(name) > Secrecy.NONE
 
 
 @functools.lru_cache(maxsize=4096)
@@ -87,30 +94,31 @@ def is_idempotency_key(name: str) -> bool:
 
 
 def is_login(name: str) -> bool:
-    """Whether a user and a password may stand under it, as in `auth=("ada", "hunter2")`."""
+    """Whether its value may be a user and a password, as in `auth=("ada", "hunter2")`."""
     return words_of(name).endswith(("auth", "credentials"))
 
 
-def is_secret(sense: Sense, value: str) -> bool:
-    if sense is Sense.MAYBE:
+def is_secret(secrecy: Secrecy, value: str) -> bool:
+    if secrecy is Secrecy.MAYBE:
         return looks_random(value)
-    return sense > Sense.MAYBE and value.strip().lower() not in _NO_VALUE
+    return secrecy > Secrecy.MAYBE and value.strip().lower() not in _NO_VALUE
 
 
 def name_of_result(operation: str, input: object, output: object) -> str:
-    """A bare string has no name but its call's: `get_token()`, `get("DB_PASSWORD")`."""
+    """The name to mask a bare string result by, from `get_token()` or `get("DB_PASSWORD")`."""
     items = output if isinstance(output, list | tuple) else [output]
     if not all(isinstance(item, str | bytes) for item in items):
         return ""
     if isinstance(input, Mapping) and "value" not in input:
         for text in input.values():
-            if isinstance(text, str) and _SETTING.fullmatch(text) and is_secret_name(text):
+            if isinstance(text, str) and _SETTING_NAME.fullmatch(text) and is_secret_name(text):
                 return text
     method = words_of(operation.rpartition(".")[2])
-    # `reset_password()` and `check_api_key()` may well return a word such as "ok".
+    # `reset_password()` and `check_api_key()` may well return a word such as "ok". Under the
+    # name "token", their result is masked only if it looks random.
     is_doubtful = "_" in method and not _GETTER.match(method)
     return "token" if is_doubtful and _acts_on_secret(method) else method
 
 
 def _acts_on_secret(method: str) -> bool:
-    return sense_of(method.partition("_")[2]) > Sense.MAYBE
+    return secrecy_of(method.partition("_")[2]) > Secrecy.MAYBE

@@ -1,4 +1,4 @@
-"""Masking for a capture, where each secret gets a stand-in that a client can use in its place."""
+"""Masking for a capture, where each secret gets a placeholder that a client can use instead."""
 
 import hashlib
 import re
@@ -7,11 +7,11 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
-from opsim.masking.escapes import within_escapes
-from opsim.masking.known import Known
-from opsim.masking.looks import JWT, UUID, Found, check_digit, looks_random
+from opsim.masking.escapes import search_unescaped
+from opsim.masking.formats import JWT, UUID, Found, check_digit, looks_random
+from opsim.masking.known import KnownSecrets
 from opsim.masking.rules import SEEN, USUAL, Masking
-from opsim.masking.walk import MASK, KnownOnly, Walk
+from opsim.masking.walk import MASK, KnownSecretsWalk, Walk
 
 # {"alg":"none"} and {"exp":4102444800}, for a client that looks whether its token has expired.
 _JWT_START = "eyJhbGciOiJub25lIn0.eyJleHAiOjQxMDI0NDQ4MDB9."
@@ -27,14 +27,14 @@ PLACEHOLDER = re.compile(
 
 
 def is_masked(value: object) -> bool:
-    """Whether `value` stands for a secret."""
+    """Whether `value` is `***` or a placeholder."""
     if not isinstance(value, str | int | float):
         return False
     return value == MASK or bool(PLACEHOLDER.fullmatch(str(value).removesuffix(".0")))
 
 
 def placeholder_for(secret: str, seed: str | None = None) -> str:
-    """Of the secret's kind, and made from `seed` or else from the secret."""
+    """A placeholder in the secret's format, derived from `seed` or else from the secret."""
     digest = hashlib.blake2s((seed or secret).encode(errors="replace"), person=b"opsim").hexdigest()
     if re.fullmatch(UUID, secret):
         return _UUID_START + digest[:12]
@@ -55,52 +55,59 @@ class Placeholders:
 
     def __init__(self, masking: Masking = USUAL) -> None:
         self.masking = masking
-        self._known = Known()
+        self._known = KnownSecrets()
         self._lock = threading.Lock()
-        self._given: dict[str, str] = {}
+        self._by_secret: dict[str, str] = {}
         self._taken: set[str] = set()
-        self._turns: Counter[bytes] = Counter()
+        self._counts: Counter[bytes] = Counter()
 
     def avoid(self, text: str) -> None:
-        """Give no new secret a placeholder that `text` already uses for another."""
+        """Reserve the placeholders that `text` already holds, so that no new secret gets one."""
         self._taken.update(PLACEHOLDER.findall(text))
 
     def shows_secret(self, text: str) -> bool:
-        return bool(self._known.find(text) or within_escapes(text, self._known.find))
+        return bool(self._known.find(text) or search_unescaped(text, self._known.find))
 
     def hide_known(self, masked: Any) -> Any:
-        return self.hide(lambda walk: walk.value(masked), KnownOnly)
+        """Mask a value again, for the secrets that became known after it was first masked."""
+        return self.hide(lambda walk: walk.value(masked), KnownSecretsWalk)
 
-    def hide(self, values: Callable[[Walk], Any], kind: type[Walk] = Walk) -> Any:
-        """What `values` makes with the walk that it is given, which masks. It may run thrice."""
+    def hide(self, apply: Callable[[Walk], Any], walk_class: type[Walk] = Walk) -> Any:
+        """Call `apply` with a walk that masks, and return its result.
+
+        It is called up to three times: to find the new secrets, to mask them all with `***`, and
+        to put in their placeholders, which may be derived from that second result.
+        """
         new: dict[str, Found] = {}
 
         def replace(found: Found) -> str:
             if is_masked(found.secret):
                 return found.secret
-            if found.secret not in self._given:
+            if found.secret not in self._by_secret:
                 new.setdefault(found.secret, found)
-            return self._given.get(found.secret, MASK)
+            return self._by_secret.get(found.secret, MASK)
 
         with self._lock:
-            masked = values(walk := kind(self.masking.fields, self._known, replace))
-            if not (new or walk.learned):
+            masked = apply(walk := walk_class(self.masking.fields, self._known, replace))
+            if not (new or walk.met_new_secret):
                 return masked
-            # Again, as a secret may be quoted before it is named. None is left in `masked` then.
-            masked = values(walk)
+            # The first pass misses a secret that is quoted before it is named.
+            masked = apply(walk)
             for found in new.values():
                 SEEN.add(found)
-                self._given[found.secret] = self._new(found, masked)
-            return values(walk)
+                self._by_secret[found.secret] = self._new_placeholder(found, masked)
+            return apply(walk)
 
-    def _new(self, found: Found, masked_call: Any) -> str:
+    def _new_placeholder(self, found: Found, masked_call: Any) -> str:
         secret = found.secret
         if len(secret) >= 16 and looks_random(secret) and not found.guessable:
             return placeholder_for(secret)
-        place = hashlib.blake2s(repr(masked_call).encode()).digest()
+        call_digest = hashlib.blake2s(repr(masked_call).encode()).digest()
         while True:
-            self._turns[place] += 1
-            placeholder = placeholder_for(secret, f"{place.hex()}/{self._turns[place]}")
+            self._counts[call_digest] += 1
+            placeholder = placeholder_for(
+                secret, f"{call_digest.hex()}/{self._counts[call_digest]}"
+            )
             if placeholder not in self._taken:
                 self._taken.add(placeholder)
                 return placeholder

@@ -4,41 +4,41 @@ from collections.abc import Iterable
 from typing import Any
 
 from opsim.masking.fields import Fields
-from opsim.masking.known import Known
+from opsim.masking.known import KnownSecrets
 from opsim.masking.walk import MASK, Walk
 
 # One for the process: a secret that any double saw is no less secret in another's output.
-SEEN = Known(limit=20_000)
+SEEN = KnownSecrets(limit=20_000)
 
 
 class Masking:
-    """The usual rules, and a project's own fields to `always` and `never` mask."""
+    """The built-in rules, and the user's fields to `always` and `never` mask."""
 
     def __init__(self, always: Iterable[str] = (), never: Iterable[str] = ()) -> None:
-        self.name_fields(always, never)
+        self.set_fields(always, never)
 
-    def name_fields(self, always: Iterable[str], never: Iterable[str]) -> None:
-        self.fields = Fields(_listed(always), _listed(never))
+    def set_fields(self, always: Iterable[str], never: Iterable[str]) -> None:
+        self.fields = Fields(_as_iterable(always), _as_iterable(never))
 
     def mask(self, value: object, name: str = "") -> Any:
-        """`value`, which stands under `name`, as JSON values with its secrets hidden.
+        """Convert `value` to JSON values, with its secrets hidden. `name` is its field's name.
 
-        Its secrets are hidden from then on wherever they show up again, too.
+        The secrets are remembered, and hidden wherever they appear later.
         """
         walk = Walk(self.fields, SEEN, lambda _: MASK)
         masked = walk.field(name, value)
-        return walk.field(name, value) if walk.learned else masked
+        return walk.field(name, value) if walk.met_new_secret else masked
 
     def remember(self, value: object, name: str = "") -> None:
-        """Take note of the secrets in `value`, before something else that quotes them is masked."""
+        """Remember the secrets in `value`, so that they are hidden wherever they appear later."""
         Walk(self.fields, SEEN, lambda _: MASK).field(name, value)
 
 
-def _listed(fields: Iterable[str]) -> Iterable[str]:
+def _as_iterable(fields: Iterable[str]) -> Iterable[str]:
     return [fields] if isinstance(fields, str) else fields
 
 
 USUAL = Masking()
-"""For all that belongs to no double. A command has the process to itself, and names fields."""
+"""For output that belongs to no double. A command sets its `--always-mask` fields on this one."""
 mask = USUAL.mask
 remember = USUAL.remember

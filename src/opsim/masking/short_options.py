@@ -7,7 +7,7 @@ line, so the rest of the command has to show that it is a password.
 import re
 from collections.abc import Iterator, Sequence
 
-from opsim.masking.looks import Found
+from opsim.masking.formats import Found
 
 _OPTIONS = ("-p", "-P", "-a")
 _ANY_OPTION = re.compile(r"""[ "']-[pPa]""")

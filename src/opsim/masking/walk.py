@@ -1,4 +1,4 @@
-"""One pass over any value, which gives it as JSON values with each secret replaced."""
+"""Converts any value to JSON values, and replaces each secret on the way."""
 
 import itertools
 import math
@@ -13,28 +13,30 @@ from uuid import UUID
 
 from opsim.documents import MAX_DEPTH, parse_json
 from opsim.json_text import Number, dump_json
-from opsim.masking.escapes import within_escapes
+from opsim.masking.escapes import search_unescaped
 from opsim.masking.fields import Fields
-from opsim.masking.known import Known
-from opsim.masking.looks import Found, is_card_number
-from opsim.masking.names import Sense, is_idempotency_key, is_login, sense_of, words_of
+from opsim.masking.formats import Found, is_card_number
+from opsim.masking.known import KnownSecrets
+from opsim.masking.names import Secrecy, is_idempotency_key, is_login, secrecy_of, words_of
 from opsim.masking.short_options import passwords_in_arguments
 from opsim.masking.text import secrets_in
 from opsim.values import Public, fields_of
 
 MASK = "***"
 
-# A corpus file's wrappers give their content no name.
-_WRAPPERS = frozenset({"$bytes", "$base64", "$tuple", "$uuid", "$decimal", "$value"})
-# Nor do the tags with which DynamoDB, SQS and Firestore give a value's type.
+# These keys only give a type, so their value is masked by its parent's name: a corpus file's tags,
+_CORPUS_WRAPPERS = frozenset({"$bytes", "$base64", "$tuple", "$uuid", "$decimal", "$value"})
+# and those of DynamoDB, SQS and Firestore.
 _TYPE_TAGS = frozenset({"S", "SS", "N", "B", "StringValue", "stringValue"})
-_LABELS = frozenset({"$type", "$class", "$double"})  # a corpus file's, which hold no data
-_WORD = re.compile(r"[A-Za-z_]{1,15}")
+_CORPUS_LABELS = frozenset({"$type", "$class", "$double"})  # they hold no data
+_STATUS_WORD = re.compile(r"[A-Za-z_]{1,15}")
 _JSON_START = re.compile(r'\s*(\{\s*"|\[\s*[\[{"])')
 _JSON_LINE = re.compile(r"^((?:data: ?)?)([\[{].*[\]}])(?=\r?$)", re.MULTILINE)
-_COMPLAINT = re.compile(r"(?i)(^| )(is|must|should|may not|can't|cannot|doesn't|invalid)( |$)")
+_VALIDATION_MESSAGE = re.compile(
+    r"(?i)(^| )(is|must|should|may not|can't|cannot|doesn't|invalid)( |$)"
+)
 _FLAG = re.compile(r"--[\w-]{1,64}")
-# Where a value's name stands beside it: Kubernetes, JSON Patch, Keycloak, CloudFormation.
+# For {"name": ..., "value": ...}, as in Kubernetes, JSON Patch, Keycloak and CloudFormation.
 _NAME_LABELS = ("name", "Name", "key", "Key", "field", "path", "type", "ParameterKey")
 _VALUE_LABELS = ("value", "Value", "ParameterValue")
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[^\s"\[\]{},:]++')
@@ -43,28 +45,32 @@ Path = tuple[str, ...]
 
 
 class Walk:
-    def __init__(self, fields: Fields, known: Known, replace: Callable[[Found], str]) -> None:
+    """One pass over a value. It adds the secrets that it finds to `known`."""
+
+    def __init__(
+        self, fields: Fields, known: KnownSecrets, replace: Callable[[Found], str]
+    ) -> None:
         self._fields = fields
         self._known = known
         self._replace = replace
         self._enclosing: set[int] = set()
-        self.learned = False
-        """Whether it met a new secret, which an earlier part of the value may have quoted."""
+        self.met_new_secret = False
+        """If so, walk again: an earlier part of the value may have quoted it."""
 
     def value(self, value: Any, name: str = "", path: Path = (), always: bool = False) -> Any:
-        """`always` is for a value in or under a field that the project wants masked."""
+        """`name` is the nearest field's. `always` is true within an `always_mask` field."""
         if isinstance(value, Enum):
             value = value.value
         if isinstance(value, str):
             if isinstance(value, Public):
                 return MASK if always else str(value)
-            return self._text(printable(value), name, path, always)
+            return self._text(_printable(value), name, path, always)
         if value is None or isinstance(value, bool):
             return value
         if isinstance(value, int | float):
             return self._number(value, name, always)
         if isinstance(value, bytes | bytearray):
-            return MASK if always or sense_of(name) > Sense.MAYBE else f"<{len(value)} bytes>"
+            return MASK if always or secrecy_of(name) > Secrecy.MAYBE else f"<{len(value)} bytes>"
         if isinstance(value, date | time):
             return MASK if always else value.isoformat()
         if id(value) in self._enclosing or len(self._enclosing) > MAX_DEPTH + 10:
@@ -78,45 +84,46 @@ class Walk:
         finally:
             self._enclosing.discard(id(value))
         text = str(value) if isinstance(value, Decimal | UUID | PurePath) else repr(value)
-        return self._text(printable(text), name, path, always)
+        return self._text(_printable(text), name, path, always)
 
     def field(self, name: str, value: Any, path: Path = (), always: bool = False) -> Any:
+        """Like `value`, but it enters the field `name`, and applies the user's fields to it."""
         if self._fields and name:
             path = (*path, name)
             always = always or self._fields.is_always(path)
             if not always and self._fields.is_never(path):
-                return _Unmasked(self._fields, self._known, self._replace).value(value)
+                return _UnmaskedWalk(self._fields, self._known, self._replace).value(value)
         return self.value(value, name, path, always)
 
     def _mapping(self, fields: Mapping[Any, Any], name: str, path: Path, always: bool) -> Any:
         masked = {}
         for key, item in fields.items():
-            key = printable(str(key))
-            if key in _LABELS and isinstance(item, str):
+            key = _printable(str(key))
+            if key in _CORPUS_LABELS and isinstance(item, str):
                 masked[key] = item
-            elif key in _WRAPPERS or (key in _TYPE_TAGS and len(fields) <= 2):
+            elif key in _CORPUS_WRAPPERS or (key in _TYPE_TAGS and len(fields) <= 2):
                 masked[key] = self.value(item, name, path, always)
             else:
-                own = _name_of_value(fields, name) or key if key in _VALUE_LABELS else key
+                item_name = _name_of_value(fields, name) or key if key in _VALUE_LABELS else key
                 if key == "$secret":
-                    own = "password"
-                elif _is_approval(key, item, name):
-                    own = ""
+                    item_name = "password"
+                elif _is_payment_status(key, item, name):
+                    item_name = ""
                 shown = self._text(key, "", path, False) if len(key) >= 8 else key
-                masked[shown] = self.field(own, item, path, always)
+                masked[shown] = self.field(item_name, item, path, always)
         return masked
 
     def _items(self, value: Any, name: str, path: Path, always: bool) -> list[Any]:
         items = sorted(value, key=repr) if isinstance(value, Set) else value
         if not always and (starts := passwords_in_arguments(items)):
             items = [self._without_password(item, starts.get(i)) for i, item in enumerate(items)]
-        # Headers also travel as (name, value). Two strings in a list are that only among others.
+        # Headers may be (name, value) pairs. A list of two counts as one only in a list of such.
         if items and all(_name_in_pair(item) is not None for item in items):
             return [self._pair(item, name, path, always) for item in items]
         if _name_in_pair(value) is not None and isinstance(value, tuple) and is_login(name):
             user = self.value(value[0], name, path, always)
             return [user, self.value(value[1], "password", path, always)]
-        if isinstance(value, tuple) and _name_in_pair(value) is not None and not sense_of(name):
+        if isinstance(value, tuple) and _name_in_pair(value) is not None and not secrecy_of(name):
             return self._pair(value, name, path, always)
         return [
             self.value(item, _name_in_list(name, before, item), path, always)
@@ -138,26 +145,26 @@ class Walk:
             if not math.isfinite(number):
                 return repr(number)
         is_secret = type(number) is int and (
-            (sense_of(name) is Sense.PASSWORD and number != 0 and name != "pass")  # or a tally
-            # One in ten long numbers passes for a card's, so an id gets the benefit of the doubt.
+            (secrecy_of(name) is Secrecy.PASSWORD and number != 0 and name != "pass")  # a count
+            # One in ten long numbers has a valid check digit, so ids are exempt.
             or (10**13 < number < 10**16 and is_card_number(str(number)) and not _is_id(name))
         )
         if not (always or is_secret):
             return number
-        stand_in = self._replace(Found(0, 0, repr(number), guessable=True))
-        if not stand_in.isdecimal():
-            return stand_in
-        return int(stand_in) if isinstance(number, int) else float(stand_in)
+        replacement = self._replace(Found(0, 0, repr(number), guessable=True))
+        if not replacement.isdecimal():
+            return replacement
+        return int(replacement) if isinstance(number, int) else float(replacement)
 
     def _text(self, text: str, name: str, path: Path, always: bool) -> str:
-        is_whole = always or sense_of(name) > Sense.MAYBE
-        if not is_whole and (masked := self._json_text(text, path)) is not None:
+        is_all_secret = always or secrecy_of(name) > Secrecy.MAYBE
+        if not is_all_secret and (masked := self._json_text(text, path)) is not None:
             return masked
-        if not is_whole and "\n" in text:  # a stream of events, or JSON Lines
+        if not is_all_secret and "\n" in text:  # a stream of events, or JSON Lines
             text = _JSON_LINE.sub(lambda at: at[1] + (self._json_text(at[2], path) or at[2]), text)
         found = self._search(text, name, always)
-        if not is_whole and ("%" in text or "&" in text or "\\" in text):
-            found += within_escapes(text, lambda plain: self._search(plain, "", False))
+        if not is_all_secret and ("%" in text or "&" in text or "\\" in text):
+            found += search_unescaped(text, lambda plain: self._search(plain, "", False))
         if not found:
             return text
         parts, done = [], 0
@@ -170,15 +177,15 @@ class Walk:
     def _search(self, text: str, name: str, always: bool) -> list[Found]:
         found = self._secrets(text, name, always)
         for each in found:
-            self.learned |= self._known.add(each)
+            self.met_new_secret |= self._known.add(each)
         return found + self._known.find(text) if len(text) >= 8 else found
 
     def _secrets(self, text: str, name: str, always: bool) -> list[Found]:
         if always:
             return [Found(0, len(text), text, guessable=True)] if text else []
-        found = secrets_in(text, name, sense_of(name), self._fields.judge)
+        found = secrets_in(text, name, secrecy_of(name), self._fields.classify)
         if not found and is_idempotency_key(name):
-            self._known.publish(text)
+            self._known.add_public(text)
         return [each for each in found if not self._known.is_public(each)]
 
     def _json_text(self, text: str, path: Path) -> str | None:
@@ -203,8 +210,8 @@ class Walk:
         return _JSON_TOKEN.sub(respell, text)
 
 
-class KnownOnly(Walk):
-    """For a value that was masked once, before some secrets became known."""
+class KnownSecretsWalk(Walk):
+    """Replaces only the secrets that are already known, in a value that was masked before."""
 
     def _number(self, number: float, name: str, always: bool) -> Any:
         return number if isinstance(number, int) else super()._number(number, "", False)
@@ -213,7 +220,7 @@ class KnownOnly(Walk):
         return []
 
 
-class _Unmasked(KnownOnly):
+class _UnmaskedWalk(KnownSecretsWalk):
     """For a field that is never masked, which must still become JSON values."""
 
     def _text(self, text: str, name: str, path: Path, always: bool) -> str:
@@ -233,21 +240,26 @@ def _tokens(value: Any) -> Iterator[Any]:
         yield value
 
 
-def _name_of_value(fields: Mapping[Any, Any], holder: str) -> str:
-    """A field called `value` has its name beside it: {"name": "password", "value": ...}."""
+def _name_of_value(fields: Mapping[Any, Any], parent: str) -> str:
+    """The name to mask a field called `value` by, as in {"name": "password", "value": ...}."""
     for label in _NAME_LABELS:
-        if isinstance(name := fields.get(label), str) and sense_of(name):
+        if isinstance(name := fields.get(label), str) and secrecy_of(name):
             return name
-    return holder if sense_of(holder) is Sense.PASSWORD else "token" if sense_of(holder) else ""
+    return (
+        parent if secrecy_of(parent) is Secrecy.PASSWORD else "token" if secrecy_of(parent) else ""
+    )
 
 
-def _name_in_list(holder: str, before: Any, item: Any) -> str:
-    """`--password` names the next argument. `{"password": ["is too short"]}` holds no password."""
+def _name_in_list(parent: str, before: Any, item: Any) -> str:
+    """The name to mask a list's item by: the option before it, or else the list's own name.
+
+    A validation message, as in `{"password": ["is too short"]}`, gets no name.
+    """
     if not isinstance(item, str):
-        return holder
+        return parent
     if isinstance(before, str) and _FLAG.fullmatch(before) and not item.startswith("--"):
         return before
-    return "" if sense_of(holder) and " " in item and _COMPLAINT.search(item) else holder
+    return "" if secrecy_of(parent) and " " in item and _VALIDATION_MESSAGE.search(item) else parent
 
 
 def _name_in_pair(value: Any) -> str | None:
@@ -258,15 +270,16 @@ def _name_in_pair(value: Any) -> str | None:
     return name if isinstance(name, str) else None
 
 
-def _is_approval(key: str, value: Any, holder: str) -> bool:
-    """Outside the headers, `"authorization": "approved"` is a payment's."""
-    is_word = key == "authorization" and isinstance(value, str) and _WORD.fullmatch(value)
-    return bool(is_word) and holder != "headers"
+def _is_payment_status(key: str, value: Any, parent: str) -> bool:
+    """Outside the headers, `"authorization": "approved"` is a status and no credential."""
+    is_word = key == "authorization" and isinstance(value, str) and _STATUS_WORD.fullmatch(value)
+    return bool(is_word) and parent != "headers"
 
 
 def _is_id(name: str) -> bool:
     return words_of(name).rpartition("_")[2] in ("id", "ids")
 
 
-def printable(text: str) -> str:
+def _printable(text: str) -> str:
+    """Escape lone surrogates, which UTF-8 cannot encode."""
     return text if text.isascii() else text.encode(errors="backslashreplace").decode()

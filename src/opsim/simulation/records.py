@@ -9,7 +9,7 @@ from typing import Any, TypeVar, get_args, get_origin
 import orjson
 
 from opsim.masking import is_masked
-from opsim.values import TYPE_TAG, Field, declared_fields, field_names, plain
+from opsim.values import TYPE_TAG, Field, declared_fields, plain
 from opsim_contracts.constraints import quote
 from opsim_contracts.wire import InvalidInputError, fold
 
@@ -20,7 +20,7 @@ class OpaqueTypeError(InvalidInputError):
 
 def is_record(hint: Any) -> bool:
     cls = get_origin(hint) or hint
-    return isinstance(cls, type) and (field_names(cls) is not None or hasattr(cls, "__total__"))
+    return isinstance(cls, type) and (declared_fields(cls) is not None or hasattr(cls, "__total__"))
 
 
 def filled(hint: Any, generic: Any) -> Any:

@@ -27,7 +27,7 @@ from opsim.simulation.records import (
     spelling,
     subclass,
 )
-from opsim.values import IP_TYPES, TAUGHT, TYPE_TAG, field_names, plain
+from opsim.values import IP_TYPES, TAUGHT, TYPE_TAG, declared_fields, plain
 from opsim_contracts.constraints import quote
 from opsim_contracts.wire import InvalidInputError, suggestion
 
@@ -170,7 +170,7 @@ def _union(value: Any, hint: Any) -> Any:
             raise errors[0]
         causes = dict.fromkeys(str(error)[:300] for error in errors)
         raise ValueError(f"fits no part of {_name(hint)}: {'; or '.join(causes)}")
-    records = {type(fit).__name__ for fit in fitting if field_names(fit.__class__) is not None}
+    records = {type(fit).__name__ for fit in fitting if declared_fields(fit.__class__) is not None}
     if len(records) > 1:
         raise ValueError(f"fits {' and '.join(sorted(records))}; choose with a {TYPE_TAG} field")
     return fitting[0]

@@ -2,7 +2,7 @@
 
 from opsim.values.copying import snapshot
 from opsim.values.forms import SCALAR_TAGS, TYPE_TAG, Public, freeze, opaque_in, plain
-from opsim.values.parts import IP_TYPES, Field, declared_fields, field_names, fields_of, leaves
+from opsim.values.parts import IP_TYPES, Field, declared_fields, fields_of, leaves
 from opsim.values.tags import TAUGHT, tag_taught, teach, untagged
 
 __all__ = [
@@ -13,7 +13,6 @@ __all__ = [
     "Field",
     "Public",
     "declared_fields",
-    "field_names",
     "fields_of",
     "freeze",
     "leaves",

@@ -1,4 +1,4 @@
-"""The one deep copy."""
+"""A deep copy that is fast for plain data, and never fails."""
 
 import contextlib
 import copy
@@ -15,10 +15,10 @@ def snapshot(value: Any) -> Any:
     try:
         return _copied(value)
     except RecursionError:  # it contains itself
-        return _copied_by_python(value)
+        return _deepcopy_or_keep(value)
 
 
-def _copied_by_python(value: Any) -> Any:
+def _deepcopy_or_keep(value: Any) -> Any:
     with contextlib.suppress(Exception):
         return copy.deepcopy(value)
     with contextlib.suppress(Exception):
@@ -41,22 +41,22 @@ def _copied(value: Any) -> Any:
     if cls is list or cls is tuple:
         return cls([_copied(item) for item in value])
     if (slots := _record_slots(cls)) is None:
-        return value if isinstance(value, (Enum, *SCALARS)) else _copied_by_python(value)
-    twin = object.__new__(cls)
+        return value if isinstance(value, (Enum, *SCALARS)) else _deepcopy_or_keep(value)
+    clone = object.__new__(cls)
     for name in slots:
-        object.__setattr__(twin, name, _copied(getattr(value, name)))
+        object.__setattr__(clone, name, _copied(getattr(value, name)))
     if cls.__dictoffset__:
-        object.__setattr__(twin, "__dict__", _copied(value.__dict__))
-    return twin
+        object.__setattr__(clone, "__dict__", _copied(value.__dict__))
+    return clone
 
 
 @functools.lru_cache(maxsize=1024)
 def _record_slots(cls: Any) -> tuple[str, ...] | None:
-    """The slots of a record whose state is all in sight, or None if it needs a real deep copy."""
+    """The slots of a record that can be copied field by field. None if it needs `deepcopy`."""
     if (fields := declared_fields(cls)) is None:
         return None
     slots = {name for base in cls.__mro__ for name in getattr(base, "__slots__", ())}
     slots -= {"__weakref__", "__dict__"}
     ordinary = cls.__new__ is object.__new__ and not hasattr(cls, "__deepcopy__")
-    taken = {name for name, field in fields.items() if field.argument}
-    return tuple(slots) if ordinary and slots <= taken else None
+    constructor_fields = {name for name, field in fields.items() if field.argument}
+    return tuple(slots) if ordinary and slots <= constructor_fields else None

@@ -19,7 +19,7 @@ TYPE_TAG = "$type"
 SCALAR_TAGS = frozenset(
     {"$datetime", "$date", "$time", "$decimal", "$uuid", "$bytes", "$base64", "$tuple", "$secret"}
 )
-_OWN_KEYS = frozenset({str, int, type(None)})
+_ALREADY_FROZEN = frozenset({str, int, type(None)})
 _ADDRESS = re.compile(r" at 0x[0-9a-f]+")
 # An arbitrary object, such as a connection, can reach the whole heap through its attributes.
 _MAX_OBJECT_DEPTH = 3
@@ -32,7 +32,7 @@ class Public(str):
 
 
 def _contents(value: Any, depth: int) -> Any:
-    """What tells one object of an arbitrary class from another, in every process."""
+    """The state of an object of an arbitrary class, in a form that is the same in every process."""
     if hasattr(type(value), "tolist"):  # an array's repr leaves its middle out
         return value.tolist()
     if isinstance(value, io.BytesIO | io.StringIO) and not value.closed:
@@ -61,43 +61,43 @@ def _slotted(value: Any) -> bool:
 
 
 def _is_opaque(value: Any) -> bool:
-    """Whether neither a name nor contents that can be read tell it from others of its kind."""
+    """Whether it has neither a unique name nor readable contents, as a lambda or an iterator."""
     if isinstance(value, FunctionType):
-        return "<" in value.__qualname__  # a lambda, or one of a factory's many products
+        return "<" in value.__qualname__  # a lambda, or a nested function
     if isinstance(value, BuiltinMethodType):
         return not isinstance(value.__self__, ModuleType | type | None)
     is_stream = issubclass(type(value), Iterator | AsyncIterator | Coroutine)
     return is_stream and not isinstance(value, io.BytesIO | io.StringIO)
 
 
-class _Itself:
-    """Equal only for the very same object. Methods are made afresh, so they need `==`."""
+class _ByIdentity:
+    """Wraps an opaque object. It uses `==`, since each access makes a new bound method."""
 
     def __init__(self, value: Any) -> None:
         self.value = value
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Itself) and bool(self.value == other.value)
+        return isinstance(other, _ByIdentity) and bool(self.value == other.value)
 
     def __hash__(self) -> int:
         return hash(type(self.value))
 
 
 def opaque_in(frozen: Any) -> Any:
-    """An object in a frozen value that no file can describe, or None."""
+    """The first opaque object in a frozen value, or None. No file can describe such an object."""
     if isinstance(frozen, tuple | frozenset):
         return next((found for item in frozen if (found := opaque_in(item)) is not None), None)
-    return frozen.value if isinstance(frozen, _Itself) else None
+    return frozen.value if isinstance(frozen, _ByIdentity) else None
 
 
 def freeze(value: Any, depth: int = 0) -> Any:
-    """A hashable stand-in, equal for equal values. True is not 1, but a list is a tuple."""
+    """A hashable form, equal for equal values. True differs from 1, but a list equals a tuple."""
     cls: Any = type(value)
     if cls is str or cls is int or value is None:
         return value
     if cls is dict:  # the arguments of most calls, for which a plain loop is the quickest test
         for key, item in value.items():
-            if type(key) is not str or type(item) not in _OWN_KEYS:
+            if type(key) is not str or type(item) not in _ALREADY_FROZEN:
                 break
         else:
             return frozenset(value.items())
@@ -120,8 +120,8 @@ def freeze(value: Any, depth: int = 0) -> Any:
     if isinstance(value, Set):
         return set, frozenset([freeze(item, depth) for item in value])
     if _is_opaque(value):
-        # Within another object it is wiring, such as a client's hook.
-        return _Itself(value) if depth == 0 else (cls, _contents(value, _MAX_OBJECT_DEPTH))
+        # As an attribute of another object, such as a client's hook, its description will do.
+        return _ByIdentity(value) if depth == 0 else (cls, _contents(value, _MAX_OBJECT_DEPTH))
     if isinstance(value, functools.partial):
         return cls, freeze(_contents(value, depth), depth)
     return cls, freeze(_contents(value, depth), depth + 1)
@@ -144,24 +144,24 @@ def plain(value: Any, *, tagged: bool = False, decode_keys: bool = False, depth:
         return value
     if isinstance(value, (*SCALARS, bytearray)):
         return _plain_scalar(value, tagged)
-    again = functools.partial(plain, tagged=tagged, decode_keys=decode_keys, depth=depth)
+    convert = functools.partial(plain, tagged=tagged, decode_keys=decode_keys, depth=depth)
     if taught := TAUGHT.get(type(value)):
-        dumped = again(taught.dump(value))
+        dumped = convert(taught.dump(value))
         return tagged_object(type(value), dumped) if tagged else dumped
     if hasattr(type(value), "get_secret_value"):  # pydantic's secrets, under a name that is masked
-        return {"$secret": again(value.get_secret_value())}
+        return {"$secret": convert(value.get_secret_value())}
     if isinstance(value, Mapping):
         if tagged and not all(isinstance(key, str) for key in value):
-            return tagged_mapping([(again(key), again(item)) for key, item in value.items()])
-        return {_key_text(key, decode_keys): again(item) for key, item in value.items()}
+            return tagged_mapping([(convert(key), convert(item)) for key, item in value.items()])
+        return {_key_text(key, decode_keys): convert(item) for key, item in value.items()}
     if (fields := fields_of(value)) is not None:
-        return ({TYPE_TAG: Public(type(value).__name__)} if tagged else {}) | again(fields)
+        return ({TYPE_TAG: Public(type(value).__name__)} if tagged else {}) | convert(fields)
     if isinstance(value, Set):
-        return sorted(map(again, value), key=repr)
+        return sorted(map(convert, value), key=repr)
     if isinstance(value, list | tuple | deque):
         if not isinstance(value, tuple):
-            return list(map(again, value))
-        items = tuple(map(again, value))
+            return list(map(convert, value))
+        items = tuple(map(convert, value))
         return {"$tuple": items} if tagged else items
     return plain(_contents(value, depth), depth=depth + 1)
 
@@ -179,6 +179,7 @@ def _plain_scalar(value: Any, tagged: bool) -> Any:
 
 
 def _key_text(key: Any, decode: bool) -> str:
+    """A mapping's key as a string. One that looks like a tag gets another `$` as an escape."""
     if decode and isinstance(key, bytes):
         return key.decode(errors="backslashreplace")
     text = str(plain(key))

@@ -1,8 +1,8 @@
-"""What a value is made of: scalars, and the fields of records."""
+"""Scalars, leaves and the fields of records (attrs, dataclass, named tuple or pydantic)."""
 
 import dataclasses
 import functools
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from datetime import date, time, timedelta
 from decimal import Decimal
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
@@ -15,6 +15,7 @@ import attrs
 IP_TYPES = (IPv4Address, IPv4Network, IPv6Address, IPv6Network)
 
 ATOMS = frozenset({str, int, float, bool, bytes, type(None)})
+"""The commonest immutable types, for a quick test of `type(value)`."""
 SCALARS = (str, int, float, bytes, date, time, timedelta, Decimal, UUID, PurePath, *IP_TYPES)
 
 
@@ -39,7 +40,7 @@ class Field(NamedTuple):
     """What the constructor calls it, or None if the constructor does not take it."""
     required: bool
     type: Any = None
-    """Given to attrs in place of an annotation."""
+    """The type that attrs has for it, which may come from `type=` and not an annotation."""
     validator: Any = None
 
 
@@ -54,7 +55,7 @@ def declared_fields(cls: Any) -> dict[str, Field] | None:
             for f in attrs.fields(cls)
         }
     if dataclasses.is_dataclass(cls):
-        # A default and a default factory are the same only if both are missing.
+        # `default is default_factory` only if both are MISSING, so the field is required.
         return {
             f.name: Field(f.name if f.init else None, f.init and f.default is f.default_factory)
             for f in dataclasses.fields(cls)
@@ -63,10 +64,6 @@ def declared_fields(cls: Any) -> dict[str, Field] | None:
     if not isinstance(names, tuple | dict):
         return None
     return {name: Field(name, name not in getattr(cls, "_field_defaults", ())) for name in names}
-
-
-def field_names(cls: type) -> Collection[str] | None:
-    return declared_fields(cls)
 
 
 def fields_of(value: Any) -> dict[str, Any] | None:

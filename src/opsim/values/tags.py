@@ -1,4 +1,4 @@
-"""How a file spells what JSON has no room for: taught classes, infinity, keys that are no text."""
+"""A corpus file's tags for what JSON lacks: taught classes, infinity and non-string keys."""
 
 import string
 from collections.abc import Callable
@@ -11,6 +11,8 @@ _UNESCAPED = string.punctuation.replace("%", " ").replace("$", "")
 
 
 class Taught(NamedTuple):
+    """How to write and read a class, as the user gave it to `teach`."""
+
     name: str
     dump: Callable[[Any], Any]
     load: Callable[[Any], Any]
@@ -22,7 +24,7 @@ class Taught(NamedTuple):
             raise ValueError(f"is not a {self.name}: its load raised {error!r}") from error
 
 
-# For the whole process, like `copyreg`: how a class is written down is a fact about the class.
+# Process-wide, like `copyreg`: a class is written the same way in every simulation.
 TAUGHT: dict[type, Taught] = {}
 
 
@@ -45,7 +47,7 @@ def tag_taught(value: Any) -> Any:
 
 def tagged_mapping(items: list[tuple[Any, Any]]) -> dict[str, Any]:
     if all(type(key) is bytes for key, _ in items):
-        # As names, so that the file reads well and masking knows `password` for what it is.
+        # As string keys, so that the file is readable and masking recognises `password`.
         return {"$bytes_keys": {quote(key, _UNESCAPED): item for key, item in items}}
     return {"$items": items}
 

@@ -1,4 +1,4 @@
-"""What a value's own look says of it, under any name or none."""
+"""Recognises secrets by their format alone, whatever their name."""
 
 import base64
 import re
@@ -11,39 +11,41 @@ JWT = r"eyJ[\w-]{8,}+\.[\w-]{2,}+\.[\w-]*+"
 
 
 class Found(NamedTuple):
-    """A secret, and where a text spells it."""
+    """A secret, and its position in a text, where it may be escaped."""
 
     start: int
     end: int
     secret: str
     guessable: bool = False
-    """A person may have chosen it, however it looks."""
-    elsewhere: bool = True
-    """Whether it is so surely a secret that it is hidden wherever else it shows up."""
+    """Whether a person may have chosen it, so that even a digest of it would give it away."""
+    hide_everywhere: bool = True
+    """Whether it is certain enough to be remembered, and masked wherever else it appears."""
 
 
-# Text that is built from parts: a URL, a path, `order:17`, a file's name, a date, a coin's address,
-# or `wordsLikeThese`, even with an `S3` among them.
+# Text with a structure, which is not random: a URL, a path, `order:17`, a file name, a date, an
+# Ethereum address, or `wordsLikeThese`, even with an `S3` among them.
 _STRUCTURED = re.compile(
     r"\s|^[a-z_-]+:|^\.{1,2}/|\.[a-z]{2,4}\d?$|^\d{4}-\d\d-\d\d|^0x\w{40}$"
     r"|^[A-Z]?[a-z]{3,}+(?:[A-Z][a-z]++|[A-Z]{0,3}\d{1,2}[A-Z][a-z]{4,}+)+$"
     r"|^[a-z_-]{3,}+/[^A-Z]*+$"
 )
-# Where words and numbers do not usually meet. `camelCase` has none, and base64 one in three.
-_SEAM = re.compile(r"[a-zA-Z](?=\d)|\d(?=[a-zA-Z])|[a-z](?=[A-Z](?![a-z]{2}))")
-_UNSPEAKABLE = re.compile(
+# A change between letter and digit, or to a capital that starts no word. `camelCase` has none,
+# and base64 has one at every third character.
+_CHARACTER_CLASS_CHANGE = re.compile(r"[a-zA-Z](?=\d)|\d(?=[a-zA-Z])|[a-z](?=[A-Z](?![a-z]{2}))")
+_UNPRONOUNCEABLE = re.compile(
     rf"{UUID}|(?=\d{{0,64}}[a-fA-F])[0-9a-fA-F]{{16}}|[b-df-hj-np-tv-xz]{{7}}|[B-DF-HJ-NP-TV-XZ]{{7}}"
 )
 
 
 def looks_random(text: str) -> bool:
+    """Whether it seems machine-generated, as a key or a token is."""
     if len(text) < 10 or _STRUCTURED.search(text):
         return False
-    seams = len(_SEAM.findall(text := text[:200]))
+    changes = len(_CHARACTER_CLASS_CHANGE.findall(text := text[:200]))
     if len(text) < 16:
-        return seams >= 6
+        return changes >= 6
     enough = 2 if len(text) >= 20 and text.isalnum() else max(3, len(text) / 10)
-    return seams >= enough or bool(_UNSPEAKABLE.search(text))
+    return changes >= enough or bool(_UNPRONOUNCEABLE.search(text))
 
 
 def is_distinctive(text: str) -> bool:
@@ -52,9 +54,9 @@ def is_distinctive(text: str) -> bool:
 
 
 # An escape such as `%20`, `\n` or a colour ends in a letter or digit, and still ends a word.
-_START = r"(?:(?<![A-Za-z0-9])|(?<=%[0-9A-F]{2})|(?<=\\[nrt])|(?<=\dm))"
-# By prefix, and of any length. The patterns of detect-secrets only have to notice a key: they stop
-# after 24 characters of Stripe's, and at the first line of a private key.
+_WORD_START = r"(?:(?<![A-Za-z0-9])|(?<=%[0-9A-F]{2})|(?<=\\[nrt])|(?<=\dm))"
+# Matched by prefix, to the key's end. detect-secrets' patterns would mask only part of a key: they
+# stop after 24 characters of Stripe's, and at the first line of a private key.
 _VENDOR_KEY = re.compile(
     r"(?:[sr]k_(?:live|test)_|whsec_|sk-(?!SK-)|gh[pousr]_|github_pat_|glpat-|xox[abeprs]-|xapp-|AIza"
     r"|ya29\.|GOCSPX-|npm_(?=[^_]{30})|pypi-Ag|hf_(?=[^_]{30})|shp(?:at|ca|ss)_|dop_v1_|hv[sb]\."
@@ -64,11 +66,12 @@ _VENDOR_KEY = re.compile(
     r"|(?:AKIA|ASIA)[A-Z0-9]{16}\b",
     re.ASCII,
 )
-_AT_START = re.compile(_START)
-_FORMS = [
-    (sign, re.compile(pattern, re.ASCII))
-    for sign, pattern in [
-        ("eyJ", rf"(?<![_-]){_START}({JWT})"),
+_AT_WORD_START = re.compile(_WORD_START)
+# Each pattern has a marker: a substring without which it cannot match, and which is quick to test.
+_FORMATS = [
+    (marker, re.compile(pattern, re.ASCII))
+    for marker, pattern in [
+        ("eyJ", rf"(?<![_-]){_WORD_START}({JWT})"),
         ("PRIVATE KEY", r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----((?:[^-]|-(?!-))++)"),
         # Slack, Discord and Telegram take their credential in the path.
         ("/services/T", r"/services/T[A-Z0-9]+/B[A-Z0-9]+/(\w{20,})"),
@@ -80,12 +83,13 @@ _FORMS = [
 _SCHEME = re.compile(
     r"""(?:[Bb]earer|(Basic)) (?![a-z_]+=\\?["\w])([\w.~+/=|-]{8,}(?<!\.))""", re.ASCII
 )
-# As people type them, with `@` in the user or `/` in the password. `host:80?to=a@b` has neither.
+# A URL's user and password, even with an unescaped `@` in the user or `/` in the password.
+# It must not match `host:80?to=a@b`.
 _USERINFO = re.compile(
     r"""://([^/?#&\s:"'<>\[]{0,256})"""
     r"""(?::(?!\d*/|\d+[?#&][\w&.-]{0,256}=)([^/\s"<>]{0,1024}|(?![${])[^@:\s"'<>]{1,128}))?@"""
 )
-# Go's MySQL driver and Oracle's have no `://`.
+# The connection strings of Go's MySQL driver and of Oracle's, which have no `://`.
 _DSN = re.compile(
     r"""(?:(?<=\w):(?=[^\s"':]{1,128}@(?:tcp|unix)\()|:thin:\w{1,64}/)([^\s"':]{1,128})@"""
 )
@@ -97,20 +101,20 @@ _CARD = re.compile(
 )
 
 
-def well_known(text: str) -> Iterator[Found]:
-    """The secrets that give themselves away."""
+def find_by_format(text: str) -> Iterator[Found]:
+    """Vendors' keys, JWTs, private keys, HTTP credentials, passwords in URLs and card numbers."""
     for match in _VENDOR_KEY.finditer(text):
         # `sk-learn-tutorial` is a slug, and so is the end of `task-0123456789`.
         is_slug = match[1] and not re.search(r"[\dA-Z]", match[1])
-        if _AT_START.match(text, match.start()) and not is_slug:
+        if _AT_WORD_START.match(text, match.start()) and not is_slug:
             yield Found(*match.span(), match[0])
-    for sign, pattern in _FORMS:
-        for match in pattern.finditer(text) if sign in text else ():
+    for marker, pattern in _FORMATS:
+        for match in pattern.finditer(text) if marker in text else ():
             if secret := match[1].strip():
                 start = match.start(1) + match[1].index(secret)
                 yield Found(start, start + len(secret), secret)
     for match in _SCHEME.finditer(text) if "earer" in text or "Basic" in text else ():
-        if basic_parts(match[2]) if match[1] else _is_token(match[2]):
+        if decode_basic_auth(match[2]) if match[1] else _is_token(match[2]):
             yield Found(*match.span(2), match[2], guessable=bool(match[1]))
     for match in _USERINFO.finditer(text) if "@" in text else ():
         if looks_random(match[1]):  # `git@` and `admin:` name a user
@@ -125,12 +129,12 @@ def well_known(text: str) -> Iterator[Found]:
 
 
 def _is_token(word: str) -> bool:
-    """As against the prose of `Bearer authentication failed`."""
+    """Tell a token from the next word of a sentence, as in `Bearer authentication failed`."""
     return looks_random(word) or bool(re.search(r"[\d_]|\w-\w+-\w", word))
 
 
-def basic_parts(credential: str) -> list[str]:
-    """The user and the password within `Basic ...`, or nothing."""
+def decode_basic_auth(credential: str) -> list[str]:
+    """The user and the password in a `Basic` credential, or an empty list if it is not one."""
     try:
         user, colon, password = base64.b64decode(credential, validate=True).decode().partition(":")
     except ValueError:
@@ -144,6 +148,6 @@ def is_card_number(text: str) -> bool:
 
 
 def check_digit(digits: str) -> str:
-    """Luhn's."""
+    """The Luhn check digit that follows `digits`."""
     products = (int(digit) * (2 - place % 2) for place, digit in enumerate(reversed(digits)))
     return str(-sum(sum(divmod(product, 10)) for product in products) % 10)
