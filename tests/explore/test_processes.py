@@ -65,3 +65,9 @@ def test_background_process_is_waited_for_through_a_back_off_longer_than_settle(
     script = f"({PAY} || {{ sleep 2; {PAY}; }}) >/dev/null 2>&1 &"
     done = explore(script, "--json", "--settle", 1, "--replay", "rail.submit#1=drop-after")
     assert [f["check"] for f in json.loads(done.stdout)["findings"]] == ["duplicate-effect"]
+
+
+def test_background_worker_that_never_ends_is_waited_for_through_a_back_off():
+    script = f"(sleep 0.2; {PAY} || {{ sleep 2; {PAY}; }}; sleep 600) >/dev/null 2>&1 &"
+    done = explore(script, "--json", "--settle", 1, "--replay", "rail.submit#1=drop-after")
+    assert [f["check"] for f in json.loads(done.stdout)["findings"]] == ["duplicate-effect"]

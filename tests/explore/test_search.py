@@ -211,7 +211,7 @@ def spins(box):
 def test_workflow_that_never_ends_is_stopped(client):
     report = explore(client, replay="rail.submit#1=error", run_timeout_s=0.5)
     assert [finding.check for finding in report.findings] == ["no-end"]
-    assert not [thread for thread in threading.enumerate() if thread.name == "opsim-leash"]
+    assert not [thread for thread in threading.enumerate() if thread.name == "opsim-watchdog"]
 
 
 def swallows_everything(box):

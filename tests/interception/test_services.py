@@ -30,7 +30,7 @@ def shop():
     options = "--api", f"pay={PAY}", "--service", service, "--ready", f"127.0.0.1:{port}/up"
 
     def arguments(page):
-        settle = "1.5" if "later" in page else "0.05"
+        settle = "1.5" if "later" in page else "0.5" if page == "batch" else "0.05"
         return [*options, "--settle", settle, "--", "curl", "-fsS", f"127.0.0.1:{port}/{page}"]
 
     return arguments
@@ -59,7 +59,7 @@ def test_services_variables_hold_for_every_run(shop, page):
     assert (report["unknowns"], report["verdict"]) == ([], "held")
 
 
-@pytest.mark.parametrize("page", ["later", "later-slowly"])
+@pytest.mark.parametrize("page", ["later", "later-slowly", "batch"])
 def test_work_after_the_trigger_belongs_to_the_run(shop, page):
     assert checks(explore(*LOST_REPLY, *shop(page))) == ["duplicate-effect"]
 
@@ -73,7 +73,8 @@ def test_work_after_the_trigger_belongs_to_the_run(shop, page):
     ],
 )
 def test_crash_kills_the_service_which_starts_again(shop, page, fault, found):
-    report = explore("--restart", "--replay", f"pay:charge#1={fault}", *shop(page))
+    options = "--restart", "--run-timeout", 15  # which also limits the wait for a retry
+    report = explore(*options, "--replay", f"pay:charge#1={fault}", *shop(page))
     assert (checks(report), report["unknowns"], len(pids()) > 1) == (found, [], True)
 
 

@@ -11,7 +11,7 @@ from opsim.agents.judge import judge
 from opsim.agents.scenarios import Scenario
 from opsim.agents.scores import Score, Trial
 from opsim.agents.vocabulary import Vocabulary
-from opsim.clients import Command, Ending, Leash
+from opsim.clients import Command, Ending, Watchdog
 from opsim.errors import ExploreError
 from opsim.explore.jobs import Jobs
 from opsim.explore.runner import Runner
@@ -38,8 +38,8 @@ class _Agent:
         self._command.prepare(box)
         self.rules = list(map(box.faults.install, self._scenario.rules))
 
-    def run(self, box: Sandbox, leash: Leash, worker: int) -> Ending:
-        return self._command.run(box, leash, worker)
+    def run(self, box: Sandbox, watchdog: Watchdog, worker: int) -> Ending:
+        return self._command.run(box, watchdog, worker)
 
     def check(self, box: Sandbox, describe_run: Callable[[], dict[str, Any]]) -> str | None:
         about = {"scenario": self._scenario.name, "task": self._scenario.task}

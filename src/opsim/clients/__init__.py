@@ -2,7 +2,7 @@
 
 from opsim.clients.client import Client, Ending
 from opsim.clients.commands import Command
-from opsim.clients.leash import Leash
+from opsim.clients.watchdog import Watchdog
 from opsim.clients.workflows import Workflow
 
-__all__ = ["Client", "Command", "Ending", "Leash", "Workflow"]
+__all__ = ["Client", "Command", "Ending", "Watchdog", "Workflow"]

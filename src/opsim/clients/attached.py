@@ -1,4 +1,4 @@
-"""A command that a person is watching: it has opsim's own streams, and its terminal."""
+"""A command that runs in the user's terminal, with opsim's own standard streams."""
 
 import contextlib
 import os
@@ -12,16 +12,16 @@ from typing import Self
 import psutil
 
 from opsim.clients.keeper import adopt_orphans
-from opsim.errors import ExploreError
+from opsim.clients.processes import cannot_run
 
-_GLANCE_S = 0.1
-_STOPS = signal.SIGINT, signal.SIGTERM, signal.SIGHUP
+_POLL_S = 0.1
+_STOP_SIGNALS = signal.SIGINT, signal.SIGTERM, signal.SIGHUP
 
 
 class Attached:
-    """Like `Processes`, but with no keeper, whose session would leave a debugger no terminal.
+    """Like `Processes`, but a direct child of opsim: under a keeper, a debugger has no terminal.
 
-    Enter it on the main thread, since it passes on the signals that would stop opsim.
+    Enter it on the main thread, since it forwards the signals that would stop opsim.
     """
 
     output, killed, cpu_s = "", 0, 0.0
@@ -31,37 +31,39 @@ class Attached:
         self._was_signalled = False
 
     def __enter__(self) -> Self:
-        self._opsims_own = set(psutil.Process().children())
+        self._earlier_children = set(psutil.Process().children())
         adopt_orphans(True)
         # A signal that comes while the command starts must not end opsim and leave the command.
         early: list[int] = []
-        self._handlers = {s: signal.signal(s, lambda n, _: early.append(n)) for s in _STOPS}
+        self._previous_handlers = {
+            stop: signal.signal(stop, lambda number, _: early.append(number))
+            for stop in _STOP_SIGNALS
+        }
         try:
             self._process = subprocess.Popen(self._argv, env=self._env)
         except (OSError, ValueError) as error:
             self._restore()
-            reason = f"cannot run {self._argv[0]!r}: {getattr(error, 'strerror', error)}"
-            raise ExploreError(reason, "Give a command that can be run.") from None
-        for stop in _STOPS:
-            signal.signal(stop, self._pass_on)
+            raise cannot_run(self._argv[0], getattr(error, "strerror", error)) from None
+        for stop in _STOP_SIGNALS:
+            signal.signal(stop, self._forward_signal)
         for number in early:
             self._process.send_signal(number)
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self.status is None:  # what it has left running on purpose is the person's to end
+        if self.status is None:  # after a normal exit, background processes are left to the user
             self.kill()
         self._process.wait()
         self._restore()
 
     def _restore(self) -> None:
         adopt_orphans(False)
-        for stop, handler in self._handlers.items():
+        for stop, handler in self._previous_handlers.items():
             signal.signal(stop, handler)
 
     @property
     def status(self) -> int | None:
-        """As a shell gives it: 128 and the number of a signal that ended it."""
+        """The exit status as a shell reports it: 128 + N if signal N ended the command."""
         status = self._process.returncode
         return 128 - status if status and status < 0 else status
 
@@ -70,7 +72,7 @@ class Attached:
         """Whether it has ended, and so have the processes that it left behind."""
         return self.status is not None and (self._was_signalled or not self._orphans())
 
-    def wait(self, timeout_s: float = _GLANCE_S) -> None:
+    def wait(self, timeout_s: float = _POLL_S) -> None:
         if self.status is None:
             with contextlib.suppress(subprocess.TimeoutExpired):
                 self._process.wait(timeout_s)
@@ -81,17 +83,20 @@ class Attached:
                 os.waitpid(orphan.pid, os.WNOHANG)
 
     def kill(self) -> None:
-        for child in set(psutil.Process().children()) - self._opsims_own:
+        for child in self._children():
             with contextlib.suppress(psutil.Error):
                 for member in [child, *child.children(recursive=True)]:
                     with contextlib.suppress(psutil.Error):
                         member.kill()
 
-    def _orphans(self) -> list[psutil.Process]:
-        children = set(psutil.Process().children()) - self._opsims_own
-        return [child for child in children if child.pid != self._process.pid]
+    def _children(self) -> set[psutil.Process]:
+        """The command, and the orphans of it that opsim has adopted."""
+        return set(psutil.Process().children()) - self._earlier_children
 
-    def _pass_on(self, number: int, _frame: object) -> None:
+    def _orphans(self) -> list[psutil.Process]:
+        return [child for child in self._children() if child.pid != self._process.pid]
+
+    def _forward_signal(self, number: int, _frame: object) -> None:
         self._was_signalled = True
         # Ctrl-C has reached the command already, and a second one could cut its clean-up short.
         if number != signal.SIGINT or not _is_in_foreground():

@@ -1,11 +1,11 @@
-"""What the explorer needs of a client, be it a command or a function."""
+"""What the explorer needs of a client, whether it is a command or a function."""
 
 from collections.abc import Callable
 from typing import Any, Protocol
 
 import attrs
 
-from opsim.clients.leash import Leash
+from opsim.clients.watchdog import Watchdog
 from opsim.errors import ExploreError
 from opsim.masking import mask
 from opsim.testing import Sandbox
@@ -13,22 +13,23 @@ from opsim.testing import Sandbox
 
 @attrs.frozen(kw_only=True)
 class Ending:
-    """How the client says that it went."""
+    """How one execution of a client ended."""
 
     done: bool
+    """Whether the client claims success."""
     summary: str
     output: str = ""
     service_output: str = ""
-    """What a service wrote during the run, in all of its lives."""
+    """What a service wrote during the run, including before any restart."""
     exit_code: int | None = None
     failed_assertion: str | None = None
     left_behind: int = 0
-    """Its processes that were ended because they had gone quiet."""
+    """How many background processes were killed because they had stopped making calls."""
     cpu_s: float = 0
 
 
 def check_refusals(box: Sandbox) -> None:
-    """A run in which a call reached no double shows nothing of what the client does with it."""
+    """Raise if the proxy refused a call: the run then says nothing about that dependency."""
     if refusal := box.interceptor.refusals.explain():
         raise ExploreError(*map(mask, refusal))
 
@@ -43,13 +44,13 @@ class Client(Protocol):
         """Whether two of its runs at once would share something."""
 
     def prepare(self, box: Sandbox) -> None:
-        """Whatever comes before the run, and so before its faults and its journal."""
+        """Set up a run. Calls made here meet no faults, and are dropped from the journal."""
 
-    def run(self, box: Sandbox, leash: Leash, worker: int) -> Ending:
-        """One life of one worker, counted from 1."""
+    def run(self, box: Sandbox, watchdog: Watchdog, worker: int) -> Ending:
+        """Execute the client once, as this worker. Workers are numbered from 1."""
 
     def check(self, box: Sandbox, describe_run: Callable[[], dict[str, Any]]) -> str | None:
-        """The complaint of the user's own check, if it has one."""
+        """Run the user's own check, if there is one. Return its message if it fails."""
 
     def replay_line(self, schedule: str) -> str:
         """How to run this schedule again. It holds no secret."""

@@ -1,5 +1,6 @@
 """A client that is a command, in any language."""
 
+import enum
 import os
 import shlex
 import time
@@ -11,10 +12,10 @@ import orjson
 
 from opsim.clients.attached import Attached
 from opsim.clients.client import Ending, check_refusals
-from opsim.clients.leash import Leash
+from opsim.clients.late_retries import LateRetries
 from opsim.clients.processes import Processes
+from opsim.clients.watchdog import Watchdog
 from opsim.errors import ExploreError
-from opsim.journal import Call
 from opsim.json_text import dump_json
 from opsim.masking import mask, mask_command
 from opsim.server.process import say
@@ -23,16 +24,27 @@ from opsim.testing.doubles import SEEDED_TENANT
 from opsim_contracts import TenantId, TenantState, wire
 
 DEFAULT_SETTLE_S = 5.0
-_BACK_OFF_S = 60
-_GLANCE_S = 0.1
+_IDLE_DAEMON_SETTLE_S = 0.1
+_EXIT_POLL_S = 0.1
 _POLL_S = 0.02
-_HELPER_TIMEOUT_S = 120
-# An address from the user's shell would lead to a double that nobody watches, and opsim's own
-# credentials are not the client's business.
+_SCRIPT_TIMEOUT_S = 120
+# An address from the user's shell would lead to a double outside this run, and the client has no
+# need of opsim's own credentials.
 _NOT_INHERITED = (
     *("OPSIM_URL", "OPSIM_TENANT", "RAILSTUB_URL", "STANDIN_URL"),
     *("SIM_ADMIN_TOKEN", "SIM_DB_URL", "SIM_DB_USER", "SIM_DB_PASSWORD"),
 )
+
+
+class _Background(enum.Enum):
+    """What the processes that a command left behind went on to do."""
+
+    ENDED = enum.auto()
+    """They ended by themselves, or there were none."""
+    IDLED = enum.auto()
+    """They neither called nor ended, like a build tool's daemon."""
+    CALLED = enum.auto()
+    """They made calls and kept running, like a queue worker."""
 
 
 @attrs.define(kw_only=True)
@@ -44,27 +56,31 @@ class Command:
     tenants: Mapping[TenantId, TenantState] = attrs.field(factory=dict)
     """The worlds to start from. The client acts as the first."""
     variables: Mapping[str, str] = attrs.field(factory=dict)
-    """More for its environment."""
+    """Extra environment variables."""
     before_each: str | None = None
     own_check: str | None = None
     settle_s: float = DEFAULT_SETTLE_S
     """How long the processes that it leaves behind may go without a call."""
     replay_options: Sequence[str] = ()
-    """What a replay needs on its command line to meet the same world and checks."""
+    """The options that a replay needs to get the same world and checks."""
     admin_port: int | None = None
-    """Given for a run that a person watches: it has opsim's terminal, and the admin API is up."""
+    """Set for an interactive run, which has opsim's terminal and serves the admin API."""
     _admin_url: str | None = attrs.field(default=None, init=False)
-    _leaves_idlers: bool | None = attrs.field(default=None, init=False)
-    """Whether its first run left only processes that neither called nor ended, as a daemon does."""
-    _usually_ends: bool = attrs.field(default=False, init=False)
-    """Whether all the processes of its first run ended by themselves."""
+    _usual_background: _Background | None = attrs.field(default=None, init=False)
+    """As seen in the first run, which in a search has no faults."""
+    _late_retries: LateRetries = attrs.field(factory=LateRetries, init=False)
 
     @property
     def must_run_alone(self) -> bool:
         return self.before_each is not None
 
+    @property
+    def _tenant(self) -> str:
+        """The tenant that the client acts as."""
+        return self.variables.get("OPSIM_TENANT", str(next(iter(self.tenants), SEEDED_TENANT)))
+
     def close(self) -> None:
-        """After the last run."""
+        """Release what is kept between runs. Call this after the last one."""
 
     def prepare(self, box: Sandbox) -> None:
         self._set_up(box)
@@ -74,58 +90,66 @@ class Command:
         box.is_explored = self.admin_port is None
         for tenant, state in self.tenants.items():
             box.ops.load(tenant, state)
+        box.environment(ops=self.ops, tenant=self._tenant)  # which starts the doubles
         if self.admin_port is not None:
-            box.environment(ops=self.ops)  # which starts the doubles
             self._admin_url = box.serve_admin(self.admin_port)
             say(f"Admin API and console: {self._admin_url}/")
 
     def _run_before_each(self, box: Sandbox) -> None:
-        env = self._env(box)
-        if self.before_each and (complaint := _run_script(self.before_each, env)):
-            raise ExploreError(f"--before-each {complaint}", "Make --before-each succeed.")
+        if self.before_each and (failure := _run_script(self.before_each, self._env(box))):
+            raise ExploreError(f"--before-each {failure}", "Make --before-each succeed.")
 
-    def run(self, box: Sandbox, leash: Leash, worker: int) -> Ending:
+    def run(self, box: Sandbox, watchdog: Watchdog, worker: int) -> Ending:
         env = self._env(box, worker)
-        with self._launch(env) as processes, leash.holding(processes.kill):
-            leash.processes = processes if isinstance(processes, Processes) else None
+        with self._launch(env) as processes, watchdog.watching(processes.kill):
+            watchdog.processes = processes if isinstance(processes, Processes) else None
             while processes.status is None:
-                processes.wait(_GLANCE_S)
-            only_idled = self._wait_for_the_rest(processes, box)
-            if self._leaves_idlers is None:
-                self._leaves_idlers, self._usually_ends = only_idled, processes.is_over
+                processes.wait(_EXIT_POLL_S)
+            background = self._wait_for_background(processes, box, watchdog)
+        self._usual_background = self._usual_background or background
+        self._late_retries.note_run(box)
         return Ending(
-            done=processes.status == 0 and not leash.pulled_for,
-            summary="was stopped" if leash.pulled_for else f"exited with {processes.status}",
+            done=processes.status == 0 and not watchdog.stop_reason,
+            summary="was stopped" if watchdog.stop_reason else f"exited with {processes.status}",
             output=processes.output,
             exit_code=processes.status,
-            left_behind=0 if leash.pulled_for else processes.killed,
+            left_behind=0 if watchdog.stop_reason else processes.killed,
             cpu_s=processes.cpu_s,
         )
 
     def _launch(self, env: dict[str, str]) -> Processes | Attached:
         return (Processes if self.admin_port is None else Attached)(self.argv, env)
 
-    def _wait_for_the_rest(self, processes: Processes | Attached, box: Sandbox) -> bool:
-        """Wait while what the command left behind may still call. True if it only idled."""
+    def _wait_for_background(
+        self, processes: Processes | Attached, box: Sandbox, watchdog: Watchdog
+    ) -> _Background:
+        """After the command has exited, wait while the processes that it left may still call."""
+
+        def is_running() -> bool:
+            processes.wait(0)
+            return not processes.is_over
+
+        usual, seq_at_exit = self._usual_background, box.journal.last_seq
         processes.wait(_POLL_S)
         if processes.is_over:
-            return False
-        at_exit = calls = box.journal.calls()
-        patience_s = self._patience_s(calls, has_idled=bool(self._leaves_idlers))
-        quiet_since_s = time.monotonic()
-        while not processes.is_over and time.monotonic() - quiet_since_s < patience_s:
-            processes.wait(_POLL_S)
-            if len(latest := box.journal.calls()) > len(calls):
-                calls, quiet_since_s = latest, time.monotonic()
-            if calls is not at_exit:
-                patience_s = self._patience_s(calls, has_idled=False)
-        return not processes.is_over and calls is at_exit
-
-    def _patience_s(self, calls: list[Call], *, has_idled: bool) -> float:
-        """A call that failed last may be made again, after a long back-off."""
-        if all({call.operation: call.delivered for call in calls}.values()):
-            return min(_GLANCE_S, self.settle_s) if has_idled else self.settle_s
-        return max(_BACK_OFF_S, self.settle_s) if self._usually_ends else self.settle_s
+            return _Background.ENDED
+        if usual is _Background.IDLED and not self._late_retries.awaited(box):
+            _wait_until_quiet(processes, box, min(_IDLE_DAEMON_SETTLE_S, self.settle_s))
+            if box.journal.last_seq == seq_at_exit:
+                return _Background.IDLED
+        # Processes that end by themselves cost nothing to wait for. Others cannot show that they
+        # have given up, so they are waited for only if the command has claimed success.
+        ends_itself = usual is _Background.ENDED
+        _wait_until_quiet(processes, box, self.settle_s)
+        while ends_itself or (usual is _Background.CALLED and processes.status == 0):
+            if not self._late_retries.wait(
+                box, watchdog, is_running, waited_s=self.settle_s, is_timed=ends_itself
+            ):
+                break
+            _wait_until_quiet(processes, box, self.settle_s)
+        if processes.is_over:
+            return _Background.ENDED
+        return _Background.IDLED if box.journal.last_seq == seq_at_exit else _Background.CALLED
 
     def check(self, box: Sandbox, describe_run: Callable[[], dict[str, Any]]) -> str | None:
         if self.admin_port is None:
@@ -135,8 +159,8 @@ class Command:
         if self.own_check is None:
             return None
         evidence = dump_json(describe_run() | orjson.loads(wire.dumps(box.state())))
-        complaint = _run_script(self.own_check, self._env(box), evidence)
-        return complaint and f"--check {complaint}"
+        failure = _run_script(self.own_check, self._env(box), evidence)
+        return failure and f"--check {failure}"
 
     def replay_line(self, schedule: str) -> str:
         words = ["opsim", "explore", "--replay", schedule, *self.replay_options, "--", *self.argv]
@@ -149,16 +173,26 @@ class Command:
         }
         own = {"OPSIM_STATE_DIR": str(box.state_dir), "OPSIM_WORKER": str(worker)}
         if self.tenants:
-            own["OPSIM_TENANT"] = str(next(iter(self.tenants)))
+            own["OPSIM_TENANT"] = self._tenant
         own |= {"OPSIM_ADMIN_URL": self._admin_url} if self._admin_url else {}
         own |= self.variables
-        tenant = own.get("OPSIM_TENANT", SEEDED_TENANT)
-        doubles = box.environment(ops=self.ops, worker=worker, tenant=tenant)
+        doubles = box.environment(ops=self.ops, worker=worker, tenant=self._tenant)
         return inherited | doubles | own | box.interceptor.environment(box.config.hosts(), worker)
 
 
+def _wait_until_quiet(processes: Processes | Attached, box: Sandbox, quiet_s: float) -> None:
+    """Wait until they have all ended, or have made no call for `quiet_s`."""
+    since_s, last_seq = time.monotonic(), box.journal.last_seq
+    while not processes.is_over and time.monotonic() - since_s < quiet_s:
+        processes.wait(_POLL_S)
+        if box.journal.last_seq != last_seq:
+            since_s, last_seq = time.monotonic(), box.journal.last_seq
+
+
 def mask_own_command(words: Sequence[str], program: Sequence[str]) -> list[str]:
-    """A command line of opsim's, which ends in a program's. Our --pass names no password."""
+    """Mask the secrets in opsim's own command line, `words`, which ends with `program`."""
+    # The masker would take --pass for a password, and would not read --service as a script. So
+    # each is swapped for an option with the same kind of value, and swapped back afterwards.
     alike = {"--pass": "--block", "--service": "--check"}
     own = [word.partition("=") for word in words[: max(0, len(words) - len(program))]]
     disguised = [alike.get(flag, flag) + sign + value for flag, sign, value in own]
@@ -169,10 +203,10 @@ def mask_own_command(words: Sequence[str], program: Sequence[str]) -> list[str]:
     return masked
 
 
-def _run_script(script: str, env: dict[str, str], given: bytes = b"") -> str | None:
-    """None if it succeeds, or else how it ended and what it wrote."""
-    with Processes(["sh", "-c", script], env, given) as processes:
-        processes.wait(_HELPER_TIMEOUT_S)
+def _run_script(script: str, env: dict[str, str], stdin: bytes = b"") -> str | None:
+    """Run a shell script. If it fails, return how it ended and what it wrote."""
+    with Processes(["sh", "-c", script], env, stdin) as processes:
+        processes.wait(_SCRIPT_TIMEOUT_S)
         status = processes.status
     ending = "was stopped" if status is None else f"exited with {status}"
     return None if status == 0 else f"{ending}\n{processes.output}".strip()

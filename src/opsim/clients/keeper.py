@@ -1,11 +1,15 @@
-"""A process that starts commands for opsim, and sees to it that nothing of theirs outlives opsim.
+"""The keeper: a process that runs commands for opsim, so that none of them outlives opsim.
 
-It is the parent of every process that a command leaves behind, even of one that calls setsid. Its
-link to opsim closes however opsim ends, and it then kills them all. It imports nothing of opsim.
+It becomes the parent of every process that a command leaves behind, even of one that calls setsid.
+Its link to opsim closes however opsim ends, and it then kills them all. It imports nothing of
+opsim, so that it starts quickly. The messages on the link are tuples:
 
-It gets ("start", argv, env, cwd, stdin), and then ("signal", number) any number of times. It sends
-("failed", reason); or ("exited", status) when the command ends, and ("over", output, killed, cpu_s)
-once all of its processes have. To ("take",) it answers ("output", what is new).
+    from opsim                          from the keeper
+    ("start", argv, env, cwd, stdin)    ("failed", reason) if the command cannot start; otherwise
+                                        ("exited", status) when the command ends, and then
+                                        ("over", output, killed, cpu_s) when all its processes have
+    ("signal", number)                  nothing
+    ("take",)                           ("output", what was written since the last "take")
 """
 
 import contextlib
@@ -19,21 +23,22 @@ import tempfile
 from multiprocessing.connection import Connection, wait
 
 OUTPUT_TAIL_BYTES = 65_536
+_POLL_S = 0.05
 _PR_SET_CHILD_SUBREAPER = 36
 
 
-class Family:
+class ProcessTree:
     """A command, and all the processes that it starts."""
 
-    def __init__(self, argv: list[str], env: dict[str, str], cwd: str, given: bytes) -> None:
-        with tempfile.TemporaryFile() as stdin:
-            stdin.write(given)
-            stdin.seek(0)
+    def __init__(self, argv: list[str], env: dict[str, str], cwd: str, stdin: bytes) -> None:
+        with tempfile.TemporaryFile() as stdin_file:
+            stdin_file.write(stdin)
+            stdin_file.seek(0)
             self._command = subprocess.Popen(
                 argv,
                 env=env,
                 cwd=cwd,
-                stdin=stdin,
+                stdin=stdin_file,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
                 start_new_session=True,
@@ -41,9 +46,9 @@ class Family:
         assert self._command.stdout
         self.pipe = self._command.stdout.fileno()
         os.set_blocking(self.pipe, False)
-        self.is_writing = True
+        self.is_pipe_open = True
         self.killed: set[int] = set()
-        self._tail, self._is_cut = b"", False
+        self._tail, self._is_truncated = b"", False
 
     @property
     def status(self) -> int | None:
@@ -55,26 +60,28 @@ class Family:
             data = os.read(self.pipe, OUTPUT_TAIL_BYTES)
         except BlockingIOError:
             return False
-        self.is_writing = bool(data)
-        self._is_cut |= len(self._tail) + len(data) > OUTPUT_TAIL_BYTES
+        self.is_pipe_open = bool(data)
+        self._is_truncated |= len(self._tail) + len(data) > OUTPUT_TAIL_BYTES
         self._tail = (self._tail + data)[-OUTPUT_TAIL_BYTES:]
         return bool(data)
 
-    def output(self) -> bytes:
+    def take_output(self) -> bytes:
         """What was written since this was last called."""
         self.read_output()
-        tail, is_cut, self._tail, self._is_cut = self._tail, self._is_cut, b"", False
-        # Half a line could hold a secret without the name that gives it away.
-        return tail.partition(b"\n")[2] if is_cut else tail
+        # Drop a partial first line: masking finds a secret by its name, which may be cut off.
+        output = self._tail.partition(b"\n")[2] if self._is_truncated else self._tail
+        self._tail, self._is_truncated = b"", False
+        return output
 
     def is_alive(self) -> bool:
+        """Reap the processes that have ended, and say whether any are left."""
         try:
             while (ended := os.waitpid(-1, os.WNOHANG))[0]:
                 if ended[0] == self._command.pid:
                     self._command.returncode = os.waitstatus_to_exitcode(ended[1])
             return True
         except ChildProcessError:
-            # Only Linux hands us the orphans. Elsewhere, their group is all that we can see.
+            # Only on Linux do we adopt orphans. Elsewhere, we can see only the process group.
             return sys.platform != "linux" and self._signal_group(0)
 
     def send(self, number: int) -> None:
@@ -97,31 +104,33 @@ class Family:
         return True
 
 
-def follow(family: Family, link: Connection, wakeups: int) -> None:
-    reported = dying = False
+def supervise(tree: ProcessTree, link: Connection, wakeups: int) -> None:
+    """Collect output and answer opsim until the last process has ended."""
+    has_reported_exit = is_killing = False
     cpu_before_s = _cpu_s()
     while True:
-        is_alive = family.is_alive()
-        if family.status is not None and not reported:
-            link.send(("exited", family.status))
-            reported = True
+        is_alive = tree.is_alive()
+        if tree.status is not None and not has_reported_exit:
+            link.send(("exited", tree.status))
+            has_reported_exit = True
         if not is_alive:
-            link.send(("over", family.output(), len(family.killed), _cpu_s() - cpu_before_s))
+            link.send(("over", tree.take_output(), len(tree.killed), _cpu_s() - cpu_before_s))
             return
-        if dying:
-            family.send(signal.SIGKILL)  # again, for what was forked meanwhile
-        ready = wait([link, wakeups, *[family.pipe] * family.is_writing], 0.05)
+        if is_killing:
+            tree.send(signal.SIGKILL)  # again, for what was forked meanwhile
+        pipes = [wakeups, tree.pipe] if tree.is_pipe_open else [wakeups]
+        ready = wait([link, *pipes], _POLL_S)
         if wakeups in ready:
             os.read(wakeups, 4096)
-        if family.pipe in ready:
-            family.read_output()
+        if tree.pipe in ready:
+            tree.read_output()
         if link in ready:
             match link.recv():
                 case "signal", number:
-                    dying |= number == signal.SIGKILL
-                    family.send(number)
+                    is_killing |= number == signal.SIGKILL
+                    tree.send(number)
                 case _:
-                    link.send(("output", family.output()))
+                    link.send(("output", tree.take_output()))
 
 
 def _cpu_s() -> float:
@@ -130,13 +139,14 @@ def _cpu_s() -> float:
 
 
 def adopt_orphans(adopting: bool) -> None:
-    """Become the parent of the descendants that lose theirs, where the system allows it."""
+    """Become the parent of any descendant whose own parent ends. Only Linux can do this."""
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, int(adopting), 0, 0, 0)
 
 
 def main(link: Connection) -> None:
     adopt_orphans(True)
+    # SIGCHLD writes to this pipe, so that `supervise` wakes as soon as a child ends.
     wakeups, wake = os.pipe()
     os.set_blocking(wake, False)
     signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
@@ -145,18 +155,18 @@ def main(link: Connection) -> None:
         signal.signal(stop, lambda *_: sys.exit())
     while True:
         kind, *details = link.recv()
-        if kind != "start":  # a signal that came too late
+        if kind != "start":  # meant for a command that has ended since
             continue
         try:
-            family = Family(*details)
+            tree = ProcessTree(*details)
         except (OSError, ValueError) as error:
             link.send(("failed", getattr(error, "strerror", str(error))))
             continue
         try:
-            follow(family, link, wakeups)
+            supervise(tree, link, wakeups)
         finally:
-            while family.is_alive():
-                family.send(signal.SIGKILL)
+            while tree.is_alive():
+                tree.send(signal.SIGKILL)
 
 
 if __name__ == "__main__":

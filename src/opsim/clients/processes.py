@@ -20,14 +20,14 @@ _idle_keepers: list["_Keeper"] = []
 class _Keeper:
     def __init__(self) -> None:
         self.link: Connection
-        self.link, theirs = Pipe()
+        self.link, keepers_end = Pipe()
         script = str(Path(__file__).with_name("keeper.py"))
-        with theirs:
-            # In a session of its own, so that what kills opsim's whole group spares it.
+        with keepers_end:
+            # In a session of its own, so that it survives a kill of opsim's process group.
             self.process = subprocess.Popen(
-                [sys.executable, "-P", script, str(theirs.fileno())],
+                [sys.executable, "-P", script, str(keepers_end.fileno())],
                 stdin=subprocess.DEVNULL,
-                pass_fds=[theirs.fileno()],
+                pass_fds=[keepers_end.fileno()],
                 start_new_session=True,
             )
 
@@ -42,42 +42,58 @@ def _close_keepers() -> None:
         _idle_keepers.pop().close()
 
 
-# A forked child that held the links open would keep the keepers from noticing our end.
+# A forked child that held the links open would keep the keepers from noticing that we end.
 os.register_at_fork(after_in_child=_idle_keepers.clear)
 
 
-class Processes:
-    """Starts on entry. On exit, whatever is left of them is killed."""
+def cannot_run(program: str, cause: object) -> ExploreError:
+    return ExploreError(f"cannot run {program!r}: {cause}", "Give a command that can be run.")
 
-    def __init__(self, argv: Sequence[str], env: Mapping[str, str], given: bytes = b"") -> None:
-        self._start = "start", list(argv), dict(env), str(Path.cwd()), given
+
+class Processes:
+    """A command's process tree. As a context manager, it starts on entry and is killed on exit."""
+
+    def __init__(self, argv: Sequence[str], env: Mapping[str, str], stdin: bytes = b"") -> None:
+        self._start_message = "start", list(argv), dict(env), str(Path.cwd()), stdin
         self._program = argv[0]
-        self._sending = threading.Lock()
+        self._send_lock = threading.Lock()
         self.status: int | None = None
         """The command's own exit status, once it has one."""
         self.is_over = False
+        """Whether the command and all that it started have ended."""
         self.output = ""
-        """The last of what they wrote, once all have ended."""
-        self._taken: str | None = None
+        """The tail of their output, once all have ended."""
+        self._taken_output: str | None = None
         self.killed = 0
         self.cpu_s = 0.0
 
     def __enter__(self) -> Self:
+        return self.start()
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        if failure is None:
+            self.stop()
+        else:
+            self.abort()
+
+    def start(self) -> Self:
         try:
             self._keeper = _idle_keepers.pop()
         except IndexError:
             self._keeper = _Keeper()
-        self._keeper.link.send(self._start)
+        self._keeper.link.send(self._start_message)
         return self
 
-    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
-        if failure is not None:  # a message may have been cut in half
-            self._keeper.close()
-            return
+    def stop(self) -> None:
+        """Kill what still runs, collect the output, and free the keeper for another command."""
         self.kill()
         while not self.is_over:
             self.wait(None)
         _idle_keepers.append(self._keeper)
+
+    def abort(self) -> None:
+        """Kill them and the keeper. Safe after an exception, which may have split a message."""
+        self._keeper.close()
 
     def is_asleep(self) -> bool:
         """Whether none of them is using a core, or waiting for one."""
@@ -89,31 +105,27 @@ class Processes:
             return bool(members) and not any(member.status() in busy for member in members)
         return False
 
-    def close(self) -> None:
-        """Kill them, even after an interruption that may have cut a message in half."""
-        self._keeper.close()
-
     def take_output(self) -> str:
         """What they have written since this was last called."""
-        self._taken = None
-        with self._sending, contextlib.suppress(OSError):
+        self._taken_output = None
+        with self._send_lock, contextlib.suppress(OSError):
             if not self.is_over:
                 self._keeper.link.send(("take",))
-        while self._taken is None and not self.is_over:
+        while self._taken_output is None and not self.is_over:
             self.wait(None)
-        return self.output if self._taken is None else self._taken
+        return self.output if self._taken_output is None else self._taken_output
 
     def kill(self) -> None:
         self.send(signal.SIGKILL)
 
     def send(self, number: int) -> None:
         """Signal them all. Any thread may call this."""
-        with self._sending, contextlib.suppress(OSError):
+        with self._send_lock, contextlib.suppress(OSError):
             if not self.is_over:
                 self._keeper.link.send(("signal", int(number)))
 
     def wait(self, timeout_s: float | None) -> None:
-        """Wait until the command ends, or the last of its processes does."""
+        """Handle the keeper's next message, such as that the command has ended."""
         try:
             if self.is_over or not self._keeper.link.poll(timeout_s):
                 return
@@ -123,15 +135,13 @@ class Processes:
             raise ExploreError(reason, "Let the client kill only its own processes.") from None
         match message:
             case "failed", reason:
-                raise ExploreError(
-                    f"cannot run {self._program!r}: {reason}", "Give a command that can be run."
-                )
+                raise cannot_run(self._program, reason)
             case "output", output:
-                self._taken = output.decode(errors="replace")
+                self._taken_output = output.decode(errors="replace")
             case "exited", status:
                 self.status = status
             case "over", output, killed, cpu_s:
                 self.cpu_s = cpu_s
-                with self._sending:
+                with self._send_lock:
                     self.is_over = True
                 self.output, self.killed = output.decode(errors="replace"), killed

@@ -16,7 +16,7 @@ from typing import Any, ClassVar, TypeVar
 import attrs
 
 from opsim.clients.client import Ending, check_refusals
-from opsim.clients.leash import Leash, Stopped
+from opsim.clients.watchdog import Stopped, Watchdog
 from opsim.masking import mask
 from opsim.testing import Sandbox
 
@@ -31,41 +31,44 @@ class Workflow:
     _function: Callable[[Sandbox], object]
     _check: Callable[[Sandbox], object] | None
     _replay_options: Mapping[str, object] = attrs.field(factory=dict)
-    """What a replay needs among its arguments to meet the same world and checks."""
+    """The arguments that a replay needs to get the same world and checks."""
 
     def prepare(self, box: Sandbox) -> None:
         """A workflow sets up its own world."""
         box.is_explored = True
 
-    def run(self, box: Sandbox, leash: Leash, worker: int) -> Ending:
+    def run(self, box: Sandbox, watchdog: Watchdog, worker: int) -> Ending:
+        def call_workflow() -> object:
+            return _run_to_completion(self._function(box))
+
         try:
-            _outside_a_loop(lambda: _leashed(lambda: _finished(self._function(box)), leash))
+            _outside_event_loop(lambda: _run_interruptibly(call_workflow, watchdog))
         except Stopped:
             return Ending(done=False, summary="was stopped")
         except SystemExit as exit:
             return Ending(done=not exit.code, summary=f"exited with {exit.code}")
         except BaseException as error:
-            complaint = _complaint(error)
-            if complaint is None and not isinstance(error, Exception | asyncio.CancelledError):
+            message = _assertion_message(error)
+            if message is None and not isinstance(error, Exception | asyncio.CancelledError):
                 raise
             return Ending(
                 done=False,
                 summary=f"raised {type(error).__name__}",
                 output="".join(traceback.format_exception(error, limit=-3, chain=False)),
-                failed_assertion=complaint,
+                failed_assertion=message,
             )
-        return Ending(done=not leash.pulled_for, summary="returned")
+        return Ending(done=not watchdog.stop_reason, summary="returned")
 
     def check(self, box: Sandbox, describe_run: Callable[[], dict[str, Any]]) -> str | None:
         check_refusals(box)
         if (check := self._check) is None:
             return None
         try:
-            verdict = _outside_a_loop(lambda: _finished(check(box)))
+            verdict = _outside_event_loop(lambda: _run_to_completion(check(box)))
         except BaseException as error:
-            if (complaint := _complaint(error)) is None:
+            if (message := _assertion_message(error)) is None:
                 raise
-            return complaint
+            return message
         return "the check returned False" if verdict is False else None
 
     def replay_line(self, schedule: str) -> str:
@@ -82,10 +85,10 @@ def _name_of(function: object, otherwise: str) -> str:
     return name if name.isidentifier() else otherwise
 
 
-def _complaint(error: BaseException) -> str | None:
+def _assertion_message(error: BaseException) -> str | None:
     """The text of a failed assertion, or of `pytest.fail`, even from inside a task group."""
     if isinstance(error, BaseExceptionGroup):
-        return next(filter(None, map(_complaint, error.exceptions)), None)
+        return next(filter(None, map(_assertion_message, error.exceptions)), None)
     if isinstance(error, AssertionError) or (
         type(error).__name__ == "Failed" and not isinstance(error, Exception)
     ):
@@ -93,7 +96,8 @@ def _complaint(error: BaseException) -> str | None:
     return None
 
 
-def _finished(result: object) -> object:
+def _run_to_completion(result: object) -> object:
+    """Await a function's result, if the function was async."""
     if inspect.isgenerator(result) or inspect.isasyncgen(result):
         raise TypeError("a generator does nothing until it is iterated; write a plain function")
 
@@ -107,8 +111,11 @@ def _finished(result: object) -> object:
         return runner.run(wait_for(result))
 
 
-def _outside_a_loop(work: Callable[[], T]) -> T:
-    """Work on this thread, where the caller's own objects work, unless an event loop has it."""
+def _outside_event_loop(work: Callable[[], T]) -> T:
+    """Run `work` on this thread, or on a new one if an event loop is running here.
+
+    This thread is preferred, since the caller's objects may be tied to it.
+    """
     with contextlib.ExitStack() as stack:
         try:
             asyncio.get_running_loop()
@@ -120,13 +127,13 @@ def _outside_a_loop(work: Callable[[], T]) -> T:
 
 
 def _is_finalising(frame: FrameType | None) -> bool:
-    """An exception there would only be printed as a warning. The leash is pulled again soon."""
+    """Whether a finaliser runs. It would swallow Stopped, so wait for the next interrupt."""
     codes = (each.f_code for each, _ in traceback.walk_stack(frame))
     return any(c.co_name == "__del__" or c.co_filename.endswith("weakref.py") for c in codes)
 
 
-def _leashed(work: Callable[[], T], leash: Leash) -> T:
-    """Run `work`, and raise Stopped inside it when the leash is pulled."""
+def _run_interruptibly(work: Callable[[], T], watchdog: Watchdog) -> T:
+    """Run `work`, and raise Stopped inside it when the watchdog stops it."""
     thread, working = threading.get_ident(), False
     on_main = threading.current_thread() is threading.main_thread()
 
@@ -143,8 +150,9 @@ def _leashed(work: Callable[[], T], leash: Leash) -> T:
 
     with contextlib.ExitStack() as stack:
         if on_main:
-            stack.callback(signal.signal, signal.SIGUSR2, signal.signal(signal.SIGUSR2, stop))
-        stack.enter_context(leash.holding(interrupt))
+            previous_handler = signal.signal(signal.SIGUSR2, stop)
+            stack.callback(signal.signal, signal.SIGUSR2, previous_handler)
+        stack.enter_context(watchdog.watching(interrupt))
         try:
             working = True
             return work()

@@ -7,9 +7,9 @@ import threading
 import attrs
 from aiohttp import web
 
-from opsim.clients.leash import Stopped
-from opsim.explore.crew import Crew, Worker
+from opsim.clients.watchdog import Stopped
 from opsim.explore.schedule import Step, split_fault
+from opsim.explore.workers import Worker, WorkerGroup
 from opsim.faults import Fault, Rule
 from opsim.faults.interception import Interception
 from opsim.faults.transport import Hangup, until_caller_leaves
@@ -26,20 +26,20 @@ class Crash(Fault):
     fate = "cut off by a crash"
     symptom = "crashed"
 
-    crew: Crew
+    group: WorkerGroup
 
     async def respond(self, call: Interception) -> web.StreamResponse:
-        worker = _caller(self.crew, call)
-        self.crew.crash(worker)
+        worker = _caller(self.group, call)
+        self.group.crash(worker)
         # The connection must not close first, or the client would live to see that.
-        if self.crew.client.is_command:
+        if self.group.client.is_command:
             await until_caller_leaves(call.request)
-        elif worker.leash:
-            await _until(worker.leash.interrupted)
+        elif worker.watchdog:
+            await _until(worker.watchdog.interrupted)
         return Hangup(call.request)
 
     def interrupt(self) -> None:
-        self.crew.crash(self.crew.workers[0])
+        self.group.crash(self.group.workers[0])
         raise Stopped
 
 
@@ -49,12 +49,12 @@ class Pause(Fault):
 
     delivers = True
 
-    crew: Crew
+    group: WorkerGroup
 
     async def respond(self, call: Interception) -> web.StreamResponse:
-        worker = _caller(self.crew, call)
+        worker = _caller(self.group, call)
         try:
-            await _until(self.crew.pause(worker))
+            await _until(self.group.pause(worker))
             return await call.real_reply()
         finally:
             # Once the reply is on its way, so that the worker does not wake up to a timeout.
@@ -62,12 +62,12 @@ class Pause(Fault):
 
 
 def _wake(worker: Worker) -> None:
-    if not worker.hold:
+    if not worker.pause_ended:
         worker.send(signal.SIGCONT)
 
 
-def _caller(crew: Crew, call: Interception) -> Worker:
-    return crew.workers[worker_of(call.request) - 1]
+def _caller(group: WorkerGroup, call: Interception) -> Worker:
+    return group.workers[worker_of(call.request) - 1]
 
 
 async def _until(event: threading.Event) -> None:
@@ -75,11 +75,11 @@ async def _until(event: threading.Event) -> None:
         await asyncio.sleep(_POLL_S)
 
 
-def rule_for(step: Step, crew: Crew) -> Rule:
+def rule_for(step: Step, group: WorkerGroup) -> Rule:
     name, phase = split_fault(step.fault)
     kind = {"crash": Crash, "pause": Pause}.get(name)
     window = {"skip": step.number - 1, "times": 1} if step.number else {}
     rule = Rule.parse(
         {"fault": "drop" if kind else name, "phase": phase, "on": step.operation, **window}
     )
-    return Rule(attrs.evolve(rule.when, fault=name), kind(crew)) if kind else rule
+    return Rule(attrs.evolve(rule.when, fault=name), kind(group)) if kind else rule

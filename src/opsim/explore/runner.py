@@ -7,18 +7,18 @@ from typing import Any
 import attrs
 
 from opsim.clients import Client
-from opsim.clients.leash import Stopped
+from opsim.clients.watchdog import Stopped
 from opsim.clock import Clock
 from opsim.errors import ExploreError
 from opsim.explore.baseline import Baseline
 from opsim.explore.checks.storms import MAX_ATTEMPTS, Attempts
-from opsim.explore.crew import Crew, Worker
 from opsim.explore.history import History
 from opsim.explore.limits import Limits
 from opsim.explore.names import Names
 from opsim.explore.process_faults import rule_for
 from opsim.explore.schedule import Schedule
 from opsim.explore.settings import Settings
+from opsim.explore.workers import Worker, WorkerGroup
 from opsim.faults.middleware import CALL
 from opsim.journal import Call, Entry, Journal
 from opsim.journal.operations import Operations
@@ -51,7 +51,7 @@ class Runner:
         """End the runs that are going on, and any that are about to start. They raise `why`."""
         self._abandoned = self._abandoned or why
         for watch in list(self._watches):
-            watch.crew.stop("abandoned")
+            watch.group.stop("abandoned")
 
     def run(self, schedule: Schedule, baseline: Baseline | None = None) -> History:
         """Without a baseline it is a clean run: one worker, with one life."""
@@ -60,7 +60,7 @@ class Runner:
         with Sandbox(
             clock=clock, journal=journal, keys=settings.keys, config=settings.config
         ) as box:
-            crew = Crew(
+            group = WorkerGroup(
                 client=self.client,
                 box=box,
                 limits=self.limits,
@@ -69,7 +69,7 @@ class Runner:
                 pause_s=settings.pause_s,
                 silence_s=self.limits.silence_s(schedule),
             )
-            self._watches.add(watch := _Watch(crew, self.names, baseline, settings.allow))
+            self._watches.add(watch := _Watch(group, self.names, baseline, settings.allow))
             try:
                 history = self._play(schedule, watch)
             finally:
@@ -81,33 +81,35 @@ class Runner:
             return attrs.evolve(history, failed_check=complaint)
 
     def _play(self, schedule: Schedule, watch: "_Watch") -> History:
-        crew, box = watch.crew, watch.crew.box
+        group, box = watch.group, watch.group.box
         self._check_not_abandoned()
         self.client.prepare(box)
         box.journal.clear()
         # A workflow may add the double that has these operations only once it runs.
         box.journal.operations.declare(step.operation for step in schedule.steps)
-        steps = {box.faults.install(rule_for(step, crew)).id: step for step in schedule.steps}
+        steps = {box.faults.install(rule_for(step, group)).id: step for step in schedule.steps}
         box.rig.watchers.append(watch.on_served)
         box.faults.gatekeeper = watch.on_python_call
         started_s = time.perf_counter()
-        ending = crew.play()
+        ending = group.run()
         ended_s, box.faults.gatekeeper = time.perf_counter(), None
         self._check_not_abandoned()
         _settle(box, schedule)
         box.faults.clear()
-        calls = [c for c in box.journal.calls() if crew.last_seq is None or c.seq <= crew.last_seq]
+        calls = [
+            c for c in box.journal.calls() if group.last_seq is None or c.seq <= group.last_seq
+        ]
         return History(
             schedule=schedule,
             entries=list(map(watch.entry, calls)),
             ending=ending,
-            cut_short_for=crew.cut_short_for,
-            duration_s=crew.passed_limit_s or ended_s - started_s,
+            cut_short_for=group.cut_short_for,
+            duration_s=group.exceeded_limit_s or ended_s - started_s,
             ended_s=ended_s,
             arrivals_s={call.seq: call.started_s for call in calls},
             effects_s={call.seq: call.effect_s for call in calls},
             hits={call.seq: steps[call.rule] for call in calls if call.rule in steps},
-            restarts=sum(len(worker.endings[1:]) for worker in crew.workers),
+            restarts=sum(len(worker.endings[1:]) for worker in group.workers),
             must_finish=self._settings.must_finish and len(steps) <= self._settings.depth,
         )
 
@@ -121,12 +123,12 @@ class _Watch:
 
     def __init__(
         self,
-        crew: Crew,
+        group: WorkerGroup,
         names: Names,
         baseline: Baseline | None,
         is_allowed: Callable[[str, str], bool],
     ) -> None:
-        self.crew = crew
+        self.group = group
         self._names, self._is_allowed = names, is_allowed
         self._attempts = Attempts(baseline) if baseline else None
         self._workers: dict[int, Worker] = {}
@@ -137,41 +139,43 @@ class _Watch:
     @property
     def is_sleeping(self) -> bool:
         quiet_s = time.monotonic() - (self._failed_s or float("inf"))
-        return quiet_s > _BACKING_OFF_AFTER_S or any(worker.hold for worker in self.crew.workers)
+        return quiet_s > _BACKING_OFF_AFTER_S or any(
+            worker.pause_ended for worker in self.group.workers
+        )
 
     def entry(self, call: Call) -> Entry:
         version = call.seq, call.effect_s  # an app may record an effect after it has replied
-        crew, entry = self.crew, self._decoded.get(version) or call.entry()
+        group, entry = self.group, self._decoded.get(version) or call.entry()
         if entry.duration_ms is not None and not entry.fault:
             self._decoded[version] = entry
         worker, operation = self._workers.get(call.seq), self._names.steady(call.operation)
-        if len(crew.workers) == crew.max_lives == 1 and operation == call.operation:
+        if len(group.workers) == group.max_lives == 1 and operation == call.operation:
             return entry
-        worker = worker or crew.workers[0]
+        worker = worker or group.workers[0]
         return attrs.evolve(
             entry,
             operation=operation,
-            worker=worker.number if len(crew.workers) > 1 else None,
-            life=worker.life_of(call.seq) if len(worker.births) > 1 else None,
+            worker=worker.number if len(group.workers) > 1 else None,
+            life=worker.life_of(call.seq) if len(worker.life_starts) > 1 else None,
         )
 
     def on_served(self, served: Served) -> None:
         if (call := served.request.get(CALL)) is None:
             return
-        worker = self._workers[call.seq] = self.crew.workers[worker_of(served.request) - 1]
+        worker = self._workers[call.seq] = self.group.workers[worker_of(served.request) - 1]
         worker.writes += call.effect is not None
         self._failed_s = None if call.delivered else time.monotonic()
         self._hear(worker)
 
     def on_python_call(self) -> None:
-        if self.crew.box.rig.traffic.is_closed:
+        if self.group.box.rig.traffic.is_closed:
             raise Stopped
-        self._hear(self.crew.workers[0])
+        self._hear(self.group.workers[0])
 
     def _hear(self, worker: Worker) -> None:
-        if worker.leash:
-            worker.leash.hear()
-        journal = self.crew.box.journal
+        if worker.watchdog:
+            worker.watchdog.reset_silence()
+        journal = self.group.box.journal
         if self._attempts is None or journal.last_seq <= MAX_ATTEMPTS:
             return
         for call in journal.calls(after=self._counted):
@@ -179,7 +183,7 @@ class _Watch:
                 return  # its outcome is yet to come
             self._counted, entry = call.seq, self.entry(call)
             if self._attempts.add(entry) and not self._is_allowed("retry-storm", entry.operation):
-                self.crew.stop("retry-storm")
+                self.group.stop("retry-storm")
 
 
 def _settle(box: Sandbox, schedule: Schedule) -> None:

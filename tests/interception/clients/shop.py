@@ -1,5 +1,6 @@
 """`shop.py PORT` is a service that pays at checkout. It knows nothing of opsim."""
 
+import contextlib
 import os
 import sys
 import threading
@@ -31,6 +32,22 @@ def pay_later(**headers):
     return "queued", 202
 
 
+def pay_two_and_retry_late():
+    def work():
+        time.sleep(0.05)
+        failed = [order for order in (1, 2) if not charge(order)]
+        for order in failed:
+            time.sleep(4)
+            charge(order)
+
+    def charge(order):
+        with contextlib.suppress(requests.RequestException):
+            return session.post("https://api.pay.test/v1/charges", json={"amount": order}).ok
+
+    threading.Thread(target=work).start()
+    return "queued", 202
+
+
 def pay_and_note():
     with Path(os.environ["OPSIM_STATE_DIR"], "paid").open("x"):
         return pay(**KEY)
@@ -44,6 +61,7 @@ views = {
     "by-variable": lambda: pay(os.environ["PAY_URL"], **KEY),
     "later": pay_later,
     "later-slowly": lambda: pay_later(back_off_s=2.5),
+    "batch": pay_two_and_retry_late,
     "noting": pay_and_note,
 }
 for name, view in views.items():
