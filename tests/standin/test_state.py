@@ -245,6 +245,45 @@ async def test_chance_never_makes_a_new_resource_an_ended_one(start):
         assert (await made(api)).items() > new.items()
 
 
+@pytest.mark.parametrize("ended", ["failed", "PAYMENT_FAILED", "autoCancelled"])
+async def test_chance_never_gives_a_nested_status_an_ended_value(start, ended):
+    attributes = whole(status={"enum": [ended, "avoided"]}, archived=BOOLEAN)
+    api = await start(openapi=document(crud(whole(id=TEXT, ref=TEXT, attributes=attributes))))
+    for _ in range(10):
+        assert (await made(api))["attributes"] == {"status": "avoided", "archived": False}
+
+
+@pytest.mark.parametrize("id_schema", [TEXT, INTEGER])
+async def test_a_field_named_like_the_paths_parameter_does_not_displace_the_id(start, id_schema):
+    item = whole(id=id_schema, comment=TEXT)
+    parameters = [{"name": "comment", "in": "path", "schema": id_schema}]
+    paths = crud(item, path="/comments")
+    paths["/comments/{comment}"] = paths.pop("/comments/{id}") | {"parameters": parameters}
+    api = await start(openapi=document(paths))
+    comments = [await made(api, "/comments", {"comment": "hello"}) for _ in range(2)]
+    assert [each["comment"] for each in comments] == ["hello", "hello"]
+    assert (await api("GET /comments")).value == comments
+    assert (await api(f"GET /comments/{comments[0]['id']}")).value == comments[0]
+
+
+@pytest.mark.parametrize("id_schema", [TEXT, INTEGER])
+async def test_a_field_named_like_the_paths_parameter_finds_the_resource(start, id_schema):
+    parameters = [{"name": "domain", "in": "path", "schema": TEXT}]
+    paths = crud(whole(id=id_schema, domain=TEXT), path="/domains")
+    paths["/domains/{domain}"] = paths.pop("/domains/{id}") | {"parameters": parameters}
+    api = await start(openapi=document(paths))
+    domain = await made(api, "/domains", {"domain": "example.com"})
+    assert (await api("GET /domains/example.com")).value == domain
+    assert "example.org" in (await api("GET /domains/example.org")).value.values()
+
+
+@pytest.mark.parametrize("path", ["/v1/customers", "/v1/customers/c-1"])
+async def test_a_form_may_send_a_number_beyond_64_bits(start, path):
+    api = await start(openapi=LIKE_STRIPE)
+    reply = await api(f"POST {path}", data={"balance": str(10**30)})
+    assert (reply.status, reply.value["balance"]) == (200, 10**30)
+
+
 async def test_a_reply_holds_no_secret_and_nothing_that_its_schema_refuses(start):
     item = record(
         *("id", "cents", "state"),

@@ -151,6 +151,28 @@ async def test_a_client_that_pages_sees_each_item_once_and_stays_with_us(start, 
     assert (seen, bool(query)) == (orders, False)
 
 
+@pytest.mark.parametrize("position", [{"page": INTEGER}, {"offset": INTEGER}, {"cursor": TEXT}])
+async def test_the_first_and_last_links_lead_to_those_pages(start, position):
+    page = whole(data=array(ITEM), links=whole(first=URL, last=URL))
+    api = await start(openapi=document(crud(ITEM, None, page, limit=INTEGER, **position)))
+    for ref in "abcde":
+        await api("POST /orders", json={"ref": ref})
+    reply = await api("GET /orders?limit=2")
+    for link, refs in (("last", "e"), ("first", "ab")):
+        reply = await api("GET " + reply.value["links"][link].removeprefix(api.url))
+        assert "".join(each["ref"] for each in reply.value["data"]) == refs
+
+
+async def test_a_credential_in_the_query_is_no_filter(start):
+    scheme = {"type": "apiKey", "in": "query", "name": "key"}
+    value = document(crud(whole(id=TEXT, key=TEXT))) | {"x-scheme": scheme}
+    value["components"]["securitySchemes"] = {"key": {"$ref": "#/x-scheme"}}
+    api = await start(openapi=value)
+    order = (await api("POST /orders?key=secret", json={})).value
+    assert order["key"] != "secret"
+    assert (await api("GET /orders?key=secret")).value == [order]
+
+
 async def test_a_time_is_not_taken_for_a_cursor(start):
     api = await start(openapi=document(crud(ITEM, after=TEXT)))
     order = (await api("POST /orders", json={})).value

@@ -143,6 +143,11 @@ def test_what_is_loaded_gets_its_missing_fields(shop):
     assert shop(f"GET /orders/{second['id']}") == second
 
 
+def test_what_is_loaded_under_a_parent_gets_the_parents_id(shop):
+    shop.store.load({"collections": {"/orders/o-1/lines": [{"sku": "tea"}]}})
+    assert [line["order_id"] for line in shop("GET /orders/o-1/lines")] == ["o-1"]
+
+
 WHOLE = {"id": "1", "ref": "a", "cents": 1, "status": "open"}
 
 

@@ -8,6 +8,7 @@ from tests.standin.state_documents import (
     BOOLEAN,
     FORM,
     INTEGER,
+    LIKE_STRIPE,
     SHOP,
     TEXT,
     array,
@@ -36,6 +37,13 @@ def at(host, paths):
 async def test_update_that_counts_from_what_is_there_is_an_action(start, body, kind):
     shop = await start(openapi=SHOP, validate=False)
     assert (await shop("PATCH /orders/o-1", json=body)).status == 200
+    assert [entry.kind for entry in shop.rig.journal] == [kind]
+
+
+@pytest.mark.parametrize(("balance", "kind"), [(5, "set"), ({"increment": 5}, "action")])
+async def test_update_by_post_that_counts_from_what_is_there_is_an_action(start, balance, kind):
+    shop = await start(openapi=LIKE_STRIPE, validate=False)
+    assert (await shop("POST /v1/customers/c-1", json={"balance": balance})).status == 200
     assert [entry.kind for entry in shop.rig.journal] == [kind]
 
 
@@ -174,6 +182,14 @@ async def test_operations_own_name_wins_over_a_glob_that_is_as_long(start):
         ("$filter", "contains(ref,'a')", ["a", "O'x"]),
         ("query", "cents>0", ["a", "O'x"]),
         ("query", "-ref:z", ["a", "O'x"]),
+        ("query", "NOT ref:z", ["a", "O'x"]),
+        ("query", "cents:>0", ["a", "O'x"]),
+        ("query", "ref:z OR cents>0", ["a", "O'x"]),
+        ("query", "ref:z OR colour:red", ["a", "O'x"]),
+        ("query", "ref:z OR ref:a", ["a"]),
+        ("query", "ref:'this or that' AND cents:1", []),
+        *(("cents", text, ["a", "O'x"]) for text in ("gt.0", "neq.2", "gte:1", ">=1", "1.00")),
+        ("ref", "<1@example.com>", []),
     ],
 )
 async def test_filter_in_any_spelling_never_hides_what_it_asks_for(start, name, text, wanted):

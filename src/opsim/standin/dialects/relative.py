@@ -16,7 +16,7 @@ _HINT = re.compile(rb'"op"|crement"|pend"|multiply"|"\$')
 
 class Relative(Dialect):
     def read(self, request: web.Request, body: bytes) -> Reading | None:
-        if request.method not in ("PATCH", "PUT") or not _HINT.search(body):
+        if request.method not in ("PATCH", "PUT", "POST") or not _HINT.search(body):
             return None
         values: list[Any] = [*json_objects(body)]
         for value in values:

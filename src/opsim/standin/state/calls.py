@@ -15,6 +15,7 @@ from yarl import URL
 from opsim.documents import MAX_DEPTH, too_deep
 from opsim.journal.fields import words_of
 from opsim.journal.keys import is_key_name
+from opsim.json_text import dump_json
 from opsim.replies import RefusalError
 from opsim.standin import bodies
 from opsim.standin.openapi import Accepted, Match
@@ -144,7 +145,11 @@ class Call:
     def digest(self, sent: Record) -> str:
         """A hash of a create. It ignores idempotency keys, which differ from run to run."""
         fields = {name: value for name, value in sent.items() if not is_key_name(name)}
-        text = orjson.dumps([*self.place, self.owners, fields], option=orjson.OPT_SORT_KEYS)
+        value = [*self.place, self.owners, fields]
+        try:
+            text = orjson.dumps(value, option=orjson.OPT_SORT_KEYS)
+        except orjson.JSONEncodeError:  # a form or a query can hold an integer beyond 64 bits
+            text = dump_json(value)
         return hashlib.sha256(text).hexdigest()[:32]
 
 

@@ -51,6 +51,8 @@ class Collection:
     def _find_key_path(self, shape: Shape) -> tuple[str, ...]:
         if self.has_create and not shape.fields:
             return ("id",)
+        if self._namesake_in(shape):
+            return (ids.own_id_fields(shape, self.noun)[0],)
         path, types = self._named_key(shape), self.parameter_shape.types
         may_guess = self.has_create and self.parameter and (not types or "string" in types)
         if not path and may_guess and not any(self._named_key(v.shape) for v in self.views):
@@ -64,6 +66,20 @@ class Collection:
     def _named_key(self, shape: Shape) -> tuple[str, ...]:
         expects_id = self.has_create or not self.parameter
         return ids.named_key(shape, self.noun, self.parameter, expects_id=expects_id)
+
+    def _namesake_in(self, shape: Shape) -> str | None:
+        """The field `comment`, where the path is `/comments/{comment}` and a comment has an id too.
+
+        It may be free text, which two resources can share. So it is an alias, and not the key.
+        """
+        if not self.has_create or normalized(self.parameter) != self.noun:
+            return None
+        own_ids, named = ids.own_id_fields(shape, self.noun), self._named_key(shape)
+        return named[0] if own_ids and len(named) == 1 and named[0] not in own_ids else None
+
+    @functools.cached_property
+    def _namesake(self) -> str | None:
+        return self._namesake_in(self.shape)
 
     @functools.cached_property
     def _other_ids(self) -> dict[str, Shape]:
@@ -79,7 +95,8 @@ class Collection:
     def _alias_fields(self) -> list[str]:
         words = words_of(self.parameter)
         alternatives = words if "or" in words else []  # as in `{id_or_name}`
-        return [*self._other_ids, *filter(None, map(self.shape.find_field, alternatives))]
+        named = [self._namesake, *map(self.shape.find_field, alternatives)]
+        return [*self._other_ids, *filter(None, named)]
 
     def aliases(self, record: Record) -> tuple[str, ...]:
         """Other keys that find a record. A document seldom says which id its path takes."""
@@ -120,7 +137,8 @@ class Collection:
         """The valid id that a request's body gives, if any. Typed clients send 0 or "" for none."""
         path, by_name = self.key_path, {normalized(name): value for name, value in sent.items()}
         value = get_in(by_name.get(normalized(path[0])), path[1:]) if path else None
-        value = value or by_name.get(normalized(self.parameter))
+        if not value and not self._namesake:
+            value = by_name.get(normalized(self.parameter))
         if not value or not isinstance(value, str | int):
             return None
         shapes = [self.parameter_shape, self.shape.at(path)] if path else [self.parameter_shape]
@@ -159,9 +177,11 @@ class Collection:
     def assumed_record(self, key: str, from_path: Record, seed: str) -> Record:
         """The record of a resource that no client created: an example's item, or a made-up one."""
         item = self.examples.get(key)
-        if not isinstance(item, dict):
-            return self.new_record(key, from_path, {}, seed)
-        return self._merge(Merger(seed), key, {}, item)
+        if isinstance(item, dict):
+            return self._merge(Merger(seed), key, {}, item)
+        if self._namesake and as_type(self.shape.at(self.key_path), key) is None:
+            from_path = from_path | {self._namesake: key}
+        return self.new_record(key, from_path, {}, seed)
 
     def updated_record(self, key: str, record: Record, sent: Record) -> Record:
         return self._merge(Merger(key, is_update=True), key, record, sent)

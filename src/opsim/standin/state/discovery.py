@@ -65,7 +65,7 @@ class Role:
         """The fields that hold the parents' ids, such as `order_id` under `/orders/{id}/lines`."""
         pattern, shape = self.template.pattern, self.collection.shape
         found: Record = {}
-        for n, segment in enumerate(pattern[: self.key_position]):
+        for n, segment in enumerate(pattern[: len(segments)][: self.key_position]):
             if segment == ANY:
                 parent, parameter = noun_of(pattern[:n]), self.template.parameter_at(n)
                 # A parent's `{id}` or `{name}` is not the child's field of that name.
@@ -93,21 +93,21 @@ class Collections:
             return False
         return _ACTION_WORDS.isdisjoint(_descriptive_words(role.operation))
 
-    def at(self, segments: Sequence[str]) -> Collection | None:
-        """The collection at a path whose parameters are filled in."""
-        prefixes = [each for each in self._prefixes if matches_pattern(segments, each)]
+    def role_at(self, segments: Sequence[str]) -> Role | None:
+        """A role of the collection at a path whose parameters are filled in."""
+        prefixes = [each for each in self._roles_by_prefix if matches_pattern(segments, each)]
         prefix = min(prefixes, key=lambda each: each.count(ANY), default=None)
-        return None if prefix is None else self._layout.collection(prefix)
+        return None if prefix is None else self._roles_by_prefix[prefix]
 
     def nearest_path(self, path: str) -> str:
         """The collection's path that is spelt most like this one, for an error message."""
-        known = ["/" + "/".join(prefix) for prefix in self._prefixes]
+        known = ["/" + "/".join(prefix) for prefix in self._roles_by_prefix]
         return "".join(difflib.get_close_matches(path[:200], known, n=1, cutoff=0)) or "none"
 
     @functools.cached_property
-    def _prefixes(self) -> list[Pattern]:
-        roles = (self.role(each) for each in self._api.operations)
-        return list(dict.fromkeys(role.collection.prefix for role in roles if role))
+    def _roles_by_prefix(self) -> dict[Pattern, Role]:
+        roles = filter(None, map(self.role, self._api.operations))
+        return {role.collection.prefix: role for role in roles}
 
     def _find_role(self, operation: Operation) -> Role | None:
         layout, template = self._layout, self.template(operation.template)

@@ -45,30 +45,30 @@ def load(collections: Collections, values: Any) -> Memory:
         for tenant, part in _mapping(whole.get("tenants"), "tenants").items()
     }
     for tenant, part in parts.items():
-        for path, given in _mapping(part.get("collections"), "collections").items():
-            collection, place = _locate(collections, tenant, path)
-            for key, record in _records(collection, place, given):
-                memory.put(
-                    place, key, Resource(dump_json(record), aliases=collection.aliases(record))
-                )
-        for section, status in _STATUSES.items():
-            for path, keys in _mapping(part.get(section), section).items():
-                collection, place = _locate(collections, tenant, path)
-                if not isinstance(keys, list):
-                    raise ValueError(
-                        f"{section} must list the ids at {quote(path)}, not {quote(keys)}"
-                    )
-                for key in map(as_text, keys):
-                    resource = memory.at(place).get(key) or Resource(
-                        dump_json(collection.assumed_record(key, {}, f"{place.path}/{key}"))
-                    )
-                    memory.put(place, key, resource._replace(status=status))
+        _load_tenant(collections, memory, tenant, part)
     if memory.forgotten:
         raise ValueError(
             f"the state is too large: a stand-in holds {limits.MAX_RESOURCES:,} resources "
             f"and {limits.MAX_BYTES // 2**20} MiB"
         )
     return memory
+
+
+def _load_tenant(collections: Collections, memory: Memory, tenant: str, part: Any) -> None:
+    for path, given in _mapping(part.get("collections"), "collections").items():
+        collection, place, from_path = _locate(collections, tenant, path)
+        for key, record in _records(collection, place, from_path, given):
+            memory.put(place, key, Resource(dump_json(record), aliases=collection.aliases(record)))
+    for section, status in _STATUSES.items():
+        for path, keys in _mapping(part.get(section), section).items():
+            collection, place, from_path = _locate(collections, tenant, path)
+            if not isinstance(keys, list):
+                raise ValueError(f"{section} must list the ids at {quote(path)}, not {quote(keys)}")
+            for key in map(as_text, keys):
+                if (resource := memory.at(place).get(key)) is None:
+                    record = collection.assumed_record(key, from_path, f"{place.path}/{key}")
+                    resource = Resource(dump_json(record))
+                memory.put(place, key, resource._replace(status=status))
 
 
 def _mapping(value: Any, what: str, names: tuple[str, ...] = ()) -> dict[Any, Any]:
@@ -81,17 +81,20 @@ def _mapping(value: Any, what: str, names: tuple[str, ...] = ()) -> dict[Any, An
     return value or {}
 
 
-def _locate(collections: Collections, tenant: str, path: Any) -> tuple[Collection, Place]:
+def _locate(collections: Collections, tenant: str, path: Any) -> tuple[Collection, Place, Record]:
+    """The collection at a path, where it is stored, and the fields that the path fills."""
     segments = [unquote(each) for each in collections.template(str(path)).segments]
-    if (collection := collections.at(segments)) is None:
+    if (role := collections.role_at(segments)) is None:
         nearest = collections.nearest_path(str(path))
         raise ValueError(
             f"the document has no collection at {quote(path)}; the nearest is {nearest}"
         )
-    return collection, Place(tenant, join_path(segments))
+    return role.collection, Place(tenant, join_path(segments)), role.fields_from_path(segments)
 
 
-def _records(collection: Collection, place: Place, given: Any) -> Iterator[tuple[str, Record]]:
+def _records(
+    collection: Collection, place: Place, from_path: Record, given: Any
+) -> Iterator[tuple[str, Record]]:
     if not isinstance(given, dict | list):
         raise ValueError(f"{place.path} must be a list, or a mapping by id, not {quote(given)}")
     seen = set()
@@ -119,15 +122,17 @@ def _records(collection: Collection, place: Place, given: Any) -> Iterator[tuple
         if key in seen:
             raise ValueError(f"{place.path} has the id {quote(key)} twice")
         seen.add(key)
-        yield key, _completed(collection, key, value, label, seed)
+        yield key, _completed(collection, key, from_path, value, label, seed)
 
 
-def _completed(collection: Collection, key: str, value: Record, label: str, seed: str) -> Record:
+def _completed(
+    collection: Collection, key: str, from_path: Record, value: Record, label: str, seed: str
+) -> Record:
     """A valid record is loaded as it is. An incomplete one gets its missing fields."""
     has_key = not collection.key_path or get_in(value, collection.key_path) is not None
     if has_key and collection.shape.fits(without_aside(value)):
         return value
-    record = collection.new_record(key, {}, value, seed)
+    record = collection.new_record(key, from_path, value, seed)
     for name, wanted in without_aside(value).items():
         field = collection.shape.find_field(name) or name
         if field not in record and not collection.shape.find_field(name):

@@ -30,6 +30,8 @@ _EQUALITY_TERM = re.compile(
     re.VERBOSE,
 )
 _OTHER_TERM = re.compile(r"[<>~]|!=|\w\(|\s(ne|gt|ge|lt|le|like)\s", re.IGNORECASE)
+_COMPARED_VALUE = re.compile(r"([gl]te?|neq?|i?like)[.:].+|[<>]=?[^<>]+")
+_DECIMAL = re.compile(r"-?[0-9]{1,15}\.[0-9]+")
 _MAX_SEARCH_LENGTH = 1_000
 
 
@@ -43,39 +45,55 @@ def conditions_in(
     """`listed` is the shape of the list's items, which may differ from that of a record."""
     wanted: dict[tuple[str, ...], set[str]] = {}
     for name, text in parameters:
-        is_comparison = name.endswith(("<", ">", "!"))  # `cents>=5` has the name `cents>`
+        # `cents>=5` has the name `cents>`. `cents=gt.5` and `cents=>5` are comparisons too.
+        is_comparison = name.endswith(("<", ">", "!")) or _COMPARED_VALUE.fullmatch(text)
         if not text or is_comparison or normalized(_INDEX.sub("", name)) in _NOT_FILTERS:
             continue
         if path := _field_path(collection, listed, name):
-            keeps_all = text.lower() in _VALUES_THAT_KEEP_ALL
-            if not keeps_all or text in collection.shape.at(path).choices:
-                wanted.setdefault(path, set()).update(_values_in(text))
+            field = collection.shape.at(path)
+            if text.lower() not in _VALUES_THAT_KEEP_ALL or text in field.choices:
+                wanted.setdefault(path, set()).update(_values_in(text, field))
         elif with_search and normalized(name) in _SEARCH_PARAMETERS:
             yield from _search(collection, listed, text[:_MAX_SEARCH_LENGTH])
     for path, texts in wanted.items():
         yield _equals_any(path, texts)
 
 
-def _values_in(text: str) -> list[str]:
+def _values_in(text: str, field: Shape) -> list[str]:
     """The values that a filter may mean: all of it, each of `7,8`, or PostgREST's `in.(7,8)`."""
     listed = text[4:-1] if text.startswith("in.(") else text
-    return [text, text.removeprefix("eq."), *listed.split(",")]
+    values = [text, text.removeprefix("eq."), *listed.split(",")]
+    if "string" not in field.types:  # `10.50` is 10.5, and `10.00` is 10
+        values += [each.rstrip("0").rstrip(".") for each in values if _DECIMAL.fullmatch(each)]
+    return values
 
 
 def _search(collection: Collection, listed: Shape, text: str) -> Iterator[Condition]:
     """For terms such as Stripe's `metadata['order']:'6735'`, or for plain words."""
-    if terms := _EQUALITY_TERM.findall(text):
-        filters = [
-            (re.sub("['\"]", "", name), single_quoted.replace("''", "'") + double_quoted + bare)
-            for name, single_quoted, double_quoted, bare in terms
-            if not name.startswith("-")  # a negation
-        ]
-        conditions = list(conditions_in(collection, listed, filters, with_search=False))
-        combine = any if " or " in text.lower() and conditions else all
-        yield lambda record: combine(condition(record) for condition in conditions)
-    elif not _OTHER_TERM.search(text):  # taken as words, it would hide every resource
-        words = text.lower().replace('"', " ").replace("*", " ").split()
-        yield lambda record: all(word in as_text(record).lower() for word in words)
+    if not (terms := _EQUALITY_TERM.findall(text)):
+        if not _OTHER_TERM.search(text):  # taken as words, it would hide every resource
+            words = text.lower().replace('"', " ").replace("*", " ").split()
+            yield lambda record: all(word in as_text(record).lower() for word in words)
+        return
+    filters = [
+        (re.sub("['\"]", "", name), single_quoted.replace("''", "'") + double_quoted + bare)
+        for name, single_quoted, double_quoted, bare in terms
+        if not name.startswith("-")  # a negation
+    ]
+    between_terms = set(re.findall(r"[^\s()]+", _EQUALITY_TERM.sub(" ", text).lower()))
+    if "not" in between_terms:
+        return
+    if "or" not in between_terms:
+        yield from conditions_in(collection, listed, filters, with_search=False)
+        return
+    # An alternative that is not understood could match anything, so all must be.
+    alternatives = [
+        condition
+        for each in filters
+        for condition in conditions_in(collection, listed, [each], with_search=False)
+    ]
+    if len(alternatives) == len(terms) and between_terms <= {"or", "and"}:
+        yield lambda record: any(condition(record) for condition in alternatives)
 
 
 def _field_path(collection: Collection, listed: Shape, parameter: str) -> tuple[str, ...]:

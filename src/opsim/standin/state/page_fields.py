@@ -53,8 +53,13 @@ class Page:
     keys: Sequence[str]
     start: int
     size: int
-    total: int
+    all_keys: Sequence[str]
+    """Those of every page."""
     has_more: bool
+
+    @property
+    def total(self) -> int:
+        return len(self.all_keys)
 
 
 @attrs.frozen(kw_only=True)
@@ -62,6 +67,8 @@ class PageFields:
     page: Page
     url: URL
     number: int
+    first_url: URL
+    last_url: URL
     next_url: URL | None
     next_cursor: str
     page_takes_token: bool
@@ -115,7 +122,10 @@ class PageFields:
         if name == "url" and isinstance(old, str) and not (self.is_from_example and "://" in old):
             return [self.url.raw_path, str(self.url)]  # Stripe's SDKs page by it, and want a path
         if isinstance(old, str) and ("://" in old or _LINK.fullmatch(name)):
-            return _link_forms(self.url, name, old)
+            url = (
+                self.first_url if "first" in name else self.last_url if "last" in name else self.url
+            )
+            return _link_forms(url, name, old)
         if name in ("firstid", "lastid"):
             return [page.keys[0 if name == "firstid" else -1] if page.keys else None]
         figures = (

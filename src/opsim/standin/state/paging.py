@@ -48,7 +48,7 @@ class Paging:
         if style is Style.BEFORE:
             if text in keys:
                 end = len(set(listed).intersection(keys[: keys.index(text)]))
-                return Page(listed[max(end - size, 0) : end], 0, size, total, has_more=end > size)
+                return Page(listed[max(end - size, 0) : end], 0, size, listed, has_more=end > size)
         elif style is Style.AFTER and text in keys:
             start = len(set(listed).intersection(keys[: keys.index(text) + 1]))
         elif style in (Style.NUMBER, Style.OFFSET) and number is not None:
@@ -57,7 +57,9 @@ class Paging:
             )
         elif style and text not in ("0", "*"):
             start = total  # an unknown cursor ends the list, as starting over could loop for ever
-        return Page(listed[start : start + size], start, size, total, has_more=start + size < total)
+        return Page(
+            listed[start : start + size], start, size, listed, has_more=start + size < total
+        )
 
     def _position(self, query: Mapping[str, str], keys: Sequence[str]) -> tuple[str, str]:
         """The parameter that says where the page starts, and its value; or two empty strings."""
@@ -82,18 +84,28 @@ class Paging:
         hints = [n for n in shape.values_of("default") + shape.values_of("minimum") if n in (0, 1)]
         return int(hints[0]) if hints else int(self._styles[parameter] is Style.NUMBER)
 
-    def _next_position(self, page: Page) -> tuple[str, str]:
-        """The parameter and the value that ask for the next page."""
+    def _position_after(self, key: str, count: int, size: int) -> tuple[str, str]:
+        """The parameter and value that ask for what follows `count` items, ending at `key`."""
         name, style = next(iter(self._styles.items()))
         if style is Style.AFTER:
-            return name, page.keys[-1]
-        end = page.start + page.size
-        return name, str(self._origin(name) + (end // page.size if style is Style.NUMBER else end))
+            return name, key
+        return name, str(self._origin(name) + (count // size if style is Style.NUMBER else count))
+
+    def _next_position(self, page: Page) -> tuple[str, str]:
+        return self._position_after(page.keys[-1], page.start + page.size, page.size)
+
+    def _url_at(self, url: URL, *position: tuple[str, str]) -> URL:
+        """With no position, it is the first page's."""
+        return url.without_query_params(*self._styles).extend_query(position)
 
     def next_url(self, page: Page, url: URL) -> URL | None:
-        if not (page.has_more and page.keys):
-            return None
-        return url.without_query_params(*self._styles).extend_query([self._next_position(page)])
+        return self._url_at(url, self._next_position(page)) if page.has_more and page.keys else None
+
+    def _last_url(self, page: Page, url: URL) -> URL:
+        if not page.has_more:
+            return url
+        before = (page.total - 1) // page.size * page.size
+        return self._url_at(url, self._position_after(page.all_keys[before - 1], before, page.size))
 
     def with_page_fields(self, body: Any, page: Page, url: URL) -> Any:
         """The body with its totals, cursors and links set to describe this page."""
@@ -103,6 +115,8 @@ class Paging:
             page=page,
             url=url,
             number=page.start // page.size + (self._origin(by_number) if by_number else 1),
+            first_url=self._url_at(url),
+            last_url=self._last_url(page, url),
             next_url=next_url,
             next_cursor=self._next_position(page)[1] if next_url else "",
             page_takes_token=bool(by_number and self._inputs[by_number].types == {"string"}),

@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from opsim.journal.fields import words_of
 from opsim.standin.state.merging import Merger
 from opsim.standin.state.names import as_text, normalized
 from opsim.standin.state.records import Record
@@ -17,22 +18,31 @@ def sample_new_resource(shape: Shape, seed: str, like: Record) -> Record:
     sample = shape.sample(seed, like)
     if not isinstance(sample, dict):
         return {}
-    wanted = {name: _initial_value(name, shape.member(name), v) for name, v in sample.items()}
-    changes = {name: value for name, value in wanted.items() if value is not sample[name]}
-    return Merger(seed).merge(shape, sample, changes)
+    return Merger(seed).merge(shape, sample, _corrections(shape, sample))
+
+
+def _corrections(shape: Shape, sample: Record) -> Record:
+    """The fields, at any depth, that should be otherwise in a resource that was just created."""
+    found = {}
+    for name, value in sample.items():
+        member = shape.member(name)
+        if isinstance(value, dict) and member.fields and not member.values_of("default"):
+            if inner := _corrections(member, value):
+                found[name] = inner
+        elif (initial := _initial_value(name, member, value)) is not value:
+            found[name] = initial
+    return found
 
 
 def _initial_value(name: str, shape: Shape, generated: Any) -> Any:
-    """What the field should be in a resource that has just been created."""
     word = normalized(name).removeprefix("is")
     if defaults := shape.values_of("default"):
         return defaults[0]
-    if isinstance(generated, dict):
-        if not (shape.fields or shape.required):
-            return {}  # a map such as `metadata` holds only what a client puts there
-        # An embedded list has no next page.
-        return generated | {"has_more": False} if generated.get("has_more") is True else generated
+    if isinstance(generated, dict):  # a map such as `metadata` holds only what a client puts there
+        return generated if shape.required else {}
     if isinstance(generated, bool):
+        if word == "hasmore":  # of an embedded list, which has no next page
+            return False
         is_good = word in ("active", "enabled", "ok", "success")
         return is_good or (generated and not _ENDED.match(word))
     if word.endswith(("status", "state")) and _is_ended(generated):
@@ -41,4 +51,4 @@ def _initial_value(name: str, shape: Shape, generated: Any) -> Any:
 
 
 def _is_ended(status: Any) -> bool:
-    return bool(_ENDED.match(normalized(as_text(status))))
+    return any(map(_ENDED.match, words_of(as_text(status))))
