@@ -3,7 +3,7 @@
 from typing import Any
 
 from opsim.standin.openapi import Document, Node, items, members
-from opsim.standin.openapi.keywords import modern
+from opsim.standin.openapi.keywords import modernized
 
 _KEPT = frozenset(
     {"type", "title", "description", "default", "enum", "const", "format", "pattern", "required"}
@@ -20,7 +20,7 @@ def expanded(document: Document, schema: Any, within: tuple[str, ...] = ()) -> N
     """Where a schema recurs or lies too deep, any value will do: the API still checks it."""
     if not isinstance(schema, dict):
         return {}
-    schema = modern(schema)
+    schema = modernized(schema)
     result = {keyword: value for keyword, value in schema.items() if keyword in _KEPT}
     for keyword in _ONE:
         if isinstance(part := schema.get(keyword), bool):

@@ -46,13 +46,13 @@ def schema_for(annotation: Any) -> Schema:
 
 
 class Deriver:
-    """Classes are written in place. Only those that contain themselves go to `$defs`."""
+    """Derives schemas from annotations. Classes are inlined; only recursive ones go to `$defs`."""
 
     def __init__(self, *, tag_unions: bool = False) -> None:
         self._tag_unions = tag_unions
         self._definitions: dict[str, Schema] = {}
         self._names: dict[Any, str] = {}
-        self._open: list[Any] = []
+        self._in_progress: list[Any] = []
         self._variables: dict[Any, Any] = {}
 
     def finish(self, schema: Schema) -> Schema:
@@ -80,7 +80,7 @@ class Deriver:
         if isinstance(annotation, typing.NewType):
             return self.schema(annotation.__supertype__, where)
         if type(cls).__name__ == "TypeAliasType" or is_record(cls):
-            return self._named(annotation, where)
+            return self._class_or_alias(annotation, where)
         if isinstance(cls, type) and (schema := self._builtin(cls, arguments, where)):
             return schema
         raise TypeError(
@@ -112,7 +112,7 @@ class Deriver:
         inner = [self.schema(argument, where) for argument in arguments if argument is not ...]
         if issubclass(cls, abc.Mapping):
             keys, values = (*inner, {}, {})[:2]
-            return {"type": "object", "additionalProperties": values} | _keys(keys)
+            return {"type": "object", "additionalProperties": values} | _key_rules(keys)
         if cls is tuple and arguments and ... not in arguments:
             return {"type": "array", "prefixItems": inner, "items": False, "minItems": len(inner)}
         if issubclass(cls, abc.Collection) or cls in (abc.Iterable, abc.Iterator):
@@ -120,23 +120,23 @@ class Deriver:
             return {"type": "array", "items": inner[0] if inner else {}} | unique
         return {}
 
-    def _named(self, annotation: Any, where: str) -> Schema:
+    def _class_or_alias(self, annotation: Any, where: str) -> Schema:
         cls = get_origin(annotation) or annotation
         if hasattr(cls, "model_json_schema"):
             prefix = f"{self._name(cls)}."
             schema: Schema = cls.model_json_schema(ref_template=f"#/$defs/{prefix}{{model}}")
             self._definitions |= {prefix + k: v for k, v in schema.pop("$defs", {}).items()}
             return schema
-        if annotation in self._open:
+        if annotation in self._in_progress:
             return {"$ref": f"#/$defs/{self._name(annotation)}"}
         outer = self._variables
         self._variables = self._bind(annotation, where)
-        self._open.append(annotation)
+        self._in_progress.append(annotation)
         try:
             is_alias = not isinstance(cls, type)
             schema = self.schema(cls.__value__, where) if is_alias else self._record(cls)
         finally:
-            self._open.pop()
+            self._in_progress.pop()
             self._variables = outer
         if annotation in self._names:
             self._definitions[self._names[annotation]] = schema
@@ -170,7 +170,7 @@ class Deriver:
         required = [name for name, field in fields.items() if field.required]
         properties = {}
         for name, field in fields.items():
-            hint = hints.get(name) or field.type or _tested_type(field.validator)
+            hint = hints.get(name) or field.type or _validated_type(field.validator)
             schema = self.schema(hint, f"{cls.__name__}.{name}")
             properties[name] = constrained(schema, field.validator)
         if issubclass(cls, Identifier) and hasattr(cls, "pattern"):
@@ -183,7 +183,7 @@ def object_schema(properties: Schema, required: list[str]) -> Schema:
     return {"type": "object", "properties": properties, **listed, "additionalProperties": False}
 
 
-def _tested_type(validator: Any) -> Any:
+def _validated_type(validator: Any) -> Any:
     """The type of a field that has no annotation, from its `instance_of`."""
     for each in getattr(validator, "_validators", [validator]):
         if type(each).__name__ == "_InstanceOfValidator":
@@ -191,7 +191,7 @@ def _tested_type(validator: Any) -> Any:
     return Any
 
 
-def _keys(schema: Schema) -> Schema:
+def _key_rules(schema: Schema) -> Schema:
     """JSON keys are strings, whatever the Python keys are."""
     if "enum" in schema:
         return {"propertyNames": {"enum": [str(value) for value in schema["enum"]]}}

@@ -33,27 +33,29 @@ def populate_with_llm(
     """Add `count` entries, or none. `complete` gets at most `attempts` prompts."""
     if attempts < 1:
         raise PopulationError(f"attempts must be 1 or more, not {attempts}")
-    commission = _Commission(corpus, count, hint, None if tenant is None else str(tenant))
+    conversation = _Conversation(corpus, count, hint, None if tenant is None else str(tenant))
     for _ in range(attempts):
-        if commission.missing:
-            reply = complete(commission.prompt())
+        if conversation.missing:
+            reply = complete(conversation.prompt())
             if not isinstance(reply, str):
                 if inspect.iscoroutine(reply):
                     reply.close()
                 raise TypeError(
                     f"complete must return the reply's text, not {type(reply).__name__}"
                 )
-            commission.review(reply)
-    if commission.missing:
+            conversation.review(reply)
+    if conversation.missing:
         raise PopulationError(
             f"{corpus.name}: nothing was added, since {attempts} replies gave "
-            f"{len(commission.accepted)} valid entries of {count}. In the last: "
-            + "; ".join(commission.problems)
+            f"{len(conversation.accepted)} valid entries of {count}. In the last: "
+            + "; ".join(conversation.problems)
         )
-    return [corpus.add(input, output, tenant=tenant) for input, output in commission.accepted]
+    return [corpus.add(input, output, tenant=tenant) for input, output in conversation.accepted]
 
 
-class _Commission:
+class _Conversation:
+    """Writes each prompt, and collects the valid entries of each reply."""
+
     def __init__(self, corpus: Corpus, count: int, hint: str, tenant: str | None) -> None:
         self._name, self._count, self._hint = corpus.name, count, hint
         self._method = method_of(corpus, count)
@@ -96,12 +98,13 @@ class _Commission:
         wanted, problems = self.missing, []
         for number, entry in enumerate(entries, 1):
             if self.missing:
-                problems += [f"entry {number}: {problem}" for problem in self._take(entry)]
+                problems += [f"entry {number}: {problem}" for problem in self._accept(entry)]
         if len(entries) < wanted:
             problems.insert(0, f"it held {len(entries)} entries, not {wanted}")
         self.problems = problems[:_PROBLEMS_SHOWN]
 
-    def _take(self, entry: Any) -> list[str]:
+    def _accept(self, entry: Any) -> list[str]:
+        """Keep a valid entry, or return its problems."""
         if not isinstance(entry, dict) or entry.keys() != self._schemas.keys():
             return ['it must be an object with just the keys "input" and "output"']
         if problems := [

@@ -13,7 +13,7 @@ from opsim.values import freeze
 from opsim_contracts.wire import InvalidInputError
 
 _TRIES = 200
-_TRIES_FOR_NOVELTY = 30
+_TRIES_FOR_NEW_INPUT = 30
 
 
 class PopulationError(ValueError):
@@ -33,17 +33,17 @@ def method_of(corpus: Corpus, count: int) -> Method:
 
 def schemas_of(method: Method, name: str) -> tuple[Schema, Schema]:
     """The schemas of a method's input and of its output."""
-    taking, giving = Deriver(tag_unions=True), Deriver(tag_unions=True)
+    for_input, for_output = Deriver(tag_unions=True), Deriver(tag_unions=True)
     properties = {}
     for parameter, annotation in method.parameters.items():
         try:
-            properties[parameter] = taking.schema(annotation, f"{parameter} of {name}")
+            properties[parameter] = for_input.schema(annotation, f"{parameter} of {name}")
         except TypeError:
             if parameter not in method.defaults:
                 raise
     required = [parameter for parameter in properties if parameter not in method.defaults]
-    output = giving.schema(method.returns, f"the result of {name}")
-    return taking.finish(object_schema(properties, required)), giving.finish(output)
+    output = for_output.schema(method.returns, f"the result of {name}")
+    return for_input.finish(object_schema(properties, required)), for_output.finish(output)
 
 
 def populate_random(
@@ -58,12 +58,14 @@ def populate_random(
     seen = {freeze(entry.input) for entry in corpus}
     pairs = []
     for _ in range(count):
-        for _ in range(_TRIES_FOR_NOVELTY):
-            input = _accepted(inputs, method.fit_input, corpus.name)
+        for _ in range(_TRIES_FOR_NEW_INPUT):
+            input = _generate_accepted(inputs, method.fit_input, corpus.name)
             if freeze(input) not in seen:
                 break
         seen.add(freeze(input))
-        output = _accepted(outputs, lambda v: method.fit_output(v, from_file=False), corpus.name)
+        output = _generate_accepted(
+            outputs, lambda v: method.fit_output(v, from_file=False), corpus.name
+        )
         pairs.append((input, output))
     return [corpus.add(input, output, tenant=tenant) for input, output in pairs]
 
@@ -94,7 +96,7 @@ def save_corpus(corpus: Corpus, path: str | os.PathLike[str]) -> None:
     capture.save()
 
 
-def _accepted(generator: SchemaDataGenerator, fit: Callable[[Any], Any], name: str) -> Any:
+def _generate_accepted(generator: SchemaDataGenerator, fit: Callable[[Any], Any], name: str) -> Any:
     """A value that the classes' own code accepts too: no schema can see into a validator."""
     for _ in range(_TRIES):
         try:

@@ -12,7 +12,7 @@ from opsim_contracts.constraints import quote
 from opsim_contracts.dates import readings, with_zone
 from opsim_contracts.wire import format_instant, suggestion
 
-_GAPS = frozenset({"", "-", "na", "n/a", "#n/a", "nan", "null", "none", "\\n"})
+_MISSING = frozenset({"", "-", "na", "n/a", "#n/a", "nan", "null", "none", "\\n"})
 _BOOLEANS = {"true": True, "false": False}
 _NUMBERS = {
     mark: re.compile(
@@ -62,26 +62,28 @@ def typed_rows(
         elif name in text:
             typed.append([cell.text or None for cell in cells])
         else:
-            typed.append(_words(cells, date_format))
+            typed.append(_non_numeric(cells, date_format))
     return [dict(zip(columns, values, strict=True)) for values in zip(*typed, strict=True)]
 
 
 def _holds_numbers(name: str, cells: list[Cell]) -> bool:
-    given = [cell for cell in cells if cell.text.lower() not in _GAPS]
+    given = [cell for cell in cells if cell.text.lower() not in _MISSING]
     if any(re.fullmatch(r"0\d+", cell.text) for cell in given):  # codes, such as 00420
         return False
     others = [cell for cell in given if not is_number(cell.text)]
-    dressed = sum(
+    with_units = sum(
         bool(_WITH_UNIT.fullmatch(cell.text)) and cell.text.count(".") < 2 for cell in others
     )
-    if others and 2 * (len(given) - len(others) + dressed) >= len(given):
+    if others and 2 * (len(given) - len(others) + with_units) >= len(given):
         line, text = others[0]
         raise ValueError(
             f"line {line}: {quote(text)} in the column {quote(name)} is not a plain number; "
             "correct it, or keep the column as text with --text"
         )
-    serials = given and all(re.fullmatch(r"[34]\d{4}([.,]\d+)?", cell.text) for cell in given)
-    if serials and _NAMES_A_DATE.search(name):
+    are_day_numbers = given and all(
+        re.fullmatch(r"[34]\d{4}([.,]\d+)?", cell.text) for cell in given
+    )
+    if are_day_numbers and _NAMES_A_DATE.search(name):
         raise ValueError(
             f"line {given[0].line}: {given[0].text} in the column {quote(name)} looks like a "
             "spreadsheet's day number; save it as a date, or rename the column"
@@ -92,26 +94,26 @@ def _holds_numbers(name: str, cells: list[Cell]) -> bool:
 def _decimal_mark(cells: list[Cell], separator: str) -> str:
     """The mark that the file's unambiguous numbers use. 1,234 alone could be either."""
     evidence: dict[str, Cell] = {}
-    doubtful = []
+    ambiguous = []
     for cell in cells:
         text = cell.text.translate(_TYPOGRAPHY)
         marks = [mark for mark, pattern in _NUMBERS.items() if pattern.fullmatch(text)]
         if len(marks) == 1:
             evidence.setdefault(marks[0], cell)
         elif "," in text or ("." in text and separator != ","):
-            doubtful.append(cell)
+            ambiguous.append(cell)
     if len(evidence) == 2:
         both = " and ".join(f"{text} on line {line}" for line, text in evidence.values())
         raise ValueError(f"it has both decimal marks, in {both}; keep to one, or use --text")
-    if doubtful and not evidence:
-        line, text = doubtful[0]
+    if ambiguous and not evidence:
+        line, text = ambiguous[0]
         problem = f"{text} could hold a decimal mark or a thousands separator"
         raise ValueError(f"line {line}: {problem}; give --decimal . or --decimal ,")
     return next(iter(evidence), ".")
 
 
 def _number(cell: Cell, mark: str) -> int | float | None:
-    if cell.text.lower() in _GAPS:
+    if cell.text.lower() in _MISSING:
         return None
     text = cell.text.translate(_TYPOGRAPHY)
     if _NUMBERS[mark].fullmatch(text):
@@ -121,8 +123,8 @@ def _number(cell: Cell, mark: str) -> int | float | None:
     raise ValueError(f"line {cell.line}: {cell.text} is no number with the decimal mark {mark!r}")
 
 
-def _words(cells: list[Cell], date_format: str | None) -> list[Any]:
-    given = [cell for cell in cells if cell.text.lower() not in _GAPS]
+def _non_numeric(cells: list[Cell], date_format: str | None) -> list[Any]:
+    given = [cell for cell in cells if cell.text.lower() not in _MISSING]
     if given and all(cell.text.lower() in _BOOLEANS for cell in given):
         return [_BOOLEANS.get(cell.text.lower()) for cell in cells]
     # Here NA stays, since it may well be North America.
@@ -131,28 +133,28 @@ def _words(cells: list[Cell], date_format: str | None) -> list[Any]:
 
 def dates_in(cells: list[Cell], date_format: str | None) -> list[str | None] | None:
     """The cells in ISO 8601, if they are dates. Only one reading may fit the whole column."""
-    given = [cell for cell in cells if cell.text.lower() not in _GAPS]
+    given = [cell for cell in cells if cell.text.lower() not in _MISSING]
     dates = sum(bool(ISO_TIME.fullmatch(c.text) or _OTHER_DATE.fullmatch(c.text)) for c in given)
     if 2 * dates <= len(given):
         return None
-    meanings = {cell: _meanings(cell.text, date_format) for cell in given}
+    parsed = {cell: _parse_date(cell.text, date_format) for cell in given}
     fitting: set[str] | None = None
-    for cell, meaning in meanings.items():
-        if _ISO not in meaning:
-            fitting = set(meaning) if fitting is None else fitting & set(meaning)
+    for cell, by_format in parsed.items():
+        if _ISO not in by_format:
+            fitting = set(by_format) if fitting is None else fitting & set(by_format)
             if not fitting:
                 raise _date_error(cell, "cannot be read as a date")
     written = {}
-    for cell, meaning in meanings.items():
-        dates_meant = {meaning[spelling] for spelling in meaning.keys() & {_ISO, *(fitting or ())}}
-        if len(dates_meant) > 1:
+    for cell, by_format in parsed.items():
+        possible = {by_format[each] for each in by_format.keys() & {_ISO, *(fitting or ())}}
+        if len(possible) > 1:
             raise _date_error(cell, "could have the day or the month first")
-        written[cell] = dates_meant.pop()
+        written[cell] = possible.pop()
     return [written.get(cell) for cell in cells]
 
 
-def _meanings(text: str, date_format: str | None) -> dict[str, str]:
-    """`text` in ISO 8601, under each spelling that fits it."""
+def _parse_date(text: str, date_format: str | None) -> dict[str, str]:
+    """`text` in ISO 8601, under each format that fits it."""
     with contextlib.suppress(ValueError, OverflowError):
         if ISO_TIME.fullmatch(text):
             instants = {_ISO: datetime.fromisoformat(text)}

@@ -189,12 +189,13 @@ def columns_of(rows: Sequence[Row]) -> dict[Path, list[Any]]:
     if len(paths) > 2 * MAX_FIELDS:
         raise CatalogueError(f"a pattern has 1 to {MAX_FIELDS} fields, not {len(paths)}")
     columns = {path: [row.get(path) for row in flat] for path in paths}
-    # A null where other rows have an object is that object's fields, missing.
+    # A null where other rows have an object means that the object's fields are missing.
     objects = {path[:n] for path in paths for n in range(1, len(path))}
     return {p: c for p, c in columns.items() if p not in objects or c.count(None) < len(c)}
 
 
 def measure(value: Any) -> float:
+    """A number as a float, a time in Unix seconds, and None as NaN."""
     if isinstance(value, str):
         instant = datetime.fromisoformat(value)
         return min(

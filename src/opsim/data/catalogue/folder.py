@@ -74,7 +74,7 @@ class Catalogue:
             problem = f"it has no pattern {quote(name)}; {suggestion(name, names)}"
             raise DocumentError(self.folder, problem)
         folder = self.folder / name
-        # Exemplars outrank the stored envelope, which an edit or a merge can leave stale.
+        # Prefer the exemplars: an edit or a merge can leave the stored envelope stale.
         if (folder / _EXEMPLARS).exists():
             return self._pattern(name, read_stored(folder / _EXEMPLARS))
         return self._pattern(name, _read(folder / _ENVELOPE, Envelope))
@@ -102,9 +102,9 @@ class Catalogue:
                 raise CatalogueError(f"{folder} exists; append to it or replace it")
             if not (old := self[name].exemplars):
                 raise CatalogueError(f"{folder} has only an envelope, which cannot be appended to")
-            if strangers := {key for row in rows for key in row} - {key for r in old for key in r}:
-                hint = suggestion(min(strangers), old[0])
-                raise CatalogueError(f"{name} has no field {quote(min(strangers))}; {hint}")
+            if unknown := {key for row in rows for key in row} - {key for r in old for key in r}:
+                hint = suggestion(min(unknown), old[0])
+                raise CatalogueError(f"{name} has no field {quote(min(unknown))}; {hint}")
             rows = [*old, *rows]
         pattern = self._pattern(name, rows)
         lines = "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in pattern.exemplars)

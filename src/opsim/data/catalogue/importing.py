@@ -1,4 +1,4 @@
-"""Reads exemplars from CSV and JSON Lines. Where a file could mean two things, it says so."""
+"""Reads exemplars from CSV and JSON Lines. A file that could mean two things is refused."""
 
 import csv
 import io
@@ -33,7 +33,7 @@ def read_exemplars(
             Path(path).suffix.lower() in (".jsonl", ".ndjson", ".json")
             or content.lstrip()[:1] == "{"
         ):
-            rows = _checked(_json_lines(content), date_format, text)
+            rows = _with_dates_parsed(_json_lines(content), date_format, text)
         else:
             rows = typed_rows(*_table(content), decimal, date_format, text)
         if not rows:
@@ -66,7 +66,9 @@ def _json_lines(content: str) -> dict[int, Row]:
     return rows
 
 
-def _checked(rows: dict[int, Row], date_format: str | None, text: Collection[str]) -> list[Row]:
+def _with_dates_parsed(
+    rows: dict[int, Row], date_format: str | None, text: Collection[str]
+) -> list[Row]:
     """JSON has its own types, but measures and dates that came as strings would never be varied."""
     columns: dict[str, list[Cell]] = {}
     for line, row in rows.items():
@@ -90,10 +92,10 @@ def _records(content: str, separator: str) -> list[list[Cell]]:
         records = [[Cell(reader.line_num, text.strip()) for text in record] for record in reader]
     except csv.Error as error:
         raise ValueError(f"line {reader.line_num}: {error}; check its quotes") from None
-    return [record for record in records if _filled(record)]
+    return [record for record in records if _count_filled(record)]
 
 
-def _filled(record: list[Cell]) -> int:
+def _count_filled(record: list[Cell]) -> int:
     return sum(bool(cell.text) for cell in record)
 
 
@@ -110,33 +112,35 @@ def _table(content: str) -> tuple[dict[str, list[Cell]], str]:
     if not (records := _records(content, separator)):
         return {}, separator
     width = Counter(map(len, reversed(records))).most_common(1)[0][0]
-    fullest = max(map(_filled, records))
+    fullest = max(map(_count_filled, records))
     # Rows above the header are titles and notes: shorter than the table, or mostly empty.
     start = next(
-        (n for n, r in enumerate(records) if len(r) >= width and 2 * _filled(r) > fullest), 0
+        (n for n, r in enumerate(records) if len(r) >= width and 2 * _count_filled(r) > fullest), 0
     )
     header, *body = records[start:]
     names = [cell.text for cell in header]
-    if _filled(header) > MAX_FIELDS:
-        raise ValueError(f"a pattern has 1 to {MAX_FIELDS} fields, not {_filled(header)}")
+    if _count_filled(header) > MAX_FIELDS:
+        raise ValueError(f"a pattern has 1 to {MAX_FIELDS} fields, not {_count_filled(header)}")
     if odd := [name for name in names if is_number(name) or ISO_TIME.fullmatch(name)]:
         raise ValueError(
             f"line {header[0].line} should name the columns, but holds {quote(odd[0])}; "
             f"add a header of {width} names, and quote any cell with {separator!r} in it"
         )
-    named = max(index for index, name in enumerate(names) if name) + 1
+    named_width = max(index for index, name in enumerate(names) if name) + 1
     for record in body:
         line = record[0].line
-        if len(record) < named or _filled(record[named:]):
-            raise ValueError(f"line {line} has {len(record)} cells, but the header has {named}")
+        if len(record) < named_width or _count_filled(record[named_width:]):
+            raise ValueError(
+                f"line {line} has {len(record)} cells, but the header has {named_width}"
+            )
         if [cell.text for cell in record] == names:
             raise ValueError(f"line {line} repeats the header; remove it")
     if body:
-        _refuse_footer(body[-1], named)
+        _refuse_footer(body[-1], named_width)
     columns: dict[str, list[Cell]] = {}
-    for index, name in enumerate(names[:named]):
+    for index, name in enumerate(names[:named_width]):
         cells = [record[index] for record in body]
-        if name in columns or (not name and _filled(cells)):
+        if name in columns or (not name and _count_filled(cells)):
             raise ValueError(f"line {header[0].line}: column {index + 1} needs a name of its own")
         if name:
             columns[name] = cells
@@ -145,6 +149,6 @@ def _table(content: str) -> tuple[dict[str, list[Cell]], str]:
 
 def _refuse_footer(last: list[Cell], width: int) -> None:
     line, text = next(cell for cell in last if cell.text)
-    note = width > 2 and _filled(last) == 1 and " " in text and not ISO_TIME.fullmatch(text)
+    note = width > 2 and _count_filled(last) == 1 and " " in text and not ISO_TIME.fullmatch(text)
     if note or re.fullmatch(r"(grand )?totals?:?|sum|average|mean", text.lower()):
         raise ValueError(f"line {line} looks like a footer ({quote(text)}); remove it")

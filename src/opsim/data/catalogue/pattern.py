@@ -25,7 +25,7 @@ class Pattern:
     envelope: Envelope
     exemplars: tuple[Row, ...] = attrs.field(default=(), repr=False)
     noise: Sequence[Noise] | None = None
-    """None means correlated noise, as much of it as the correlations bear."""
+    """None means correlated noise, at the largest scale that keeps the correlations."""
     mutators: tuple[Mutator, ...] = attrs.field(default=(), converter=tuple)
 
     def __attrs_post_init__(self) -> None:
@@ -48,7 +48,7 @@ class Pattern:
         return cls(envelope=Envelope.from_bounds(bounds), **options)
 
     def synthesize(self, count: int, *, seed: int | str = 0) -> list[Row]:
-        """Variants, each inside the envelope. Fewer are the start of more, for the same seed."""
+        """Variants, each inside the envelope. For one seed, a larger count only adds more."""
         if count < 0:
             raise CatalogueError(f"count must be 0 or more, not {count}")
         synthesis = Synthesis(self.envelope, self.exemplars, f"{seed}/{self.name}")

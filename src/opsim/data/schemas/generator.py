@@ -12,8 +12,8 @@ from opsim.data.schemas.references import pointer
 from opsim.data.schemas.validation import Judge, explain
 
 _ROUNDS = 24
-# How deep optional parts go. Each next figure is for when the last gave too large an instance.
-_LEVELS = (16, 4, 2, 1)
+# How deep optional parts go. If an instance is too large, the next figure is tried.
+_DEPTHS = (16, 4, 2, 1)
 
 Seed = int | str | bytes
 
@@ -46,33 +46,33 @@ class SchemaDataGenerator:
                 raise GenerationError("#", "its references are nested too deeply") from None
 
     @cached_property
-    def _usual_levels(self) -> int:
-        """Found once, and from a seed of its own, to spare each instance the false starts."""
-        for fitting, larger in pairwise(reversed(_LEVELS)):
+    def _usual_depth(self) -> int:
+        """The greatest depth that is not too large. It is found once, with a fixed seed."""
+        for fitting, larger in pairwise(reversed(_DEPTHS)):
             try:
                 Builder(self._judge, self._planner, Random(0)).build(larger, 0)
             except TooLargeError:
                 return fitting
             except (GenerationError, OutOfStepsError):
                 break
-        return _LEVELS[0]
+        return _DEPTHS[0]
 
     def _search(self, builder: Builder) -> Any:
-        levels, round_ = [n for n in _LEVELS if n <= self._usual_levels], 0
-        stuck: GenerationError | None = None
+        depths, round_ = [n for n in _DEPTHS if n <= self._usual_depth], 0
+        first_error: GenerationError | None = None
         while round_ < _ROUNDS:
             try:
-                value = builder.build(levels[0], round_)
+                value = builder.build(depths[0], round_)
                 if self._judge.whole.is_valid(value):
                     return value
             except TooLargeError:
-                del levels[0]
+                del depths[0]
                 continue
             except GenerationError as error:
-                stuck = stuck or error
+                first_error = first_error or error
             round_ += 1
-        if stuck:
-            raise stuck
+        if first_error:
+            raise first_error
         refusal = next(self._judge.whole.iter_errors(value))
         place = "#" + pointer(*refusal.schema_path)
         raise GenerationError(place, f"found no valid instance: {explain(refusal)}")

@@ -75,7 +75,7 @@ class Node:
 
     @cached_property
     def conjuncts(self) -> list["Node"]:
-        """What must hold of the same value as well."""
+        """The subschemas that the same value must also fit: those of `$ref` and `allOf`."""
         target = [self._resolve(self.keywords["$ref"])] if "$ref" in self.keywords else []
         return [*target, *self.children("allOf")]
 

@@ -10,9 +10,9 @@ from typing import Any
 
 MAX_LENGTH = 100_000
 
-_PLAIN = string.ascii_lowercase + string.digits + string.ascii_uppercase
-_PRINTABLE = _PLAIN + string.punctuation + " "
-_CATEGORIES = {"DIGIT": string.digits, "WORD": _PLAIN + "_", "SPACE": " "}
+_ALPHANUMERIC = string.ascii_lowercase + string.digits + string.ascii_uppercase
+_PRINTABLE = _ALPHANUMERIC + string.punctuation + " "
+_CATEGORIES = {"DIGIT": string.digits, "WORD": _ALPHANUMERIC + "_", "SPACE": " "}
 # A few members of each Unicode property, since Python's parser knows none.
 _PROPERTIES = {
     **dict.fromkeys(("Lu", "Upper", "Uppercase", "Uppercase_Letter"), "A-Z"),
@@ -32,7 +32,7 @@ _PROPERTIES = {
     "Hiragana": "\u3042-\u3093",
 }
 _RESPELLED = {r"\A": "^", r"\Z": "$", r"\z": "$", "(?P<": "(?<"}
-_DIALECT = re.compile(
+_TO_RESPELL = re.compile(
     r"\(\?P<|\(\?[aiLmsu]+\)|\\[pPu]\{[^}]*\}|\\.|\[(?:\\.|[^]\\])+\]"
     r"|\{(?:[0-9]+,?|[0-9]*,[0-9]+)\}|[{}]"
 )
@@ -41,7 +41,7 @@ _TOKEN = re.compile(r"\\[pPu]\{[^}]*\}|\\c[A-Za-z]|\\.|\(\?<(?![=!])|\[\^\]|.", 
 
 
 def respelled(pattern: str) -> str:
-    """Python's syntax, and the slips that most engines forgive, as strict ECMA-262."""
+    """Convert Python's syntax, and mistakes that most engines accept, to strict ECMA-262."""
 
     def respell(token: re.Match[str]) -> str:
         text = token[0]
@@ -55,7 +55,9 @@ def respelled(pattern: str) -> str:
             return text.replace("-", r"\-")
         return text if text[1].isalnum() or text[1] in r"^$\.*+?()[]{}|/-" else text[1]
 
-    return _DIALECT.sub(lambda token: token[0][1] if token[0] == r"\-" else respell(token), pattern)
+    return _TO_RESPELL.sub(
+        lambda token: token[0][1] if token[0] == r"\-" else respell(token), pattern
+    )
 
 
 @lru_cache(maxsize=1024)
@@ -84,7 +86,7 @@ def _parse(pattern: str) -> Any:
 
 
 @lru_cache(maxsize=4096)
-def _measured(parsed: Any) -> list[tuple[str, Any, int, int]]:
+def _with_remaining_lengths(parsed: Any) -> list[tuple[str, Any, int, int]]:
     """Each item, with the least and greatest length of all that follows it."""
     items, least, most = [], 0, 0
     for index, (kind, value) in reversed(list(enumerate(parsed))):
@@ -96,6 +98,8 @@ def _measured(parsed: Any) -> list[tuple[str, Any, int, int]]:
 
 @lru_cache(maxsize=1024)
 def _alphabet(members: tuple[Any, ...], wide: bool) -> str:
+    """The characters to draw from for a character class."""
+
     def characters(kind: Any, value: Any, pool: str) -> str:
         if kind is _parser.LITERAL:
             return chr(value)
@@ -112,12 +116,12 @@ def _alphabet(members: tuple[Any, ...], wide: bool) -> str:
     found = "".join(characters(kind, value, pool) for kind, value in members[negated:])
     found = "".join(c for c in pool if c not in found) if negated else found
     found = "".join(c for c in dict.fromkeys(found) if not "\ud800" <= c <= "\udfff")
-    preferred = _PRINTABLE if wide else _PLAIN
+    preferred = _PRINTABLE if wide else _ALPHANUMERIC
     return "".join(c for c in found if c in preferred) or found or "?"
 
 
 def _characters(kind: str, value: Any, wide: bool) -> str:
-    """What an item of one character may be; nothing for any other item."""
+    """The characters that a one-character item can match; empty for any other item."""
     if kind == "IN":
         return _alphabet(tuple(value), wide)
     if kind == "NOT_LITERAL":
@@ -126,7 +130,8 @@ def _characters(kind: str, value: Any, wide: bool) -> str:
 
 
 @lru_cache(maxsize=4096)
-def _single(parsed: Any, wide: bool) -> str:
+def _characters_of_subpattern(parsed: Any, wide: bool) -> str:
+    """The same for a subpattern that is just one such item."""
     return _characters(parsed[0][0].name, parsed[0][1], wide) if len(parsed) == 1 else ""
 
 
@@ -151,7 +156,7 @@ class _Writer:
         """Each item gets the range of lengths that leaves the items after it a way to fit."""
         text = ahead = ""
         start = 0
-        for kind, value, least, most in _measured(parsed):
+        for kind, value, least, most in _with_remaining_lengths(parsed):
             if kind == "ASSERT" and value[0] > 0 and self._wide and self._rng.random() < 0.5:
                 # Leave room for what a lookahead wants, and sometimes write it there.
                 start, ahead = len(text), self.sequence(value[1], 0, high - len(text))
@@ -187,13 +192,13 @@ class _Writer:
         return ""
 
     def _repeat(self, least: int, most: int, body: Any, *, low: int, high: int) -> str:
-        alphabet = _single(body, self._wide)
+        alphabet = _characters_of_subpattern(body, self._wide)
         if alphabet and least == most <= MAX_LENGTH:
             return "".join(self._rng.choices(alphabet, k=least))
         shortest, longest = body.getwidth()
         least = min(most, max(least, -(-low // max(longest, 1))))
         most = max(least, min(most, high // max(shortest, 1), least + (9 if longest == 1 else 2)))
-        # Leaning long, since one-letter names and empty strings are rare in real data.
+        # Favour longer strings, since one-letter names and empty strings are rare in real data.
         chance = self._rng.random() ** (0.5 if longest == 1 and not self._wide else 1)
         count = min(most, least + int(chance * (most - least + 1)))
         if count > MAX_LENGTH:

@@ -1,4 +1,4 @@
-"""The judge of what we generate: jsonschema-rs, with formats asserted and retrieval off."""
+"""Validates what we generate, using jsonschema-rs with formats asserted and retrieval off."""
 
 import json
 from functools import cached_property, lru_cache
@@ -18,7 +18,7 @@ _DRAFTS = {
     "draft-06": rs.Draft6,
     "draft-04": rs.Draft4,
 }
-# Keywords that construction aims at but can miss, so that their values need a second look.
+# Keywords that the builder tries to satisfy but can miss, so its values must be validated.
 INEXACT = frozenset(
     {"oneOf", "not", "if", "contains", "dependencies", "dependentRequired", "dependentSchemas"}
 )
@@ -52,25 +52,29 @@ def _refuse(uri: str) -> NoReturn:
     raise LookupError(f"{uri} is never fetched")
 
 
-def _forgive_patterns(schema: Any) -> None:
-    """Respell patterns that the validator refuses, like `[\\w-.]`: real documents have many."""
+def _strict_pattern(pattern: str) -> str:
+    """Respell a pattern that the validator refuses, like `[\\w-.]`. Real documents have many."""
+    return pattern if _REGEX.is_valid(pattern) else respelled(pattern)
 
-    def forgiven(pattern: str) -> str:
-        return pattern if _REGEX.is_valid(pattern) else respelled(pattern)
 
+def _respell_patterns(schema: Any) -> None:
     values = [schema]
     for value in values:
         if isinstance(value, list):
             values += value
         elif isinstance(value, dict):
             if isinstance(value.get("pattern"), str):
-                value["pattern"] = forgiven(value["pattern"])
+                value["pattern"] = _strict_pattern(value["pattern"])
             if isinstance(table := value.get("patternProperties"), dict):
-                value["patternProperties"] = {forgiven(key): item for key, item in table.items()}
+                value["patternProperties"] = {
+                    _strict_pattern(key): item for key, item in table.items()
+                }
             values += (item for key, item in value.items() if key not in ("const", "enum"))
 
 
 class Judge:
+    """Validates values against a whole schema, or against one of its subschemas."""
+
     def __init__(self, schema: Any) -> None:
         try:
             schema = json.loads(json.dumps(schema, allow_nan=False))
@@ -78,7 +82,7 @@ class Judge:
             raise GenerationError("#", f"the schema is not JSON: {error}") from None
         if not isinstance(schema, dict | bool):
             raise GenerationError("#", "a schema is an object, true or false")
-        _forgive_patterns(schema)
+        _respell_patterns(schema)
         dialect = str(schema.pop("$schema", "")) if isinstance(schema, dict) else ""
         # A schema that names no draft is read by the newest one in which it is well formed.
         drafts = [draft for name, draft in _DRAFTS.items() if name in dialect] or _DRAFTS.values()

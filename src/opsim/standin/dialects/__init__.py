@@ -1,4 +1,4 @@
-"""Protocols that put many operations behind one path, or that word their errors in a set way."""
+"""Protocols that put many operations behind one path, or that have their own format for errors."""
 
 from aiohttp import web
 
@@ -15,7 +15,7 @@ DIALECTS: tuple[Dialect, ...] = (Aws(), JsonRpc(), GraphQl(), OAuth(), Relative(
 
 
 def recognise(request: web.Request, body: bytes) -> Reading | None:
-    """What the first dialect that knows this request makes of it."""
+    """The reading of the first dialect that recognises the request."""
     for dialect in DIALECTS:
         if reading := dialect.read(request, body):
             return reading

@@ -52,5 +52,5 @@ class Aws(Dialect):
         return Reply.from_output({"status": status, "headers": headers, "body": content})
 
     def result(self, reply_body: Any) -> Any:
-        """Of XML, the innermost elements by name."""
+        """For XML, the text of the innermost elements, by name."""
         return dict(_ELEMENT.findall(reply_body)) if isinstance(reply_body, str) else reply_body

@@ -1,4 +1,4 @@
-"""What a dialect can say. A new one is a subclass, and one word in `DIALECTS`."""
+"""The base class of dialects. A new one is a subclass, listed in `DIALECTS`."""
 
 import re
 from abc import ABC, abstractmethod
@@ -25,6 +25,7 @@ _WRITING_VERBS = frozenset(
 )
 _NAMESPACE = re.compile(r".*[./:]|[a-z0-9]+_(?=[a-z]+[A-Z])|(?:[Bb]atch|Admin|Transact)(?=[A-Z])")
 _RUN_TOGETHER = re.compile(r"(get(?!new|or|and|set|del)|list(?!en))[a-z]+")
+"""A read with no break between its words: `getblockcount`, `listunspent`."""
 _PREFIXED = re.compile(r"[a-z0-9]+[_-]+(get[_-]|(list|search)[_-]\w+s$)")
 """A tool under its server's name: `jira_get_issue`, `slack_list_channels`."""
 _LONGEST_NAME = 200
@@ -36,7 +37,7 @@ class Reading:
 
     dialect: "Dialect"
     name: str | None
-    """None leaves the operation the name of its path."""
+    """With None, the operation keeps the name of its path."""
     kind: Kind
     aliases: tuple[str, ...] = ()
     selectors: frozenset[tuple[str, str]] = frozenset()
@@ -49,9 +50,8 @@ class Reading:
         writes = [name for name, kind in listed if kind is not Kind.READ]
         names = writes or [name for name, _ in listed]
         kind = Kind.ACTION if writes else Kind.READ
-        return cls(
-            dialect, "+".join(names)[:_LONGEST_NAME], kind, tuple(names[:20]) * (len(names) > 1)
-        )
+        aliases = tuple(names[:20]) if len(names) > 1 else ()
+        return cls(dialect, "+".join(names)[:_LONGEST_NAME], kind, aliases)
 
 
 class Dialect(ABC):
@@ -60,26 +60,26 @@ class Dialect(ABC):
 
     @abstractmethod
     def read(self, request: web.Request, body: bytes) -> Reading | None:
-        """None for a request in another dialect. All requests come here, so say so quickly."""
+        """None for a request in another dialect. This sees every request, so it must be quick."""
 
     def error(self, request: web.Request, body: bytes, refusal: RefusalError) -> Reply | None:
-        """The refusal as this protocol words it, if it has a way of its own."""
+        """The refusal in this protocol's format for errors, if it has one."""
         return None
 
     def meaning(self, request: Message) -> Message:
-        """The request without what only carries it."""
+        """The request without protocol details, such as an RPC's id, for comparing two calls."""
         return request
 
     def result(self, reply_body: Any) -> Any:
-        """What a reply says of the operation's outcome, without its envelope."""
+        """The operation's result, taken out of the reply's envelope."""
         return reply_body
 
     def has_failed(self, reply_body: Any) -> bool:
-        """Whether a 200 with this body tells of a failure."""
+        """Whether a 200 with this body reports a failure."""
         return False
 
     def addressed(self, reply: Reply, body: bytes) -> Reply:
-        """A stored or generated reply, made into the answer to this very request."""
+        """A stored or generated reply, adapted to the request with this body, such as by its id."""
         return reply
 
 

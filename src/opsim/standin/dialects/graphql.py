@@ -17,7 +17,9 @@ _START = re.compile(r"[\s,\ufeff]*(#|\{|(query|mutation|subscription|fragment)\b
 _MAX_TOKENS = 50_000
 _RAW = "application/graphql"
 _PATH = re.compile(r"(graphql|gql)[^/]*(/v?\d[^/]*)?/?$", re.IGNORECASE)
-_MEMBERS = frozenset({"query", "variables", "operationName", "extensions", "id", "documentId"})
+_REQUEST_FIELDS = frozenset(
+    {"query", "variables", "operationName", "extensions", "id", "documentId"}
+)
 
 
 class GraphQl(Dialect):
@@ -32,7 +34,7 @@ class GraphQl(Dialect):
             calls = [dict(request.query)] if "query=" in request.rel_url.raw_query_string else []
         else:
             return None
-        if calls and not _is_to_run(request, calls):
+        if calls and not _executes_query(request, calls):
             return None
         fields = [list(_fields(call)) for call in calls]
         if not (fields and all(fields)):
@@ -47,13 +49,17 @@ class GraphQl(Dialect):
         return Reply.from_output({"status": refusal.status, "body": answer})
 
     def meaning(self, request: Message) -> Message:
-        """Each field's arguments, be they written in the query or passed as variables."""
+        """Each field's arguments, whether written in the query or passed as variables."""
         body = request["body"]
         calls = [{"query": body}] if isinstance(body, str) else objects_in(body)
-        meant = [
+        arguments = [
             _arguments(field, _variables(call)) for call in calls for field, _ in _fields(call)
         ]
-        return {**request, "body": meant[0] if len(meant) == 1 else meant} if meant else request
+        return (
+            {**request, "body": arguments[0] if len(arguments) == 1 else arguments}
+            if arguments
+            else request
+        )
 
     def result(self, reply_body: Any) -> Any:
         data = reply_body.get("data") if isinstance(reply_body, dict) else reply_body
@@ -62,24 +68,24 @@ class GraphQl(Dialect):
     def has_failed(self, reply_body: Any) -> bool:
         replies = objects_in(reply_body)
         return bool(replies) and all(
-            reply.get("errors") and not any(_members(reply.get("data")).values())
+            reply.get("errors") and not any(_as_dict(reply.get("data")).values())
             for reply in replies
         )
 
 
-def _members(value: Any) -> dict[str, Any]:
+def _as_dict(value: Any) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
 
 
-def _is_to_run(request: web.Request, calls: list[dict[str, Any]]) -> bool:
+def _executes_query(request: web.Request, calls: list[dict[str, Any]]) -> bool:
     """`POST /reports {"name": ..., "query": "{ orders }"}` stores a query, and is a write."""
     if request.method == "GET" or _PATH.search(request.path):
         return True
-    return request.method == "POST" and all(call.keys() <= _MEMBERS for call in calls)
+    return request.method == "POST" and all(call.keys() <= _REQUEST_FIELDS for call in calls)
 
 
 def _arguments(field: Any, variables: dict[str, Any]) -> dict[str, Any]:
-    """One that has none may be a namespace, as in `mutation { orders { create(cents: 42) } }`."""
+    """A field without any may be a namespace, as in `mutation { orders { create(cents: 42) } }`."""
     from graphql import FieldNode, value_from_ast_untyped
 
     if field.arguments or not field.selection_set:
@@ -90,7 +96,7 @@ def _arguments(field: Any, variables: dict[str, Any]) -> dict[str, Any]:
 
 
 def _variables(call: Mapping[str, Any]) -> dict[str, Any]:
-    """One that was not sent has its default, or is null. Some clients send them as JSON text."""
+    """A variable that was not sent has its default, or is null. Some clients send JSON text."""
     from graphql import value_from_ast_untyped
 
     given = call.get("variables")
@@ -100,11 +106,11 @@ def _variables(call: Mapping[str, Any]) -> dict[str, Any]:
         each.variable.name.value: each.default_value and value_from_ast_untyped(each.default_value)
         for each in _operation(call).variable_definitions or ()
     }
-    return defaults | _members(given)
+    return defaults | _as_dict(given)
 
 
 def _operation(call: Mapping[str, Any]) -> Any:
-    """The one that a request chooses. None, if it is not GraphQL."""
+    """The operation that a request chooses, or None if it is not GraphQL."""
     query, name = call.get("query"), call.get("operationName")
     if not (isinstance(query, str) and _START.match(query)) or not (document := _parsed(query)):
         return None
@@ -114,7 +120,7 @@ def _operation(call: Mapping[str, Any]) -> Any:
 
 
 def _fields(call: Mapping[str, Any]) -> Iterator[tuple[Any, Kind]]:
-    """The top fields of its operation."""
+    """The top-level fields of a request's operation, with fragments expanded."""
     if not (operation := _operation(call)):
         return
     from graphql import FieldNode, FragmentDefinitionNode, FragmentSpreadNode

@@ -25,7 +25,7 @@ from opsim.standin.messages import Reply
 
 _INTERNAL_ERROR = -32603
 _TOOL_CALL = "tools/call"
-_MCP_CHATTER = re.compile(
+_MCP_HOUSEKEEPING = re.compile(
     r"initialize|server/discover|notifications/.*|completion/complete|logging/setLevel"
     r"|resources/(un)?subscribe"
 )
@@ -40,9 +40,10 @@ class JsonRpc(Dialect):
         calls = json_objects(body) if b'"jsonrpc"' in body else []
         if not calls or not all("jsonrpc" in c and isinstance(c.get("method"), str) for c in calls):
             return None
-        reading = Reading.of_batch(self, map(_named, calls))
-        is_tool = calls[0]["method"] == _TOOL_CALL
-        return attrs.evolve(reading, aliases=reading.aliases + (_TOOL_CALL,) * is_tool)
+        reading = Reading.of_batch(self, map(_name_and_kind, calls))
+        if calls[0]["method"] == _TOOL_CALL:
+            return attrs.evolve(reading, aliases=(*reading.aliases, _TOOL_CALL))
+        return reading
 
     def error(self, request: web.Request, body: bytes, refusal: RefusalError) -> Reply:
         error = {"code": _INTERNAL_ERROR, "message": str(refusal)}
@@ -82,16 +83,16 @@ class JsonRpc(Dialect):
         return reply
 
 
-def _named(call: dict[str, Any]) -> tuple[str, Kind]:
+def _name_and_kind(call: dict[str, Any]) -> tuple[str, Kind]:
     name, params = call["method"], call.get("params")
     if name == _TOOL_CALL and isinstance(params, dict) and isinstance(params.get("name"), str):
         return params["name"], kind_by_verb(params["name"])
-    is_read = _MCP_CHATTER.fullmatch(name) or _ETHEREUM_READS.fullmatch(name)
+    is_read = _MCP_HOUSEKEEPING.fullmatch(name) or _ETHEREUM_READS.fullmatch(name)
     return name, Kind.READ if is_read else kind_by_verb(name)
 
 
 def _ids(body: bytes) -> list[Any]:
-    """A notification has none, and gets no answer."""
+    """The calls' ids. A notification has none, and gets no answer."""
     return [call["id"] for call in json_objects(body) if "id" in call]
 
 
@@ -103,7 +104,7 @@ def _event_with_id(event: re.Match[str], id_: Any) -> str:
 
 
 def _answers(reply_body: Any) -> list[dict[str, Any]]:
-    """From JSON, or from a stream of events."""
+    """The response objects in a JSON body, or in a stream of events."""
     if not isinstance(reply_body, str):
         return objects_in(reply_body)
     events = (json_objects(event[2].encode()) for event in _EVENT_DATA.finditer(reply_body))

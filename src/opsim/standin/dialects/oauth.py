@@ -34,8 +34,8 @@ class OAuth(Dialect):
         return Reading(self, None, Kind.READ) if is_token else None
 
     def error(self, request: web.Request, body: bytes, refusal: RefusalError) -> Reply:
-        is_passing = refusal.status >= 500 or refusal.status == 429
-        code = "temporarily_unavailable" if is_passing else "invalid_request"
+        is_temporary = refusal.status >= 500 or refusal.status == 429
+        code = "temporarily_unavailable" if is_temporary else "invalid_request"
         content = {"error": code, "error_description": str(refusal)}
         return Reply.from_output({"status": refusal.status, "body": content})
 

@@ -1,4 +1,4 @@
-"""The local files that a document is split over. Nothing is fetched, or read beyond its project."""
+"""Reads the files of a split document. No URL is fetched, and no file outside its project read."""
 
 import os
 from collections.abc import Callable
@@ -13,20 +13,20 @@ from opsim.documents import DocumentError, read_document, read_text
 from opsim_contracts.constraints import quote
 
 SUFFIXES = (".json", ".yaml", ".yml")
-_PROJECT_MARKS = ((".git",), ("opsim.yaml", "pyproject.toml", "package.json"))
+_PROJECT_MARKERS = ((".git",), ("opsim.yaml", "pyproject.toml", "package.json"))
 
 
 class UnusableError(ValueError):
-    """A part of the document makes no sense. Only the operations that need it are lost."""
+    """A part of the document is malformed. Only the operations that need it fail."""
 
 
 def project_of(folder: Path) -> Path:
-    """Its repository; or else the nearest folder that has a project's file; or else itself."""
-    # A home that is kept in git is no project.
+    """The folder's Git repository, or the nearest folder with a project's file, or itself."""
+    # Neither `/` nor a home folder that is kept in Git counts as a project.
     above = [each for each in (folder, *folder.parents) if each not in (_home(), each.parent)]
     marked = (
         each
-        for marks in _PROJECT_MARKS
+        for marks in _PROJECT_MARKERS
         for each in above
         if any(os.path.lexists(each / mark) for mark in marks)
     )
@@ -43,28 +43,31 @@ def is_reference(name: str) -> bool:
 
 
 class Files:
-    """Each is read when first needed, and its references are rewritten as the main file would
-    write them. So a reference means the same wherever it is found."""
+    """Reads each file when it is first needed, and makes its references relative to the main file.
+
+    So a reference means the same wherever it is found.
+    """
 
     def __init__(self, path: Path, root: dict[str, Any], *, has_ids: bool) -> None:
         self._folder, self._uri = path.parent, path.as_uri()
         self._project = project_of(self._folder)
-        self._places: dict[tuple[str, str], Any] = {(self._uri, ""): root}
+        self._targets: dict[tuple[str, str], Any] = {(self._uri, ""): root}
         """Files and schemas with an $id by (address, ""), and anchors by (address, name)."""
         self._unreadable: dict[str, str] = {}
-        self._passing: list[str] = []
-        self._own_name = root.get("$self")
+        self._following: list[str] = []
+        """The references that are being followed in the middle of a pointer, to stop a cycle."""
+        self._self_uri = root.get("$self")
         if has_ids:
-            self._adopt(root, self._uri)
+            self._index(root, self._uri)
 
     def at(self, reference: str) -> Any:
         try:
             target = Reference.parse(reference, self._uri)
         except ValueError:
             raise UnusableError(f"the $ref {quote(reference)} is no valid address") from None
-        if target.address == self._own_name:
+        if target.address == self._self_uri:
             target = target._replace(address=self._uri)
-        if (target.address, "") not in self._places:
+        if (target.address, "") not in self._targets:
             if target.address in self._unreadable:
                 raise UnusableError(self._unreadable[target.address])
             try:
@@ -72,8 +75,8 @@ class Files:
             except UnusableError as error:
                 self._unreadable[target.address] = str(error)
                 raise
-            self._places[target.address, ""] = value
-            self._adopt(value, target.address)
+            self._targets[target.address, ""] = value
+            self._index(value, target.address)
         try:
             return self._follow(target)
         except LookupError:
@@ -83,20 +86,20 @@ class Files:
         return str(self._read(urljoin(self._uri, reference), read_text))
 
     def _follow(self, target: Reference) -> Any:
-        value = self._places[target.address, target.anchor]
+        value = self._targets[target.address, target.anchor]
         for step in target.steps:
-            # The way may lead through a reference, as with `schemas: {$ref: schemas.yaml}`.
-            if isinstance(value, dict) and step not in value and self._may_pass(value):
-                self._passing.append(value["$ref"])
+            # A pointer may lead through a reference, as with `schemas: {$ref: schemas.yaml}`.
+            if isinstance(value, dict) and step not in value and self._may_follow(value):
+                self._following.append(value["$ref"])
                 try:
                     value = self.at(value["$ref"])
                 finally:
-                    self._passing.pop()
+                    self._following.pop()
             value = target._replace(steps=(step,)).follow(value)[0]
         return value
 
-    def _may_pass(self, node: dict[str, Any]) -> bool:
-        return isinstance(node.get("$ref"), str) and node["$ref"] not in self._passing
+    def _may_follow(self, node: dict[str, Any]) -> bool:
+        return isinstance(node.get("$ref"), str) and node["$ref"] not in self._following
 
     def _read(self, address: str, read: Callable[[Path], Any]) -> Any:
         name = quote(unquote(self._relative(address)))
@@ -124,11 +127,12 @@ class Files:
         path = url2pathname(urlsplit(address).path)
         return percent_encode(Path(os.path.relpath(path, self._folder)).as_posix())
 
-    def _adopt(self, value: Any, file: str) -> None:
+    def _index(self, value: Any, file: str) -> None:
+        """Register a file's $ids and anchors, and rewrite its references in place."""
         nodes, seen = [(value, file)], set()
         references: list[tuple[dict[str, Any], str, str]] = []
         for node, base in nodes:
-            if not isinstance(node, dict | list) or id(node) in seen:  # YAML's aliases share
+            if not isinstance(node, dict | list) or id(node) in seen:  # a YAML alias repeats one
                 continue
             seen.add(id(node))
             if isinstance(node, dict):
@@ -141,22 +145,22 @@ class Files:
                 holder[key] = self._rewritten(holder[key], base, file)
 
     def _register(self, node: dict[str, Any], base: str, file: str) -> str:
-        """Returns the base of the references within it."""
+        """Note a node's $id and anchors. Returns the base URI of the references within it."""
         if isinstance(node.get("$id"), str):
             base = _joined(base, node["$id"])
-            self._places.setdefault((base, ""), node)
+            self._targets.setdefault((base, ""), node)
         for keyword in ("$anchor", "$dynamicAnchor"):
             for address in (base, file) if isinstance(node.get(keyword), str) else ():
-                self._places.setdefault((address, node[keyword]), node)
+                self._targets.setdefault((address, node[keyword]), node)
         return base
 
     def _rewritten(self, reference: str, base: str, file: str) -> str:
-        """By the standard an $id is the base, but authors also mean the file, or its neighbour."""
+        """Resolve against the $id, as the standard says, or else the file, as many authors mean."""
         written, mark, fragment = reference.partition("#")
         for address in (_joined(base, written), _joined(file, written)):
             try:
                 target = Reference.parse(f"#{fragment}", address)
-                target.follow(self._places[address, target.anchor])
+                target.follow(self._targets[address, target.anchor])
                 break
             except LookupError:
                 continue

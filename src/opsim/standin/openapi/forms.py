@@ -27,7 +27,7 @@ _DELIMITERS = {"spaceDelimited": " ", "pipeDelimited": "|", "tabDelimited": "\t"
 
 
 def delimiter_of(rules: Node, default_style: str) -> str | None:
-    """What parts the items of a list within one text, or None if each comes by itself."""
+    """The separator of a list's items within one value, or None if each is sent separately."""
     style = str(rules.get("style", default_style))
     if style != "simple" and rules.get("explode", style in ("form", "cookie", "deepObject")):
         return None
@@ -35,17 +35,16 @@ def delimiter_of(rules: Node, default_style: str) -> str | None:
 
 
 class Reader:
-    """Whatever it cannot read stays text, for the validator to refuse by name.
+    """Converts text to the types of a schema, or of any of several.
 
-    Where a text has several readings, `judge` picks the first that its schema allows.
+    What it cannot convert stays text, so that the validator refuses it and names the field.
+    If a text has several readings, it takes the first that the schema allows.
     """
 
-    def __init__(
-        self, document: Document, schemas: Iterable[Any], judge: Schemas | None = None
-    ) -> None:
-        self._document, self._judge = document, judge
-        self._any = {"anyOf": [schema for schema in schemas if schema is not None] or [True]}
-        self._schemas = list(document.in_place(self._any, "allOf", "anyOf", "oneOf"))
+    def __init__(self, document: Document, schemas: Iterable[Any], compiler: Schemas) -> None:
+        self._document, self._compiler = document, compiler
+        self._union = {"anyOf": [schema for schema in schemas if schema is not None] or [True]}
+        self._schemas = list(document.in_place(self._union, "allOf", "anyOf", "oneOf"))
         self.declared = {name for schema in self._schemas for name in members(schema, "properties")}
         self.types: set[str] = {"object"} if self.declared else set()
         for schema in self._schemas:
@@ -53,42 +52,42 @@ class Reader:
             if "type" not in schema:
                 values = [*items(schema, "enum"), schema.get("const")]
                 self.types.update(_TYPES.get(type(value), "") for value in values)
-                self.types.update(["array"] * ("items" in schema))
+                self.types.update(["array"] if "items" in schema else [])
         self._member = functools.cache(self._make_member)
 
     def read(self, given: list[str] | Fields, delimiter: str | None = None) -> Any:
         if isinstance(given, dict):
             if "array" in self.types and all(map(str.isdecimal, given)):
                 return [self.item.read(item) for item in given.values()]
-            return self.fields(given, {})
+            return self.read_fields(given, {})
         readings = list(self._readings(given[0], delimiter)) if len(given) == 1 else []
         if "array" in self.types:
             texts = [p for text in given for p in text.split(delimiter)] if delimiter else given
             is_blank = given == [""] and "string" in self.types
-            readings.insert(len(readings) if is_blank else 0, self.several(texts))
+            readings.insert(len(readings) if is_blank else 0, self.read_words(texts))
         if len(readings) > 1:
             return next(filter(self.fits, readings), readings[0])
         return readings[0] if readings else given[0] if len(given) == 1 else given
 
-    def several(self, words: list[str]) -> Any:
-        """A list, or an object from `role, admin, name, Alex`; or else the very words."""
+    def read_words(self, words: list[str]) -> Any:
+        """A list, or an object from `role,admin,name,Alex`; or else `words` itself."""
         if "array" in self.types:
             return [self.item.read([word]) for word in words]
         if "object" in self.types and len(words) % 2 == 0:
-            return self.fields(nested(zip(words[::2], words[1::2], strict=True), ()), {})
+            return self.read_fields(group_fields(zip(words[::2], words[1::2], strict=True), ()), {})
         return words
 
     def fits(self, value: Any) -> bool:
         try:
-            return self._validator is None or self._validator.is_valid(value)
+            return self._validator.is_valid(value)
         except ValueError:  # nested too deeply, or not UTF-8
             return False
 
     @functools.cached_property
-    def _validator(self) -> rs.Validator | None:
-        return self._judge.validator(self._any, Use.REQUEST) if self._judge else None
+    def _validator(self) -> rs.Validator:
+        return self._compiler.validator(self._union, Use.REQUEST)
 
-    def fields(self, given: Fields, delimiters: dict[str, str | None]) -> dict[str, Any]:
+    def read_fields(self, given: Fields, delimiters: dict[str, str | None]) -> dict[str, Any]:
         return {
             name: self._member(name if name in self.declared else None).read(
                 value, delimiters.get(name)
@@ -96,7 +95,9 @@ class Reader:
             for name, value in given.items()
         }
 
-    def parts(self, parts: dict[str, Any], delimiters: dict[str, str | None]) -> dict[str, Any]:
+    def read_parts(
+        self, parts: dict[str, Any], delimiters: dict[str, str | None]
+    ) -> dict[str, Any]:
         """A multipart form's fields. A list comes as one part for each item, or as JSON."""
         pairs, empty = [], dict[str, Any]()
         for name, given in parts.items():
@@ -108,7 +109,7 @@ class Reader:
                 empty[name] = given
             is_several = isinstance(given, list) and ("array" in types or "string" not in types)
             pairs += [(name, _as_text(each)) for each in (given if is_several else [given])]
-        return empty | self.fields(nested(pairs, self.declared), delimiters)
+        return empty | self.read_fields(group_fields(pairs, self.declared), delimiters)
 
     def _readings(self, text: str, delimiter: str | None) -> Iterator[Any]:
         if "boolean" in self.types and text.lower() in ("true", "false"):
@@ -124,7 +125,8 @@ class Reader:
                 yield orjson.loads(text)
             except orjson.JSONDecodeError:
                 words = text.replace("=", delimiter).split(delimiter) if delimiter else [text]
-                yield from [self.several(words)] if len(words) % 2 == 0 else ()
+                if len(words) % 2 == 0:
+                    yield self.read_words(words)
         if "null" in self.types and text in ("", "null"):
             yield None
 
@@ -138,7 +140,7 @@ class Reader:
         return self._inner(schema.get("items") for schema in self._schemas)
 
     def _inner(self, schemas: Iterable[Any]) -> "Reader":
-        return Reader(self._document, schemas, self._judge)
+        return Reader(self._document, schemas, self._compiler)
 
 
 def parts_of(body: bytes, content_type: str) -> dict[str, Any] | None:
@@ -157,8 +159,8 @@ def _as_text(value: Any) -> str:
     return value if isinstance(value, str) else dump_json(value).decode()
 
 
-def nested(pairs: Iterable[tuple[str, str]], declared: Iterable[str]) -> Fields:
-    """Group by name, and take `a[b][0]` apart unless it is `declared` just so."""
+def group_fields(pairs: Iterable[tuple[str, str]], declared: Iterable[str]) -> Fields:
+    """Group values by name, and nest `a[b][0]` unless that exact name is `declared`."""
     fields: Fields = {}
     for name, text in pairs:
         steps = [name]

@@ -13,7 +13,7 @@ _BODY_DEPTH = 2
 
 
 def declared_keys(document: Document, operation: Node) -> Iterator[str]:
-    """Such as `headers.idempotency-key`."""
+    """Each key's field, such as `headers.idempotency-key`."""
     for parameter in operation["parameters"]:
         name, place = str(parameter.get("name")), _PLACES.get(str(parameter.get("in")).lower())
         if parameter.get("in") == "querystring":

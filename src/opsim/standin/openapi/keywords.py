@@ -1,4 +1,4 @@
-"""Keywords that documents write otherwise than JSON Schema 2020-12 does."""
+"""Converts older or non-standard keywords to JSON Schema 2020-12, and finds malformed schemas."""
 
 from typing import Any
 
@@ -11,8 +11,8 @@ DIALECT = "https://json-schema.org/draft/2020-12/schema"
 _META = compile_schema({"$ref": DIALECT})
 
 
-def modern(schema: Node) -> Node:
-    """Without Swagger's type `file`, and without a list under `items`."""
+def modernized(schema: Node) -> Node:
+    """The schema with Swagger's type `file`, and a list under `items`, rewritten."""
     if schema.get("type") == "file":
         return schema | {"type": "string"}
     if not isinstance(listed := schema.get("items"), list):
@@ -25,14 +25,16 @@ def modern(schema: Node) -> Node:
     return rest | {"anyOf": listed or [True]}  # Swagger has no unions, so Slack writes them thus
 
 
-def malformed(schema: Any) -> str | None:
+def syntax_error_in(schema: Any) -> str | None:
+    """The first thing that the meta-schema refuses, if any."""
     if _META.is_valid(schema):
         return None
     error = next(_META.iter_errors(schema))
     return f"at #{pointer(*error.instance_path)}: {explain(error)}"
 
 
-def forgiven(pattern: str) -> str:
+def compilable_pattern(pattern: str) -> str:
+    """Respell only what does not compile. Strict ECMA-262 would lose a flag such as `(?i)`."""
     try:
         matcher(pattern)
     except ValueError:

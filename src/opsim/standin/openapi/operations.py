@@ -1,4 +1,4 @@
-"""An operation, compiled when it is first called so that starting is quick, and a call of it."""
+"""An operation, and a request's match with one. An operation is compiled at its first call."""
 
 import contextlib
 import functools
@@ -32,13 +32,14 @@ Selectors = frozenset[tuple[str, str]]
 
 @attrs.define(eq=False, slots=False, kw_only=True, repr=False)
 class Operation:
-    """Its properties raise UnusableError where the document makes no sense."""
+    """Its properties raise UnusableError where the document is malformed."""
 
     name: str
     method: str
     template: str
     selectors: Selectors
     is_variant: bool
+    """Whether its path has a fragment, as in `/list#add`, by which several share one path."""
     validates: bool
     hosts: tuple[str, ...]
     _document: Document
@@ -52,7 +53,7 @@ class Operation:
 
     @functools.cached_property
     def node(self) -> Node:
-        """As OpenAPI 3 has it, with its path's parameters among its own, their $refs followed."""
+        """The operation in OpenAPI 3 form. Its parameters, resolved, include its path's."""
         node = self._document.mapping(self._written, "the operation")
         listed = [
             p for each in (self._path_item, node) for p in self._document.listed(each, "parameters")
@@ -69,15 +70,19 @@ class Operation:
 
     @functools.cached_property
     def body_schema(self) -> Any:
-        """That of its JSON body, or else of its form; or None."""
+        """The schema of its JSON body, or else of its form; or None."""
         body = self._document.mapping(self.node.get("requestBody"), "requestBody")
         content = members(body, "content")
-        kinds = [*filter(is_json, content), *(k for k in content if bare_type(k) in _FORMS)]
-        return self._document.mapping(content[kinds[0]], kinds[0]).get("schema") if kinds else None
+        media_types = [*filter(is_json, content), *(k for k in content if bare_type(k) in _FORMS)]
+        return (
+            self._document.mapping(content[media_types[0]], media_types[0]).get("schema")
+            if media_types
+            else None
+        )
 
     @functools.cached_property
     def keys(self) -> tuple[str, ...]:
-        with contextlib.suppress(UnusableError):  # which the reply will tell of
+        with contextlib.suppress(UnusableError):  # the reply reports it
             return tuple(dict.fromkeys(declared_keys(self._document, self.node)))
         return ()
 
@@ -101,14 +106,14 @@ class Accepted:
     operation: Operation
     values: Values
     response: Response
-    """The one that its Prefer and Accept headers choose."""
+    """The response that its Prefer and Accept headers choose."""
     prefers_status: bool
     """Whether the Prefer header names a status code."""
 
 
 @attrs.frozen
 class Match:
-    """An operation, as one path calls it."""
+    """The operation that a request's path matches, with the values of the path's parameters."""
 
     name: str
     path: str
@@ -116,7 +121,7 @@ class Match:
     operation: Operation
     _raw_values: dict[str, str]
     _variants: list[Operation]
-    """Others at this path, such as `/list#add`, which only what they accept tells apart."""
+    """Other operations at this path, such as `/list#add`. The first to accept a request gets it."""
 
     @property
     def values(self) -> dict[str, str]:
@@ -133,23 +138,23 @@ class Match:
         return self.operation.keys
 
     def answer(self, request: web.Request, body: bytes) -> Reply:
-        """Raises RefusalError."""
-        operation = self._accepting(request, body)[0] if self.operation.validates else None
-        with self.using_document():
-            response = _chosen(operation or self.operation, request)
+        """The document's own reply, with no state. Raises RefusalError."""
+        operation = self._validate(request, body)[0] if self.operation.validates else None
+        with self._document_errors():
+            response = _choose_response(operation or self.operation, request)
             return response.fixed or _generated(response, self.seed(request, body))
 
     def accept(self, request: web.Request, body: bytes) -> Accepted:
         """Raises RefusalError. Without validation the values are whatever could be read."""
         operation, values = self.operation, Values({}, {}, None)
         if operation.validates:
-            operation, values = self._accepting(request, body)
+            operation, values = self._validate(request, body)
         else:
             with contextlib.suppress(ValueError, RecursionError):
                 values = operation.rules.read(request, self._raw_values, body)
-        with self.using_document():
+        with self._document_errors():
             prefers_status = Responses.preferred(_prefer(request)) is not None
-            return Accepted(operation, values, _chosen(operation, request), prefers_status)
+            return Accepted(operation, values, _choose_response(operation, request), prefers_status)
 
     def error(self, status: int) -> Reply | None:
         """The document's own body for an error, if it has one that can be written."""
@@ -165,16 +170,18 @@ class Match:
             value = request_body(body, request.headers.get("Content-Type", ""))
         query = sorted(request.query.items()) if request.rel_url.raw_query_string else []
         try:
-            asked = orjson.dumps(
+            canonical = orjson.dumps(
                 [self.path, query, value], default=repr, option=orjson.OPT_SORT_KEYS
             )
         except orjson.JSONEncodeError:  # nested too deeply, or not Unicode
-            asked = body
-        return hashlib.sha256(asked).hexdigest()
+            canonical = body
+        return hashlib.sha256(canonical).hexdigest()
 
     @contextlib.contextmanager
-    def using_document(self, advice: str = "answer this operation from a corpus") -> Iterator[None]:
-        """Turns what is wrong with the document into a 501."""
+    def _document_errors(
+        self, advice: str = "answer this operation from a corpus"
+    ) -> Iterator[None]:
+        """Turns an error in the document into a 501."""
         try:
             yield
         except (ValueError, RecursionError) as error:
@@ -183,9 +190,9 @@ class Match:
             message += f"; mend the document, or {advice}"
             raise RefusalError(501, "unusable_schema", message) from None
 
-    def _accepting(self, request: web.Request, body: bytes) -> tuple[Operation, Values]:
+    def _validate(self, request: web.Request, body: bytes) -> tuple[Operation, Values]:
         refusals = []
-        with self.using_document("turn validation off"):
+        with self._document_errors("turn validation off"):
             for operation in dict.fromkeys([self.operation, *self._variants]):
                 try:
                     return operation, operation.rules.check(request, self._raw_values, body)
@@ -198,7 +205,7 @@ def _prefer(request: web.Request) -> str:
     return ",".join(request.headers.getall("Prefer", ()))
 
 
-def _chosen(operation: Operation, request: web.Request) -> Response:
+def _choose_response(operation: Operation, request: web.Request) -> Response:
     accept = ",".join(request.headers.getall("Accept", ()))
     return operation.responses.choose(_prefer(request), accept)
 

@@ -1,4 +1,4 @@
-"""One parameter: where it stands in a request, and how its style writes it."""
+"""Reads one parameter from a request, according to its location and its style."""
 
 import contextlib
 from collections.abc import Callable
@@ -9,12 +9,12 @@ import orjson
 
 from opsim.standin.bodies import is_json
 from opsim.standin.openapi.document import Document, Node, UnusableError, members
-from opsim.standin.openapi.forms import Fields, Reader, delimiter_of, nested
+from opsim.standin.openapi.forms import Fields, Reader, delimiter_of, group_fields
 from opsim.standin.openapi.problems import problems_of
 from opsim.standin.openapi.schemas import Schemas, Use
 
 ABSENT: Any = object()
-STYLES = dict.fromkeys(("query", "querystring", "cookie"), "form") | {
+DEFAULT_STYLES = dict.fromkeys(("query", "querystring", "cookie"), "form") | {
     "path": "simple",
     "header": "simple",
 }
@@ -25,7 +25,7 @@ class Parameter:
         self.name, self.place = str(rules.get("name")), str(rules.get("in")).lower()
         kind, media = next(iter(members(rules, "content").items()), ("", rules))
         schema = document.mapping(media, f"the parameter {self.name}").get("schema", True)
-        self._style = str(rules.get("style", STYLES[self.place]))
+        self._style = str(rules.get("style", DEFAULT_STYLES[self.place]))
         if self._style in ("label", "matrix") and self.place != "path":
             problem = f"the {self.place} parameter {self.name} has a style that only paths have"
             raise UnusableError(problem)
@@ -41,9 +41,9 @@ class Parameter:
         label = "query" if self.place == "querystring" else f"{self.place}.{self.name}"
         if value is not ABSENT:
             return problems_of(self._validator, value, label)
-        # Any of the query's names could be one of a free-form object's.
-        is_free = "object" in self._reader.types and not self._reader.declared
-        if is_free and (self.place, self._style) == ("query", "form"):
+        # A free-form object's properties could be any of the query's names, so it is never missing.
+        is_free_form = "object" in self._reader.types and not self._reader.declared
+        if is_free_form and (self.place, self._style) == ("query", "form"):
             return []
         return [f"{label} is required"] if self._required else []
 
@@ -52,11 +52,11 @@ class Parameter:
             lines = [",".join(lines).replace(", ", ",")]
         return self._read(lines)
 
-    def among(self, given: Fields, raw_query: str = "") -> Any:
+    def in_fields(self, given: Fields, raw_query: str = "") -> Any:
         """Its value in a query, or among cookies."""
         found = given.get(self.name)
         if found is None and self._style in ("form", "cookie"):
-            # An exploded object: its properties stand there by their own names.
+            # An exploded object: each of its properties is a parameter of its own.
             found = {name: given[name] for name in sorted(self._reader.declared & given.keys())}
         value = self._read(found)
         # Most clients escape the commas between items too, so that reading comes first.
@@ -68,18 +68,19 @@ class Parameter:
             return strict if texts and self._fits(strict) else value
         return value
 
-    def as_query(self, pairs: list[tuple[str, str]], raw_query: str) -> Any:
+    def in_whole_query(self, pairs: list[tuple[str, str]], raw_query: str) -> Any:
+        """For OpenAPI 3.2's `in: querystring`."""
         if "object" in self._reader.types and not self._is_json:
-            return self._reader.fields(nested(pairs, self._reader.declared), {})
+            return self._reader.read_fields(group_fields(pairs, self._reader.declared), {})
         return self._read([unquote(raw_query)] if raw_query else [])
 
     def in_path(self, raw: str) -> Any:
-        """An escaped delimiter is part of an item, unless no such item could be meant."""
+        """An escaped delimiter is part of an item, unless the schema allows no such item."""
         value = self._in_path(raw, unquote)
         if "%" in raw and not self._fits(value):
             other = self._in_path(unquote(raw), str)
-            is_count = isinstance(value, list) and all(map(self._reader.item.fits, value))
-            return other if self._fits(other) and not is_count else value
+            items_fit = isinstance(value, list) and all(map(self._reader.item.fits, value))
+            return other if self._fits(other) and not items_fit else value
         return value
 
     def _in_path(self, text: str, decode: Callable[[str], str]) -> Any:
@@ -96,7 +97,7 @@ class Parameter:
             words = [half for word in words for half in word.split("=", 1)]
         words = list(map(decode, words))
         if len(words) > 1 and not self._is_json:
-            value = self._reader.several(words)
+            value = self._reader.read_words(words)
             if value is not words and ("string" not in types or self._fits(value)):
                 return value
         return self._read([decode(text)], split=False)

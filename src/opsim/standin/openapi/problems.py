@@ -33,7 +33,7 @@ def problems_of(validator: rs.Validator, value: Any, label: str) -> list[str]:
 
 
 def _causes(errors: Iterable[rs.ValidationError]) -> Iterator[rs.ValidationError]:
-    """A union's refusal names no field, so tell what the branch that came nearest refused."""
+    """A union's refusal names no field, so report the errors of its closest branch."""
     for error in errors:
         branches = getattr(error.kind, "context", None)
         if not branches or not all(branches):
@@ -43,8 +43,8 @@ def _causes(errors: Iterable[rs.ValidationError]) -> Iterator[rs.ValidationError
 
 
 def _distance(union: rs.ValidationError, errors: list[rs.ValidationError]) -> tuple[int, int]:
-    """A branch of another type, or with another tag, was not the one that the caller meant."""
+    """How unlikely it is that the caller meant a branch. A wrong type or tag counts the most."""
     depth = len(union.instance_path)
-    signs = {("type", depth): 100, ("enum", depth + 1): 1, ("const", depth + 1): 1}
+    penalties = {("type", depth): 100, ("enum", depth + 1): 1, ("const", depth + 1): 1}
     keywords = [(error.kind.name, len(error.instance_path)) for error in errors]
-    return sum(signs.get(keyword, 0) for keyword in keywords), len(errors)
+    return sum(penalties.get(keyword, 0) for keyword in keywords), len(errors)

@@ -1,4 +1,4 @@
-"""Makes the reply that one response documents."""
+"""Builds a reply from one of an operation's documented responses."""
 
 import contextlib
 import functools
@@ -15,12 +15,12 @@ from opsim.standin.messages import Reply
 from opsim.standin.openapi import sequences
 from opsim.standin.openapi.document import Document, Node, items, members, schema_of
 from opsim.standin.openapi.schemas import Schemas, Use
-from opsim.standin.openapi.successes import success
+from opsim.standin.openapi.successes import generate_success
 
-_FRAMING = ("content-type", "content-length", "content-encoding")
+_FRAMING_HEADERS = ("content-type", "content-length", "content-encoding")
 _LOCATION = re.compile(r"(content-|operation-)?location", re.IGNORECASE)
-# A client needs these to go on, whereas it would act on a made-up Link or Retry-After.
-_NAMES_THE_RESULT = re.compile(rf"{_LOCATION.pattern}|etag|(?!.*next).*-id", re.IGNORECASE)
+# Optional headers that a client needs to find the result. It would obey a made-up Retry-After.
+_RESULT_HEADERS = re.compile(rf"{_LOCATION.pattern}|etag|(?!.*next).*-id", re.IGNORECASE)
 _ORIGIN = re.compile(r"([a-z][a-z0-9+.-]*:)?//[^/?#]*", re.IGNORECASE)
 
 
@@ -35,7 +35,7 @@ class Response:
             members(node, "content").get(media_type), f"the content {media_type}"
         )
         self.schema: Any = schema_of(self._media)
-        """As the document has it, or None."""
+        """The body's schema as the document has it, or None."""
         parts = list(document.in_place(self.schema, "allOf"))
         types = [part["type"] for part in parts if "type" in part]
         if "*" in media_type:
@@ -43,28 +43,28 @@ class Response:
             is_file = "file" in types or any(part.get("format") == "binary" for part in parts)
             media_type = "application/octet-stream" if is_file else media_type
         self.media_type, self.is_json = media_type, bodies.is_json(media_type)
-        self._is_lines = sequences.is_sequence(media_type)
-        self._is_lines &= "string" not in types and self.schema is not None
+        self._is_sequence = sequences.is_sequence(media_type)
+        self._is_sequence &= "string" not in types and self.schema is not None
         is_structure = (
             any("properties" in p for p in parts) or "object" in types or "array" in types
         )
-        # XML or CSV, say. Its example is the text itself, which no schema can judge.
-        self._is_text = (
+        # We cannot write XML or CSV. Its example is the text itself, which no schema can validate.
+        self._needs_example = (
             is_structure and not self.is_json and bodies.bare_type(media_type) != bodies.FORM
         )
 
     @property
     def can_be_written(self) -> bool:
-        return not self._is_text or self._is_lines or bool(self.examples)
+        return not self._needs_example or self._is_sequence or bool(self.examples)
 
     @functools.cached_property
     def examples(self) -> list[Any]:
-        """Those that fit the schema. They are shared, so copy one to change it."""
-        if self._is_text:
+        """The examples that fit the schema. They are shared, so copy one to change it."""
+        if self._needs_example:
             texts = [e for e in self._examples(self._media, is_json=False) if isinstance(e, str)]
-            if texts or not self._is_lines:
+            if texts or not self._is_sequence:
                 return texts
-        fitting = list(self._fitting(self._media, is_json=self.is_json))
+        fitting = list(self._valid_examples(self._media, is_json=self.is_json))
         return fitting if self.is_json else sorted(fitting, key=lambda e: not isinstance(e, str))
 
     @functools.cached_property
@@ -76,7 +76,9 @@ class Response:
         """The first example, or else generated data."""
         if self.examples:
             return self.examples[0]
-        return success(self.generate, self.fits, seed) if self.status < 300 else self.generate(seed)
+        if self.status < 300:
+            return generate_success(self.generate, self.fits, seed)
+        return self.generate(seed)
 
     def generate(self, seed: str) -> Any:
         if self.schema is None:
@@ -90,7 +92,7 @@ class Response:
     def write(self, value: Any) -> Reply:
         if not self.media_type:
             body = b""
-        elif self._is_lines and not isinstance(value, str):
+        elif self._is_sequence and not isinstance(value, str):
             rows = value if isinstance(value, list) else [value]
             body = sequences.write(rows, self.media_type, are_events="itemSchema" in self._media)
         else:
@@ -107,17 +109,17 @@ class Response:
     def _headers(self) -> Iterator[tuple[str, Any]]:
         for name, header in members(self.node, "headers").items():
             header = self._document.mapping(header, f"the header {name}")
-            if header.get("required") is True and name.lower() not in _FRAMING:
+            if header.get("required") is True and name.lower() not in _FRAMING_HEADERS:
                 yield name, self._header(name, header)
-            elif _NAMES_THE_RESULT.fullmatch(name):
-                with contextlib.suppress(ValueError):  # an optional one need not lose the reply
+            elif _RESULT_HEADERS.fullmatch(name):
+                with contextlib.suppress(ValueError):  # a faulty optional header is left out
                     value = self._header(name, header)
                     Reply.from_output({"headers": {name: value}})
                     yield name, value
 
     def _header(self, name: str, header: Node) -> Any:
-        for value in self._fitting(header, is_json=False):  # noqa: B007
-            break
+        if examples := list(self._valid_examples(header, is_json=False)):
+            value = examples[0]
         else:
             value = self._schemas.generator(header.get("schema") or {"type": "string"})(name)
         if _LOCATION.fullmatch(name) and isinstance(value, str):
@@ -126,7 +128,7 @@ class Response:
             return "/" + value[origin.end() if origin else 0 :].lstrip("/\\")
         return ",".join(map(str, value)) if isinstance(value, list) else value
 
-    def _fitting(self, holder: Node, *, is_json: bool) -> Iterator[Any]:
+    def _valid_examples(self, holder: Node, *, is_json: bool) -> Iterator[Any]:
         if not (examples := list(self._examples(holder, is_json=is_json))):
             return
         validator = self._schemas.validator(schema_of(holder, True), Use.EXAMPLE)
@@ -139,12 +141,12 @@ class Response:
 
     def _examples(self, holder: Node, *, is_json: bool) -> Iterator[Any]:
         if "example" in holder:
-            yield self._followed(holder["example"])
+            yield self._resolved(holder["example"])
         for example in members(holder, "examples").values():
-            with contextlib.suppress(ValueError):  # a lost example need not lose the operation
+            with contextlib.suppress(ValueError):  # a faulty example is skipped
                 example = self._document.mapping(example, "an example")
                 yield from (
-                    self._followed(example[k]) for k in ("dataValue", "value") if k in example
+                    self._resolved(example[k]) for k in ("dataValue", "value") if k in example
                 )
                 text = example.get("serializedValue")
                 if isinstance(example.get("externalValue"), str):
@@ -153,9 +155,9 @@ class Response:
                     yield parse_json(text) if is_json else text
         for schema in self._document.in_place(holder.get("schema")):
             listed = [schema["example"]] if "example" in schema else items(schema, "examples")
-            yield from map(self._followed, listed)
+            yield from map(self._resolved, listed)
 
-    def _followed(self, example: Any) -> Any:
+    def _resolved(self, example: Any) -> Any:
         """The standard has no $ref in an example, but bundlers follow one, so authors write it."""
         if isinstance(example, dict) and example.keys() == {"$ref"}:
             with contextlib.suppress(ValueError):

@@ -1,4 +1,4 @@
-"""OpenAPI's schemas as plain JSON Schema (2020-12), each with all that it refers to."""
+"""Translates OpenAPI's schemas to JSON Schema 2020-12, each bundled with all that it refers to."""
 
 import contextlib
 import functools
@@ -14,35 +14,35 @@ from opsim.data.schemas.references import pointer
 from opsim.data.schemas.validation import compile_schema, explain
 from opsim.json_text import dump_json
 from opsim.standin.bodies import is_json
-from opsim.standin.openapi.discriminators import Discriminators, property_of, union_of
+from opsim.standin.openapi.discriminators import Discriminators, discriminator_property, union_of
 from opsim.standin.openapi.document import Document, Node, UnusableError, items, members
-from opsim.standin.openapi.keywords import DIALECT, forgiven, malformed, modern
+from opsim.standin.openapi.keywords import DIALECT, compilable_pattern, modernized, syntax_error_in
 
-_AS_THEY_ARE = frozenset(
+_COPIED_KEYWORDS = frozenset(
     {"type", "enum", "const", "format", "multipleOf", "uniqueItems", "dependentRequired"}
     | {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"}
     | {"minLength", "maxLength", "minItems", "maxItems"}
     | {"minContains", "maxContains", "minProperties", "maxProperties"}
 )
-_ONE = frozenset(
+_SCHEMA_KEYWORDS = frozenset(
     {"not", "if", "then", "else", "items", "contains", "propertyNames"}
     | {"additionalProperties", "unevaluatedItems", "unevaluatedProperties"}
 )
-_MANY = frozenset({"allOf", "anyOf", "oneOf", "prefixItems"})
-_BY_NAME = frozenset({"properties", "patternProperties", "dependentSchemas"})
-# What can refuse a null although `type` allows it.
-_BEYOND_TYPE = frozenset({"$ref", "allOf", "anyOf", "oneOf", "not", "enum", "const"})
+_LIST_KEYWORDS = frozenset({"allOf", "anyOf", "oneOf", "prefixItems"})
+_MAPPING_KEYWORDS = frozenset({"properties", "patternProperties", "dependentSchemas"})
+# Keywords that can refuse a null although `type` allows it.
+_MAY_REFUSE_NULL = frozenset({"$ref", "allOf", "anyOf", "oneOf", "not", "enum", "const"})
 _LITERAL_TRIES = 20
 
 
 class Use(Enum):
-    """Where the standard and documents' authors disagree, we accept much and generate little."""
+    """What a schema is translated for. In doubt, requests are read leniently, replies strictly."""
 
     REQUEST = auto()
     EXAMPLE = auto()
     GENERATION = auto()
     LITERAL = auto()
-    """As a validator that ignores discriminators reads it: just one branch of a oneOf may fit."""
+    """For a validator that ignores discriminators, so that only one branch of a oneOf may fit."""
 
 
 class Schemas:
@@ -67,16 +67,16 @@ class Schemas:
         except rs.ValidationError as error:
             raise UnusableError(f"at #{pointer(*error.instance_path)}: {explain(error)}") from None
 
-    def fault_in(self, schema: Any, use: Use) -> str | None:
-        """What `validator` would refuse. Each definition is looked at once, so this is quick."""
-        return self._translators[use].fault_in(schema)
+    def error_in(self, schema: Any, use: Use) -> str | None:
+        """Why `validator` would fail, if it would. Each definition is checked only once."""
+        return self._translators[use].error_in(schema)
 
     def generator(self, schema: Any) -> Callable[[str], Any]:
-        """What makes a value from a seed."""
+        """A function from a seed to a value."""
         if (key := repr(schema)) not in self._generators:
             bundle = self._translators[Use.GENERATION].bundle(schema)
             source, literal = SchemaDataGenerator(bundle), None
-            # To compile a second reading is slow, and in 3.0 only a oneOf can make it differ.
+            # A second validator is slow to compile, and in 3.0 it differs only for a oneOf.
             if not self._is_3_0 or "'oneOf'" in repr(bundle):
                 literal = self.validator(schema, Use.LITERAL)
             self._generators[key] = functools.partial(_generate, source, literal)
@@ -84,7 +84,7 @@ class Schemas:
 
 
 def _generate(source: SchemaDataGenerator, literal: rs.Validator | None, seed: str) -> Any:
-    """Where only a discriminator tells the branches apart, no value is valid to the letter."""
+    """Prefer a value that any validator accepts. If a oneOf's branches overlap, none may exist."""
     value = source.generate(seed=seed)
     if literal is None or literal.is_valid(value):
         return value
@@ -95,12 +95,12 @@ def _generate(source: SchemaDataGenerator, literal: rs.Validator | None, seed: s
 class _Translator:
     def __init__(self, document: Document, discriminators: Discriminators, use: Use) -> None:
         self._document, self._discriminators, self._use = document, discriminators, use
-        self._one_way = "readOnly" if use is Use.REQUEST else "writeOnly"
+        self._hiding_flag = "readOnly" if use is Use.REQUEST else "writeOnly"
         self._definition = functools.cache(self._translate_definition)
         self._references: list[str] = []
         self._inlining: list[Any] = []
-        self._sound: set[str] = set()
-        self._own_fault = functools.cache(self._find_own_fault)
+        self._checked: set[str] = set()
+        self._own_error = functools.cache(self._find_own_error)
 
     def bundle(self, schema: Any) -> Node:
         self._references, self._inlining = [], []
@@ -112,36 +112,36 @@ class _Translator:
                 wanted += more
         return {"$schema": DIALECT, "allOf": [root], "$defs": definitions}
 
-    def fault_in(self, schema: Any) -> str | None:
+    def error_in(self, schema: Any) -> str | None:
         try:
             self._references, self._inlining = [], []
             root, wanted = self._schema(schema), self._references
-            if fault := malformed(root):
-                return fault
+            if problem := syntax_error_in(root):
+                return problem
             seen = set()
             for reference in wanted:
-                if reference not in seen and reference not in self._sound:
+                if reference not in seen and reference not in self._checked:
                     seen.add(reference)
-                    if fault := self._own_fault(reference):
-                        return f"in {reference}, {fault}"
+                    if problem := self._own_error(reference):
+                        return f"in {reference}, {problem}"
                     wanted += self._definition(reference)[1]
         except UnusableError as error:
             return str(error)
-        self._sound |= seen
+        self._checked |= seen
         return None
 
-    def _find_own_fault(self, reference: str) -> str | None:
-        return malformed(self._definition(reference)[0])
+    def _find_own_error(self, reference: str) -> str | None:
+        return syntax_error_in(self._definition(reference)[0])
 
     def _translate_definition(self, reference: str) -> tuple[Any, list[str]]:
         self._references = []
         schema = self._document.at(reference)
-        if property_of(schema) and not union_of(schema):
-            return self._family(schema, reference), self._references
+        if discriminator_property(schema) and not union_of(schema):
+            return self._subtype_union(schema, reference), self._references
         return self._schema(schema), self._references
 
-    def _family(self, parent: Node, reference: str) -> Any:
-        """A parent that others extend stands for any of them."""
+    def _subtype_union(self, parent: Node, reference: str) -> Any:
+        """A schema with a discriminator and subtypes becomes a union of those subtypes."""
         variants = self._discriminators.variants(parent)
         if not variants:
             return self._schema(parent)
@@ -163,33 +163,33 @@ class _Translator:
     def _schema(self, schema: Any, whole: Any = None) -> Any:
         """`whole` is the schema that this one is a part of, through allOf."""
         if not isinstance(schema, dict):
-            return schema  # a truth value, or a mistake for the validator to name
+            return schema  # a boolean, or a mistake that the validator will report
         whole = schema if whole is None else whole
         hidden = self._hidden(whole) if schema.keys() & {"required", "properties"} else set()
         result: Node = {}
         if "$ref" not in schema or not self._document.is_3_0:
             result = self._keywords(schema, whole, hidden)
         if "$ref" in schema:
-            target = self._part(schema["$ref"], whole)
+            target = self._reference_or_copy(schema["$ref"], whole)
             result = result | {"allOf": [target, *result.get("allOf", ())]} if result else target
         return self._nullable(schema, result)
 
     def _keywords(self, schema: Node, whole: Any, hidden: set[str]) -> Node:
         result: Node = {}
-        for keyword, value in modern(schema).items():
-            if keyword in _AS_THEY_ARE and (value is not None or keyword == "const"):
+        for keyword, value in modernized(schema).items():
+            if keyword in _COPIED_KEYWORDS and (value is not None or keyword == "const"):
                 result[keyword] = value
-            elif keyword in _ONE:
+            elif keyword in _SCHEMA_KEYWORDS:
                 result[keyword] = self._schema(value)
-            elif keyword in _MANY and isinstance(value, list):
+            elif keyword in _LIST_KEYWORDS and isinstance(value, list):
                 around = whole if keyword == "allOf" else None
                 result[keyword] = [self._schema(item, around) for item in value]
-            elif keyword in _BY_NAME and isinstance(value, dict):
+            elif keyword in _MAPPING_KEYWORDS and isinstance(value, dict):
                 result[keyword] = {name: self._schema(item) for name, item in value.items()}
         if self._use is Use.GENERATION and "contentSchema" in schema:
             result |= self._embedded(schema)
         if "pattern" in schema:
-            result["pattern"] = forgiven(str(schema["pattern"]))
+            result["pattern"] = compilable_pattern(str(schema["pattern"]))
         if required := [str(name) for name in items(schema, "required") if name not in hidden]:
             result["required"] = list(dict.fromkeys(required))
         if self._use is not Use.REQUEST:  # a client may send back the read-only fields it was given
@@ -198,7 +198,11 @@ class _Translator:
         for flag, bound in (("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")):
             if isinstance(result.get(flag), bool) and result.pop(flag) and bound in result:
                 result[flag] = result.pop(bound)
-        if self._use is not Use.LITERAL and property_of(schema) and (union := union_of(schema)):
+        if (
+            self._use is not Use.LITERAL
+            and discriminator_property(schema)
+            and (union := union_of(schema))
+        ):
             keyword = "oneOf" if items(schema, "oneOf") else "anyOf"
             result[keyword] = [
                 {"allOf": [branch, self._discriminators.tag(schema, item["$ref"])]}
@@ -217,20 +221,24 @@ class _Translator:
                 return {"const": dump_json(value).decode()}
         return {}
 
-    def _part(self, reference: Any, whole: Any) -> Any:
-        """A reference or, where its target means something else within `whole`, a copy."""
+    def _reference_or_copy(self, reference: Any, whole: Any) -> Any:
+        """A $ref, or an inlined copy of its target where the enclosing allOf changes its meaning.
+
+        It does if it is a variant of the target, or hides a property that the target requires.
+        """
         target = self._document.at(reference)
         if "allOf" not in whole or reference in self._inlining:
             return self._reference(reference)
         parts = list(self._document.in_place(target, "allOf"))
         required = {str(name) for part in parts for name in items(part, "required")}
-        inherits = any(self._discriminators.is_variant(whole, part) for part in parts)
+        inherits = any(self._discriminators.find_variant(whole, part) for part in parts)
         if not inherits and not (required & self._hidden(whole)) - self._hidden(target):
             return self._reference(reference)
         tags = []
-        if variant := self._discriminators.is_variant(whole, target):
-            # The choice has been made. To offer it again would lead round in a circle.
-            tags = [self._discriminators.tag(target, variant)] * (self._use is Use.GENERATION)
+        if variant := self._discriminators.find_variant(whole, target):
+            if self._use is Use.GENERATION:
+                tags = [self._discriminators.tag(target, variant)]
+            # Drop the parent's union: it lists this variant, which would make a cycle.
             target = {keyword: v for keyword, v in target.items() if v is not union_of(target)}
         self._inlining.append(reference)
         try:
@@ -243,13 +251,13 @@ class _Translator:
         return {"$ref": "#" + percent_encode(pointer("$defs", _name(reference)), "/$~")}
 
     def _hidden(self, schema: Any) -> set[str]:
-        """The properties that do not travel in this direction."""
+        """The properties that are `readOnly` in a request, or `writeOnly` in a reply."""
         in_place = self._document.in_place
         return {
             name
             for part in in_place(schema, "allOf")
             for name, rule in members(part, "properties").items()
-            if any(each.get(self._one_way) is True for each in in_place(rule, "allOf"))
+            if any(each.get(self._hiding_flag) is True for each in in_place(rule, "allOf"))
         }
 
     def _nullable(self, schema: Node, result: Node) -> Node:
@@ -262,7 +270,7 @@ class _Translator:
         if self._use in (Use.EXAMPLE, Use.LITERAL) and not self._document.is_3_0:
             return result
         is_kept = self._document.is_3_0 or self._use is Use.REQUEST
-        if is_kept and isinstance(result.get("type"), str) and _BEYOND_TYPE.isdisjoint(result):
+        if is_kept and isinstance(result.get("type"), str) and _MAY_REFUSE_NULL.isdisjoint(result):
             return result | {"type": list(dict.fromkeys([result["type"], "null"]))}
         # By the standard, an enum that allows null lists it.
         if self._use is Use.EXAMPLE and None not in (items(result, "enum") or [None]):
@@ -270,10 +278,10 @@ class _Translator:
         if self._use is not Use.GENERATION:
             return {"if": {"type": "null"}, "else": result}
         # By the standard a null may be wrong here, so it only ever serves to end a recursion.
-        return {"anyOf": [result, {"type": "null"}]} if self._is_endless(schema) else result
+        return {"anyOf": [result, {"type": "null"}]} if self._requires_itself(schema) else result
 
-    def _is_endless(self, schema: Node) -> bool:
-        """Whether its required properties, or theirs, lead back to it."""
+    def _requires_itself(self, schema: Node) -> bool:
+        """Whether its required properties, or theirs, lead back to the schema itself."""
         needed: list[Any] = [schema]
         seen = set()
         for each in needed:

@@ -14,8 +14,8 @@ def unusable(
     causes = {}
     for operation in operations:
         try:
-            faults = (schemas.fault_in(*each) for each in _needed(document, operation))
-            cause = next(filter(None, faults), None)
+            errors = (schemas.error_in(*each) for each in _needed(document, operation))
+            cause = next(filter(None, errors), None)
         except ValueError as error:
             cause = str(error)
         except RecursionError:
@@ -26,7 +26,7 @@ def unusable(
 
 
 def _needed(document: Document, operation: Operation) -> Iterator[tuple[Any, Use]]:
-    """The schemas that a plain request and its reply go by."""
+    """The schemas that an ordinary request and its reply need."""
     if operation.validates:
         body = document.mapping(operation.node.get("requestBody"), "requestBody")
         for owner in (*operation.parameters, body):

@@ -16,7 +16,7 @@ def servers(root: Node) -> list[Node]:
 
 
 def upgraded(document: Document, operation: Node) -> Node:
-    """Its parameters' references have been followed. Schemas stay as they are."""
+    """The operation in OpenAPI 3 form. Its parameters must be resolved. Schemas are not changed."""
     consumes, produces = (
         [str(kind) for kind in items(operation if name in operation else document.root, name)]
         for name in ("consumes", "produces")
@@ -34,7 +34,7 @@ def upgraded(document: Document, operation: Node) -> Node:
         result["requestBody"] = _form(by_place["formdata"], consumes)
     responses = result["responses"] = dict(document.mapping(result.get("responses"), "responses"))
     for key, response in responses.items():
-        with contextlib.suppress(UnusableError):  # which is told if that response is asked for
+        with contextlib.suppress(UnusableError):  # reported if that response is asked for
             responses[key] = _response(document, document.mapping(response, key), produces)
     return result
 
@@ -73,7 +73,7 @@ def _form(fields: list[Node], consumes: list[str]) -> Node:
 
 
 def _is_required(field: Node) -> bool:
-    """Credentials may be missing. Slack's is documented here, and sent as a bearer's."""
+    """Credentials may be missing. Slack documents a form field, but sends a bearer token."""
     is_credential = field.get("name") == "token" and "auth" in str(field.get("description")).lower()
     return field.get("required") is True and not is_credential
 
