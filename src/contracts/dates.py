@@ -13,6 +13,7 @@ _MONTHS = {
     for number, name in enumerate(_MONTH_NAMES, start=1)
     for length in (3, 4, len(name))
 }
+# The pattern for each character of a spelling. M is a month's number, and N its name.
 _PARTS = {
     "Y": r"(?P<year>\d{4})",
     "M": r"(?P<month>\d\d?)",

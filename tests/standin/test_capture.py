@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from multidict import CIMultiDict
 
-from opsim.corpus.saving import revived, saved
+from opsim.corpus.encoding import decode_value, encode_value
 from opsim.documents import DocumentError, parse_json
 from opsim.json_text import dump_json
 from opsim.masking import PLACEHOLDER
@@ -79,8 +79,8 @@ async def test_a_reply_is_replayed_as_it_came(start, real, file, method, answer)
 )
 def test_any_body_survives_a_file(body, headers):
     output = Reply(200, CIMultiDict(headers), body).to_output()
-    stored = parse_json(dump_json(saved(output)).decode(), exact=True)
-    assert Reply.from_output(revived(stored)).body == body
+    stored = parse_json(dump_json(encode_value(output)).decode(), exact=True)
+    assert Reply.from_output(decode_value(stored)).body == body
 
 
 async def test_equal_calls_replay_in_order_and_other_calls_miss(start, real, file):

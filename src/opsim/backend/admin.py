@@ -62,7 +62,7 @@ class WorldRoutes:
         state = await self._worlds.read(tenant, last)
         if last is None:
             return json_reply(state)
-        # The extra field also makes a PUT refuse this part, which would lose the rest.
+        # The extra field also makes a PUT refuse this partial document, which would lose incidents.
         older = max(0, await self._worlds.count_incidents(tenant) - len(state.incidents))
         return json_reply(wire.to_json(state) | {"olderIncidents": older})
 

@@ -14,7 +14,7 @@ Connection: TypeAlias = "asyncpg.Connection[asyncpg.Record]"
 
 STATEMENT_TIMEOUT_S = 5
 _MAX_CONNECTIONS = 10
-_QUIET_S = 10
+_LOG_INTERVAL_S = 10
 _SETTINGS = {
     "statement_timeout": f"{STATEMENT_TIMEOUT_S}s",
     # Every query here has an index. A plan that was made while a table was tiny must not go on
@@ -23,19 +23,19 @@ _SETTINGS = {
     "plan_cache_mode": "force_generic_plan",
     "jit": "off",
 }
-# A pooler makes up the process id that it gives its clients, so this selects nothing behind one.
+# A pooler such as PgBouncer reports a made-up process id, so behind one this sets nothing.
 _SET_UP_IF_DIRECT = "SELECT {} WHERE pg_backend_pid() = ".format(
     ", ".join(f"set_config('{name}', '{value}', false)" for name, value in _SETTINGS.items())
 )
 # Providers make a database read-only when its disk is full.
 _UNWRITABLE = (asyncpg.DiskFullError, asyncpg.ReadOnlySQLTransactionError)
-# A new file of some size: on a full disk, a row may still fit into a page that exists.
+# It writes a new table, since on a full disk a single row may still fit into an existing page.
 _TRY_WRITING = """
     BEGIN;
     CREATE UNLOGGED TABLE sim.write_probe AS SELECT generate_series(1, 10000);
     ROLLBACK
 """
-_AWAY = (
+_UNAVAILABLE = (
     *_UNWRITABLE,
     OSError,
     asyncpg.InterfaceError,
@@ -62,13 +62,13 @@ class Pool:
         self._behind_pooler = False
         self._unwritable = False
         self._logged_s: dict[type[BaseException], float] = {}
-        self._turns = asyncio.Semaphore(_MAX_CONNECTIONS)
+        self._slots = asyncio.Semaphore(_MAX_CONNECTIONS)
         self._idle: list[Connection] = []
-        self._due_s: dict[Connection, float] = {}
+        self._deadlines_s: dict[Connection, float] = {}
         self._watchdog: asyncio.TimerHandle | None = None
 
     def connection(self, deadline_s: float = STATEMENT_TIMEOUT_S + 1) -> "_Loan":
-        """For `async with`. While the database is away, or too slow, the call gets a 503."""
+        """For `async with`. While the database is down, or too slow, the call gets a 503."""
         return _Loan(self, deadline_s)
 
     async def is_up(self) -> bool:
@@ -90,16 +90,16 @@ class Pool:
             connection = await self._connect()
             self._idle.append(connection)
             await connection.fetch("SELECT FROM sim.tenants LIMIT $1", 1)
-        except (*_AWAY, asyncpg.PostgresError) as error:
+        except (*_UNAVAILABLE, asyncpg.PostgresError) as error:
             raise self._database.failure("query", error) from None
 
     async def aclose(self) -> None:
-        for connection in [*self._idle, *self._due_s]:
+        for connection in [*self._idle, *self._deadlines_s]:
             connection.terminate()
 
     async def take(self, deadline_s: float) -> Connection:
         asked_s = time.monotonic()
-        await self._turns.acquire()
+        await self._slots.acquire()
         try:
             if time.monotonic() - asked_s > STATEMENT_TIMEOUT_S:
                 raise TimeoutError
@@ -107,36 +107,36 @@ class Pool:
                 self._idle.pop()
             connection = self._idle.pop() if self._idle else await self._connect()
         except BaseException as error:
-            self._turns.release()
-            self.refuse_if_away(error)
+            self._slots.release()
+            self.raise_if_unavailable(error)
             raise
-        self._due_s[connection] = time.monotonic() + deadline_s
+        self._deadlines_s[connection] = time.monotonic() + deadline_s
         if self._watchdog is None:
-            self._cut_overdue()
+            self._terminate_overdue()
         return connection
 
-    def give_back(self, connection: Connection, *, sound: bool) -> None:
-        del self._due_s[connection]
-        if sound:
+    def give_back(self, connection: Connection, *, reusable: bool) -> None:
+        del self._deadlines_s[connection]
+        if reusable:
             self._idle.append(connection)
         else:
             connection.terminate()
-        self._turns.release()
+        self._slots.release()
 
-    def refuse_if_away(self, error: BaseException | None) -> None:
-        if not isinstance(error, _AWAY):
+    def raise_if_unavailable(self, error: BaseException | None) -> None:
+        if not isinstance(error, _UNAVAILABLE):
             return
         self._unwritable |= isinstance(error, _UNWRITABLE)
         kind, now_s = type(error), time.monotonic()
         # The cause may name hosts and files, so it goes to the log and not to the caller.
-        if now_s - self._logged_s.get(kind, -_QUIET_S) >= _QUIET_S:
+        if now_s - self._logged_s.get(kind, -_LOG_INTERVAL_S) >= _LOG_INTERVAL_S:
             self._logged_s[kind] = now_s
             logging.getLogger("opsim").warning("%s", self._database.failure("use", error))
         message = f"the database is away or too slow ({kind.__name__}); try again"
         raise RefusalError(503, "database_unavailable", message) from error
 
     async def _connect(self) -> Connection:
-        """Behind a pooler a session is not ours alone, so it gets no settings and no statements."""
+        """Behind a pooler, sessions are shared, so they get no settings or prepared statements."""
         connection: Connection = await asyncpg.connect(
             self._database.asyncpg_url(),
             timeout=STATEMENT_TIMEOUT_S,
@@ -156,13 +156,15 @@ class Pool:
         self._behind_pooler = True
         return await self._connect()
 
-    def _cut_overdue(self) -> None:
+    def _terminate_overdue(self) -> None:
         """A frozen server enforces no timeout of its own."""
-        for connection, due_s in self._due_s.items():
-            if time.monotonic() > due_s:
+        for connection, deadline_s in self._deadlines_s.items():
+            if time.monotonic() > deadline_s:
                 connection.terminate()
         loop = asyncio.get_running_loop()
-        self._watchdog = loop.call_later(0.25, self._cut_overdue) if self._due_s else None
+        self._watchdog = (
+            loop.call_later(0.25, self._terminate_overdue) if self._deadlines_s else None
+        )
 
 
 class _Loan:
@@ -178,6 +180,6 @@ class _Loan:
 
     async def __aexit__(self, _type: object, error: BaseException | None, _trace: object) -> None:
         self._pool.give_back(
-            self._connection, sound=error is None or isinstance(error, RefusalError)
+            self._connection, reusable=error is None or isinstance(error, RefusalError)
         )
-        self._pool.refuse_if_away(error)
+        self._pool.raise_if_unavailable(error)

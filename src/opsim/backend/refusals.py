@@ -1,4 +1,4 @@
-"""Why the operations API says no."""
+"""The operations API's error replies."""
 
 from opsim.replies import RefusalError
 from opsim_contracts import IncidentStatus
@@ -6,7 +6,7 @@ from opsim_contracts.constraints import quote
 
 
 def missing(noun: str, name: object) -> RefusalError:
-    """The same for another tenant's thing as for one that nobody has."""
+    """Also for another tenant's resource, so that its existence is not revealed."""
     return RefusalError(404, "not_found", f"there is no {noun} {quote(str(name))}")
 
 
@@ -15,7 +15,7 @@ def unknown_service(service: object) -> RefusalError:
     return RefusalError(422, "unknown_service", message)
 
 
-def bad_move(current: IncidentStatus, wanted: IncidentStatus) -> RefusalError:
+def invalid_transition(current: IncidentStatus, wanted: IncidentStatus) -> RefusalError:
     allowed = ", ".join(current.next_statuses())
     message = f"status cannot move from {current} to {wanted}, only to {allowed}"
     return RefusalError(409, "invalid_transition", message)

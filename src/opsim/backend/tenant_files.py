@@ -1,4 +1,4 @@
-"""Reading a tenant's document, and checking that it hangs together."""
+"""Reading a tenant's document, and checking that its ids are consistent."""
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
@@ -18,11 +18,11 @@ TenantSource = TenantState | Mapping[str, Any] | str | os.PathLike[str]
 def read_tenant(source: TenantSource) -> TenantState:
     """Read a state, a document or a file. Every incident of the result has an id."""
     if isinstance(source, TenantState):
-        return _completed(source)
+        return _checked_with_ids(source)
     if isinstance(source, Mapping):
-        return _completed(wire.BY_HAND.read(dict(source), TenantState))
+        return _checked_with_ids(wire.BY_HAND.read(dict(source), TenantState))
     try:
-        return _completed(wire.BY_HAND.read(read_document(source), TenantState))
+        return _checked_with_ids(wire.BY_HAND.read(read_document(source), TenantState))
     except InvalidInputError as error:
         raise DocumentError(source, error) from None
 
@@ -44,7 +44,7 @@ def read_tenants(pairs: Iterable[str]) -> dict[TenantId, TenantState]:
     return tenants
 
 
-def _completed(state: TenantState) -> TenantState:
+def _checked_with_ids(state: TenantState) -> TenantState:
     incidents = tuple(
         incident if incident.id else attrs.evolve(incident, id=incident_id(place, incident.title))
         for place, incident in enumerate(state.incidents)

@@ -15,11 +15,11 @@ from opsim.backend.refusals import missing
 from opsim_contracts import HealthStatus, ServiceId, TenantId, TenantState, wire
 from opsim_contracts.tenants import DeploymentState
 
-# A world of a million incidents outlasts the usual timeout; waiting for a lock must not.
+# A tenant with a million incidents needs more than the usual timeout. Waiting for a lock does not.
 _DEADLINE_S = 300
-_UNHURRIED = f"SET LOCAL statement_timeout = '{_DEADLINE_S}s'; SET LOCAL lock_timeout = '5s';"
+_LONG_TIMEOUT = f"SET LOCAL statement_timeout = '{_DEADLINE_S}s'; SET LOCAL lock_timeout = '5s';"
 _ONE_CHANGE_AT_A_TIME = f"SELECT pg_advisory_xact_lock({int.from_bytes(b'opsimwld')});"
-_WORTH_NEW_PLANS = 1000
+_ROWS_BEFORE_ANALYZE = 1000
 _RESEED = "DELETE FROM sim.tenants; DELETE FROM sim.idempotency_keys; SELECT sim.seed();"
 
 # Each table's columns after tenant_id.
@@ -64,7 +64,7 @@ class Worlds:
             services = await rows("services", "ORDER BY service_id")
             deployments = await rows("deployments", "ORDER BY seq")
             if last is None:
-                await connection.execute(_UNHURRIED)
+                await connection.execute(_LONG_TIMEOUT)
                 incidents = await rows("incidents", "ORDER BY seq")
                 notes = await rows("incident_notes", "ORDER BY seq")
             else:
@@ -107,7 +107,7 @@ class Worlds:
         """Leave only the seed data, with the `loaded` tenants over it."""
         if not loaded:  # each sandbox's case: one round trip, which is one transaction too
             async with self._pool.connection(_DEADLINE_S) as connection:
-                await connection.execute(_UNHURRIED + _ONE_CHANGE_AT_A_TIME + _RESEED)
+                await connection.execute(_LONG_TIMEOUT + _ONE_CHANGE_AT_A_TIME + _RESEED)
             return
         async with self._changing(_RESEED) as connection:
             for tenant, state in loaded.items():
@@ -140,7 +140,7 @@ class Worlds:
     @contextlib.asynccontextmanager
     async def _changing(self, first: str = "") -> AsyncIterator[Connection]:
         async with self._pool.connection(_DEADLINE_S) as connection, connection.transaction():
-            await connection.execute(_UNHURRIED + _ONE_CHANGE_AT_A_TIME + first)
+            await connection.execute(_LONG_TIMEOUT + _ONE_CHANGE_AT_A_TIME + first)
             yield connection
 
 
@@ -155,7 +155,7 @@ def _by_parent(rows: list[asyncpg.Record], parent: str) -> dict[str, list[dict[s
 async def _delete(connection: Connection, tenant: TenantId) -> bool:
     sql = "DELETE FROM sim.tenants WHERE tenant_id = $1 RETURNING true"
     existed = bool(await connection.fetchval(sql, tenant.value))
-    # Second: the first waits for other processes' writes, whose keys this one then sees.
+    # In this order: deleting the tenant waits for other processes' writes, and so for their keys.
     await connection.execute("DELETE FROM sim.idempotency_keys WHERE tenant_id = $1", tenant.value)
     return existed
 
@@ -196,5 +196,5 @@ async def _insert(connection: Connection, tenant: TenantId, state: TenantState) 
                 records=[(tenant.value, *row) for row in rows[table]],
             )
         # Foreign keys are checked row by row, by a plan that may date from when the table was tiny.
-        if len(rows[table]) >= _WORTH_NEW_PLANS:
+        if len(rows[table]) >= _ROWS_BEFORE_ANALYZE:
             await connection.execute(f"ANALYZE sim.{table}")

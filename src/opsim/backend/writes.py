@@ -11,7 +11,7 @@ import attrs
 from opsim.backend.idempotency import Attempt, Outcome, once
 from opsim.backend.pool import Pool
 from opsim.backend.reads import fetch_incident
-from opsim.backend.refusals import bad_move, missing, unknown_service
+from opsim.backend.refusals import invalid_transition, missing, unknown_service
 from opsim.journal import Effect
 from opsim_contracts import (
     AddNoteCommand,
@@ -130,7 +130,7 @@ class Writes:
                 raise missing("incident", incident)
             current = await fetch_incident(connection, tenant, incident)
             if command.status not in current.status.next_statuses():
-                raise bad_move(current.status, command.status)
+                raise invalid_transition(current.status, command.status)
             return await attempt.write(
                 connection,
                 _SET_STATUS,
@@ -151,11 +151,11 @@ def _effect(
     tenant: TenantId,
     incident: str,
     intent: Mapping[str, str],
-    circumstances: Mapping[str, str] = {},
+    extra_details: Mapping[str, str] = {},
 ) -> Effect:
     return Effect(
         action=action,
         intent={"tenant": tenant.value, **intent},
         resource=incident,
-        details={"incidentId": incident, **circumstances, **intent},
+        details={"incidentId": incident, **extra_details, **intent},
     )

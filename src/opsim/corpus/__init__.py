@@ -1,4 +1,4 @@
-"""What we answer with, for a Python interface or an HTTP API, and the strategies that pick."""
+"""Stored answers for a Python interface or an HTTP API, and the strategies that choose one."""
 
 from opsim.corpus.capture import Capture
 from opsim.corpus.corpus import Corpus, CorpusEntry, CorpusError

@@ -1,4 +1,4 @@
-"""The calls that a capture has appended to its file, one a line, and has yet to sort in."""
+"""The lines that a capture appends to its file, one for each call, until it is saved."""
 
 import os
 import re
@@ -21,7 +21,7 @@ def as_line(run: str, method: str, strategy: Any, entry: dict[str, Any]) -> str:
 
 
 def read_line(line: str, *, exact: bool = True) -> dict[str, Any]:
-    """Raises ValueError."""
+    """Parse a line that `as_line` made. Raises ValueError for any other."""
     call = parse_json(line.removeprefix(_MARK), exact=exact)
     if not isinstance(call, dict) or call.keys() != {"run", "method", "strategy", "entry"}:
         raise ValueError("it is not a call that opsim appended")
@@ -29,6 +29,7 @@ def read_line(line: str, *, exact: bool = True) -> dict[str, Any]:
 
 
 def run_of(line: str) -> str:
+    """The id of the capture that appended it, without the cost of parsing it."""
     return line[len(_START) :].partition('"')[0]
 
 
@@ -46,7 +47,7 @@ def _lines(text: str, start: int) -> Iterator[str]:
 
 
 def _whole_lines(data: bytes) -> bytes:
-    """Without a last line that a kill cut short. Its call was not answered."""
+    """Drop a last line that a kill cut short. That call was never answered."""
     start = data.rfind(b"\n") + 1
     last = data[start:]
     if start and last and _START.encode().startswith(b"\n" + last[: len(_START) - 1]):

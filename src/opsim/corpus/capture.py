@@ -20,15 +20,15 @@ from opsim.corpus.captured import (
     document_text,
     labels_of,
     locked,
+    merge_recaptured,
     methods_in,
-    parsed,
+    parse_rows,
     read_captured,
-    replaced,
 )
 from opsim.corpus.files import StrPath
 from opsim.corpus.keys import Key
 from opsim.corpus.method import Method
-from opsim.corpus.rows import clear_row, finished_row
+from opsim.corpus.rows import checked_row, unmasked_row
 from opsim.documents import MAX_BYTES, DocumentError, too_deep, write_atomically
 from opsim.masking import Placeholders, mask, name_of_result
 from opsim_contracts.wire import format_instant
@@ -36,10 +36,10 @@ from opsim_contracts.wire import format_instant
 _MASKED_PARTS = ("key", "input", "output", "error")
 _log = logging.getLogger("opsim")
 
-_rewritten: set[tuple[Path, str]] = set()
+_captured_scenarios: set[tuple[Path, str]] = set()
 """The scenarios that this process has captured. A second simulation in one adds to the first."""
-_runs: set[str] = set()
-"""The captures of this process."""
+_own_runs: set[str] = set()
+"""The ids of this process's captures."""
 
 
 class _Call(NamedTuple):
@@ -52,8 +52,8 @@ class Capture:
     """Each call is appended to the file at once, so that no kill loses it. `save` sorts them in.
 
     A scenario's calls replace all that an earlier run captured for it. Without one, a call
-    replaces only the earlier recording of the same call. `strategy`, as a file spells it, is for
-    the methods that are new to the file. Captures that share `placeholders` mask a secret alike.
+    replaces only the earlier recording of the same call. `strategy` is written to the file for
+    the methods that are new to it. Captures that share `placeholders` mask a secret the same way.
     """
 
     def __init__(
@@ -67,7 +67,7 @@ class Capture:
     ) -> None:
         self.path = Path(path).resolve()
         self._placeholders = (placeholders or Placeholders()) if mask_secrets else None
-        # By a masking of its own, so that the label does not depend on what else has been seen.
+        # Masked separately, so that the label does not depend on which secrets have been seen.
         self.scenario = Placeholders().hide(lambda walk: walk.value(scenario or None))
         self._strategy = strategy
         self._run = f"{os.getpid()}-{secrets.token_hex(4)}"
@@ -76,7 +76,7 @@ class Capture:
         self._fields: dict[str, tuple[str, ...]] = {}
         self._problems: dict[str, None] = {}
         self._unsaved = False
-        _runs.add(self._run)
+        _own_runs.add(self._run)
         read_captured(self.path)  # refuse a curated file now, before any real call is made
 
     def start(self, *, adding: bool) -> None:
@@ -114,20 +114,20 @@ class Capture:
     ) -> None:
         """Never raises: the real call has been made, and its caller must get the result."""
         with self.reporting(name):
-            row = clear_row(input, output, error, method)
+            row = unmasked_row(input, output, error, method)
             name, row = self._masked(name, row, name_of_result(name, input, output))
-            row = finished_row(row, key, method) | ({"awaited": True} if awaited else {})
+            row = checked_row(row, key, method) | ({"awaited": True} if awaited else {})
             self._fields[name] = key.fields if key else ()
             self._append(name, row, tenant, at, method)
 
-    def record_saved(self, name: str, input: Any, output: Any, tenant: str | None) -> None:
-        """For an input and an output that are spelt as a file has them already."""
+    def record_encoded(self, name: str, input: Any, output: Any, tenant: str | None) -> None:
+        """Like `record`, for an input and an output that `encode_value` has already converted."""
         with self.reporting(name):
             self._append(*self._masked(name, {"input": input, "output": output}), tenant)
 
     @contextlib.contextmanager
     def reporting(self, name: str) -> Iterator[None]:
-        """An error in this block leaves a call out. It is logged now, and raised by `save`."""
+        """Catch an error in recording a call. It is logged now, and raised by `save`."""
         try:
             yield
         except Exception as error:
@@ -137,7 +137,7 @@ class Capture:
                 _log.error("%s: %s", self.path, problem)
 
     def _masked(self, name: str, row: Row, result_name: str = "") -> tuple[str, Row]:
-        if too_deep([[[[row]]]]):
+        if too_deep([[[[row]]]]):  # a file nests each entry four levels deep
             raise ValueError("it is nested too deeply")
         if self._placeholders is None:
             return name, row
@@ -169,7 +169,7 @@ class Capture:
 
     def _create(self) -> None:
         with contextlib.suppress(FileNotFoundError):
-            if self.path.stat().st_size > 16:  # more than a blank file's mark and line ends
+            if self.path.stat().st_size > 16:  # more than a byte-order mark and blank lines
                 return
         if not read_captured(self.path)[0]:
             write_atomically(self.path, document_text(self.path, []))
@@ -198,14 +198,15 @@ class Capture:
             if (run := run_of(line)) == self._run:
                 continue
             if _is_running(run):
-                running.append(line)  # its own capture knows what it replaces
-            else:
+                running.append(line)  # left for its own capture to sort in
+            else:  # its capture was killed
                 call = read_line(line)
                 first = {"strategy": call["strategy"], "entries": []}
                 methods.setdefault(call["method"], first)["entries"].append(call["entry"])
         text = document_text(self.path, self._sections(methods, append)) + running
         if sum(len(piece.encode()) for piece in text) > MAX_BYTES:
-            # Indented, the calls do not fit. They replay as they are, but then replace nothing.
+            # Too large once indented. The appended lines can stay, since they replay too, unless
+            # they were meant to replace older entries.
             if methods and not append:
                 raise DocumentError(
                     self.path, f"it would pass {MAX_BYTES // 2**20} MiB; capture less"
@@ -213,23 +214,32 @@ class Capture:
             return
         write_atomically(self.path, text)
         if self.scenario:
-            _rewritten.add((self.path, self.scenario))
+            _captured_scenarios.add((self.path, self.scenario))
         if append:
             self._calls.clear()
 
     def _sections(self, methods: dict[str, Any], append: bool) -> Iterator[Section]:
-        whole = bool(self.scenario) and (self.path, self.scenario) not in _rewritten
+        """Merge this capture's calls into the file's `methods`."""
+        whole_scenario = (
+            bool(self.scenario) and (self.path, self.scenario) not in _captured_scenarios
+        )
         calls: dict[str, list[_Call]] = defaultdict(list)
         for name, made in self._calls.items():
-            calls[self._without_known(name)] += made
+            calls[self._mask_known_secrets(name)] += made
         for name in sorted(methods.keys() | calls.keys()):
             before = methods.get(name, {"strategy": self._strategy, "entries": []})
             old = sorted(before["entries"], key=labels_of)
             new: Iterable[Row] = self._rows(name, sorted(calls[name], key=lambda c: c.tenant))
-            if not append and (whole or calls[name]):
+            if not append and (whole_scenario or calls[name]):
                 mine = [row for row in old if labels_of(row)[0] == (self.scenario or "")]
                 old = [row for row in old if labels_of(row)[0] != (self.scenario or "")]
-                new = replaced(parsed(self.path, mine), list(new), whole=whole) if mine else new
+                new = (
+                    merge_recaptured(
+                        parse_rows(self.path, mine), list(new), whole_scenario=whole_scenario
+                    )
+                    if mine
+                    else new
+                )
                 new = sorted(new, key=labels_of)
             rows = heapq.merge(old, new, key=labels_of)
             if first := next(rows, None):
@@ -237,16 +247,16 @@ class Capture:
                 yield name, strategy, itertools.chain([first], rows)
 
     def _rows(self, name: str, calls: Iterable[_Call]) -> Iterator[Row]:
-        """A secret may have been in a reply before any call showed that it is one."""
+        """The calls' entries, masked again for the secrets that only later calls revealed."""
         for call in calls:
             row = read_line(call.line)["entry"]
             with self.reporting(name):
                 if self._placeholders and self._placeholders.shows_secret(call.line):
-                    row |= {p: self._without_known(row[p]) for p in _MASKED_PARTS if p in row}
-                    finished_row(row, None, call.method)
+                    row |= {p: self._mask_known_secrets(row[p]) for p in _MASKED_PARTS if p in row}
+                    checked_row(row, None, call.method)
                 yield row
 
-    def _without_known(self, value: Any) -> Any:
+    def _mask_known_secrets(self, value: Any) -> Any:
         return self._placeholders.hide_known(value) if self._placeholders else value
 
 
@@ -254,4 +264,4 @@ def _is_running(run: str) -> bool:
     import psutil
 
     pid = int(run.partition("-")[0])
-    return run in _runs if pid == os.getpid() else psutil.pid_exists(pid)
+    return run in _own_runs if pid == os.getpid() else psutil.pid_exists(pid)

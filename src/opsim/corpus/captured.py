@@ -1,4 +1,4 @@
-"""A captured file: sorted so that it diffs well, and sealed so that an edit is noticed."""
+"""Reads and writes a captured file: sorted to diff well, with a checksum to detect edits."""
 
 import contextlib
 import fcntl
@@ -20,25 +20,26 @@ from opsim.values import freeze
 Row = dict[str, Any]
 
 
-class Written(NamedTuple):
-    """An entry of a YAML document that is passed on as its text, since parsing it takes long."""
+class UnparsedRow(NamedTuple):
+    """An entry of a YAML document that is kept as text, since parsing YAML is slow."""
 
     labels: tuple[str, str]
     text: str
 
 
-Section = tuple[str, Any, Iterable[Row | Written]]
+Section = tuple[str, Any, Iterable[Row | UnparsedRow]]
 """A method's name, its strategy and its entries."""
 
-_SEAL = re.compile(r"(?<=sha256-)[0-9a-f]{16}")
-_UNSEALED = "0" * 16
+_CHECKSUM = re.compile(r"(?<=sha256-)[0-9a-f]{16}")
+_NO_CHECKSUM = "0" * 16
 _VERSION = re.compile(rf'(\{{\s*")?version"?: {VERSION}\b')
-# Any other text is quoted, so that no YAML reader can take it for a number, a date or a truth.
+# Any other text is quoted, so that no YAML reader can take it for a number, a date or a boolean.
 _BARE = re.compile(r"[A-Za-z_/$][\w ./-]*(?<! )", re.ASCII)
 _YAML_WORDS = frozenset({"null", "true", "false", "yes", "no", "on", "off"})
 _NOT_IN_YAML = re.compile(r"[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
 _MAX_SIMPLE_KEY = 200
-# A sealed document has the very layout that a capture gave it, with each scalar on one line.
+# If its checksum holds, a document has the layout that `_yaml_pieces` gave it, with each scalar on
+# one line. So these patterns can split it.
 _METHOD = re.compile(r"\n(?=  [^ :])")
 _ENTRIES, _ENTRY = "\n    entries:", "\n    - "
 _LABELS = re.compile(r"(?:scenario: (.*)\n +)?(?:tenant: (.*)\n)?")
@@ -49,7 +50,9 @@ def read_captured(path: Path) -> tuple[str, Iterator[str]]:
     text, lines = read_parts(path) if path.exists() else ("", iter(()))
     if not (text := text.replace("\r\n", "\n")).strip():
         return "", lines
-    if not (seal := _SEAL.search(text)) or seal[0] != _seal_of(_SEAL.sub(_UNSEALED, text, count=1)):
+    if not (checksum := _CHECKSUM.search(text)) or checksum[0] != _checksum_of(
+        _CHECKSUM.sub(_NO_CHECKSUM, text, count=1)
+    ):
         raise DocumentError(
             path,
             "it was written or edited by hand, and capturing would overwrite that; "
@@ -72,39 +75,41 @@ def methods_in(path: Path, document: str) -> dict[str, Any]:
     def label(text: str | None) -> str:
         return str(parse_document(path, text)) if text else ""
 
-    def written(text: str) -> Written:
+    def unparsed(text: str) -> UnparsedRow:
         scenario, tenant = _LABELS.match(text).groups()  # type: ignore[union-attr]
-        return Written((label(scenario), label(tenant)), text)
+        return UnparsedRow((label(scenario), label(tenant)), text)
 
     for method, (_, _, entries) in zip(methods.values(), sections, strict=True):
-        method["entries"] = list(map(written, entries.split(_ENTRY)[1:]))
+        method["entries"] = list(map(unparsed, entries.split(_ENTRY)[1:]))
     return methods
 
 
-def labels_of(row: Row | Written) -> tuple[str, str]:
+def labels_of(row: Row | UnparsedRow) -> tuple[str, str]:
     """Its scenario and its tenant."""
     return (
-        row.labels if isinstance(row, Written) else (row.get("scenario", ""), row.get("tenant", ""))
+        row.labels
+        if isinstance(row, UnparsedRow)
+        else (row.get("scenario", ""), row.get("tenant", ""))
     )
 
 
-def parsed(path: Path, rows: Sequence[Row | Written]) -> list[Row]:
-    text = "".join(_ENTRY + row.text for row in rows if isinstance(row, Written))
+def parse_rows(path: Path, rows: Sequence[Row | UnparsedRow]) -> list[Row]:
+    text = "".join(_ENTRY + row.text for row in rows if isinstance(row, UnparsedRow))
     read = iter(parse_document(path, text or "[]", exact=True))
-    return [next(read) if isinstance(row, Written) else row for row in rows]
+    return [next(read) if isinstance(row, UnparsedRow) else row for row in rows]
 
 
 def document_text(path: Path, sections: Iterable[Section]) -> list[str]:
-    """In pieces, made one entry at a time, so that nothing else is ever held whole."""
+    """The file's text, in pieces. Entries are converted one at a time, to save memory."""
     head, *pieces = _json_pieces(sections) if is_json_file(path) else _yaml_pieces(sections)
-    return [_SEAL.sub(_seal_of(head, *pieces), head), *pieces]
+    return [_CHECKSUM.sub(_checksum_of(head, *pieces), head), *pieces]
 
 
 def _json_pieces(sections: Iterable[Section]) -> Iterator[str]:
     def indented(value: Any, depth: int) -> str:
         return dump_json(value, indent=True).decode().replace("\n", "\n" + "  " * depth)
 
-    yield f'{{\n  "version": {VERSION},\n  "captured": "sha256-{_UNSEALED}",\n  "methods": {{'
+    yield f'{{\n  "version": {VERSION},\n  "captured": "sha256-{_NO_CHECKSUM}",\n  "methods": {{'
     for place, (name, strategy, rows) in enumerate(sections):
         yield f"{',' * bool(place)}\n    {indented(name, 0)}: {{"
         yield f'\n      "strategy": {indented(strategy, 3)},\n      "entries": ['
@@ -115,18 +120,18 @@ def _json_pieces(sections: Iterable[Section]) -> Iterator[str]:
 
 
 def _yaml_pieces(sections: Iterable[Section]) -> Iterator[str]:
-    yield f"version: {VERSION}\ncaptured: sha256-{_UNSEALED}\nmethods:"
+    yield f"version: {VERSION}\ncaptured: sha256-{_NO_CHECKSUM}\nmethods:"
     end = " {}\n"
     for name, strategy, rows in sections:
         yield f"\n  {_yaml({name: {'strategy': strategy}}, '  ')}{_ENTRIES}"
         for row in rows:
-            yield _ENTRY + (row.text if isinstance(row, Written) else _yaml(row, "      "))
+            yield _ENTRY + (row.text if isinstance(row, UnparsedRow) else _yaml(row, "      "))
         end = "\n"
     yield end
 
 
 def _yaml(value: Any, indent: str) -> str:
-    """From the first line's indent on. ruamel.yaml would take a millisecond for each entry."""
+    """`indent` is for all lines but the first. ruamel.yaml would take 1 ms for each entry."""
     if isinstance(value, dict) and value:
         return f"\n{indent}".join([_yaml_field(*field, indent) for field in value.items()])
     if isinstance(value, list) and value:
@@ -148,34 +153,37 @@ def _yaml_field(name: str, value: Any, indent: str) -> str:
 def _by_call(rows: list[Row]) -> dict[Any, list[Row]]:
     calls = defaultdict(list)
     for row in rows:
-        calls[_call(row)].append(row)
+        calls[_call_identity(row)].append(row)
     return calls
 
 
-def _call(row: Row) -> Any:
+def _call_identity(row: Row) -> Any:
     return row.get("tenant"), freeze(row["input"])
 
 
-def replaced(old: list[Row], new: list[Row], *, whole: bool) -> list[Row]:
-    """The new rows in the order of their calls. One that did not change keeps its time."""
-    left, rows, changed = _by_call(old), [], False
+def merge_recaptured(old: list[Row], new: list[Row], *, whole_scenario: bool) -> list[Row]:
+    """Replace `old` rows by `new` ones: all of them, or only those of calls that were made again.
+
+    A row that did not change keeps its `recordedAt`.
+    """
+    unmatched, rows, changed = _by_call(old), [], False
     for row in new:
-        earlier = left[_call(row)].pop(0) if left[_call(row)] else {}
+        earlier = unmatched[_call_identity(row)].pop(0) if unmatched[_call_identity(row)] else {}
         same = freeze(earlier | {"recordedAt": ""}) == freeze(row | {"recordedAt": ""})
         rows.append(earlier if same else row)
         changed |= not same
-    if not changed and not (whole and any(left.values())):
-        return old  # whatever order concurrent calls took this time
-    if whole:
+    if not changed and not (whole_scenario and any(unmatched.values())):
+        return old  # even if concurrent calls came in another order this time
+    if whole_scenario:
         return rows
-    again = _by_call(new)
-    repeats = [row for call in again for row in left[call]]
-    return [row for row in old if _call(row) not in again] + rows + repeats
+    recaptured = _by_call(new)
+    repeats = [row for call in recaptured for row in unmatched[call]]
+    return [row for row in old if _call_identity(row) not in recaptured] + rows + repeats
 
 
-def _seal_of(*unsealed: str) -> str:
+def _checksum_of(*pieces: str) -> str:
     digest = hashlib.sha256()
-    for piece in unsealed:
+    for piece in pieces:
         digest.update(piece.encode())
     return digest.hexdigest()[:16]
 

@@ -8,11 +8,11 @@ from typing import Any
 
 import attrs
 
+from opsim.corpus.encoding import decode_value, encode_value
+from opsim.corpus.gap_index import GapIndex
 from opsim.corpus.gaps import Gap, holds_secret
 from opsim.corpus.keys import ABSENT, Key, at_path
 from opsim.corpus.method import Method
-from opsim.corpus.resembling import Resemblances
-from opsim.corpus.saving import revived, saved
 from opsim.documents import DocumentError
 from opsim.values import snapshot
 from opsim_contracts.wire import InvalidInputError, suggestion
@@ -30,7 +30,7 @@ class CorpusEntry:
     tenant: str | None = None
     """None means every tenant."""
     key: Any = None
-    """Stands in for the input, where that does not give the key."""
+    """An explicit key, for an entry whose input does not give one."""
     awaited: bool = False
     """Whether the answer comes as an awaitable, though the method's signature does not say so."""
     recorded_at: datetime | None = None
@@ -48,9 +48,10 @@ class _Index:
     """By tenant, then by key."""
     fields_seen: set[str] = attrs.Factory(set)
     size: int = 0
-    resembling: Resemblances[CorpusEntry] = attrs.Factory(Resemblances)
-    """Filled only once a call has no entry with its very key."""
-    resembling_size: int = 0
+    """How many of the corpus's entries are indexed so far."""
+    gap_index: GapIndex[CorpusEntry] = attrs.Factory(GapIndex)
+    """Filled only once a call has no entry with exactly its key."""
+    gap_index_size: int = 0
 
 
 class Corpus:
@@ -60,7 +61,7 @@ class Corpus:
         self.name = name
         self.method: Method | None = None
         self.key = Key()
-        """What a keyed strategy that names no key of its own goes by."""
+        """The default key, for a strategy that names none."""
         self.derive: Callable[[Any], Any] | None = None
         self.issued: Set[str] = frozenset()
         """The ids and placeholders that recorded replies handed out, which are no nonces."""
@@ -139,12 +140,12 @@ class Corpus:
             if len(kept) < len(self._entries):
                 self._replace(kept)
 
-    def respelt(self, input: Any) -> list[Any]:
-        """`input` as it would come back from a file: which may have lost its types."""
+    def file_forms(self, input: Any) -> list[Any]:
+        """`input` as it would be read back from a file, without type tags and with them."""
         forms = []
         for tagged in (False, True):
             with contextlib.suppress(InvalidInputError):
-                form = revived(saved(input, tagged=tagged))
+                form = decode_value(encode_value(input, tagged=tagged))
                 forms.append(self.method.as_called.fit_input(form) if self.method else form)
         return forms
 
@@ -156,7 +157,7 @@ class Corpus:
                 raise CorpusError(f"{self.name} has no parameter {name!r} to match on; {hint}")
 
     def index_by(self, key: Key) -> None:
-        """Pay for the index while the corpus is filled, and not in the first call."""
+        """Index entries by `key` as they are added, so that the first call is not slow."""
         with self._lock:
             self._indexes = {key: self._indexes.get(key, _Index())}
             self._index_ahead()
@@ -173,27 +174,28 @@ class Corpus:
             groups = self._index(key).groups
             return groups.get(tenant, {}).get(value) or groups.get(None, {}).get(value, ())
 
-    def resembling(
+    def find_with_gaps(
         self, key: Key, value: Any, tenant: str | None, fixed: Set[Gap]
     ) -> Sequence[CorpusEntry]:
         """The entries of just this tenant whose key is `value`, but for secrets and nonces."""
         with self._lock:
             index = self._index(key)
-            for number in range(index.resembling_size, len(self._entries)):
+            for number in range(index.gap_index_size, len(self._entries)):
                 entry = self._entries[number]
                 for known in self._keys_of(entry, key, number + 1)[-1:]:
                     if entry.is_recording or holds_secret(repr(known)):
-                        index.resembling.add(
+                        index.gap_index.add(
                             entry,
                             known,
                             entry.tenant,
                             recorded=entry.is_recording,
                             issued=self.issued,
                         )
-            index.resembling_size = len(self._entries)
-            return index.resembling.find(value, tenant, self.issued, fixed)
+            index.gap_index_size = len(self._entries)
+            return index.gap_index.find(value, tenant, self.issued, fixed)
 
     def has_masked(self, tenant: str | None) -> bool:
+        """Whether any of the tenant's own entries has a masked secret in its input."""
         return tenant in self._masked_tenants
 
     def fields_never_seen(self, key: Key) -> list[str]:
@@ -201,6 +203,7 @@ class Corpus:
             return [field for field in key.fields if field not in self._index(key).fields_seen]
 
     def _fitted(self, entry: CorpusEntry, method: Method | None, number: int) -> CorpusEntry:
+        """The entry with its input and output converted to the method's annotations."""
         if method is None:
             return entry
         if entry.is_recording:
@@ -227,7 +230,7 @@ class Corpus:
 
     def _index_ahead(self) -> None:
         for key in self._indexes:
-            if not key.function:  # which may need the typed inputs that `bind` has yet to make
+            if not key.function:  # a key function may need typed inputs, so it waits for `bind`
                 self._index(key)
 
     def _index(self, key: Key) -> _Index:
@@ -244,17 +247,18 @@ class Corpus:
         return index
 
     def _keys_of(self, entry: CorpusEntry, key: Key, number: int) -> list[Any]:
-        stated = [] if entry.key is None else [key.stated(entry.key)]
-        if stated and (
+        """The keys to find an entry by: its explicit one, the one from its input, or both."""
+        explicit = [] if entry.key is None else [key.explicit(entry.key)]
+        if explicit and (
             not entry.input or any(at_path(entry.input, f) is ABSENT for f in key.fields)
         ):
-            return stated
+            return explicit
         try:
             derived = key({} if entry.input is None else entry.input)
         except Exception as error:
-            if stated:
-                return stated
+            if explicit:
+                return explicit
             problem = f"the key function raised {error!r} on its input"
             raise CorpusError(f"{self.name}, entry {number}: {problem}") from error
-        # Whoever copies a captured entry and edits its input leaves the old key standing.
-        return [derived] if entry.origin else [*stated, derived]
+        # In a file the input wins: someone may have edited it and left the captured key as it was.
+        return [derived] if entry.origin else [*explicit, derived]

@@ -1,4 +1,4 @@
-"""The corpus file format, and the spelling of a strategy that it shares with profiles."""
+"""Reads corpus files. Profiles write a strategy the same way, and share that part."""
 
 import os
 from datetime import datetime
@@ -7,11 +7,11 @@ from typing import Any, TypeVar
 import attrs
 
 from opsim.corpus.appended import read_line, read_parts
+from opsim.corpus.encoding import decode_value
 from opsim.corpus.gaps import HANDLE
 from opsim.corpus.keys import ABSENT
 from opsim.corpus.lookup import Strategy
 from opsim.corpus.raising import RecordedError
-from opsim.corpus.saving import revived
 from opsim.corpus.strategies import (
     Field,
     KeyLookup,
@@ -131,7 +131,7 @@ def as_list(value: Any) -> list[Any]:
 
 
 def read_choice(value: Any) -> Choice:
-    """From `sequential`, or `{name: key-lookup, fields: [plan]}`."""
+    """Read a strategy, written as `sequential` or `{name: key-lookup, fields: [plan]}`."""
     spec = BY_HAND.read(
         {"name": value} if isinstance(value, str) else value, _StrategySpec, name="strategy"
     )
@@ -158,8 +158,8 @@ def read_choice(value: Any) -> Choice:
         raise ValueError(f"the strategy {name}: {error}") from None
 
 
-def _rounded(value: Any) -> Any:
-    """With plain floats, for a setting whose digits do not matter."""
+def _with_plain_floats(value: Any) -> Any:
+    """Turn each `Number` into a float, which is what a strategy's options take."""
     return parse_json(dump_json(value).decode())
 
 
@@ -179,7 +179,9 @@ def read_corpus_file(path: StrPath, *, exact: bool = False) -> Methods:
             spec = BY_HAND.read(
                 {"entries": value} if isinstance(value, list) else value, _MethodSpec
             )
-            choice = None if spec.strategy is None else read_choice(_rounded(spec.strategy))
+            choice = (
+                None if spec.strategy is None else read_choice(_with_plain_floats(spec.strategy))
+            )
             entries = []
             for number, entry in enumerate(as_list(spec.entries), 1):
                 place = f"{name}, entry {number}: "
@@ -219,9 +221,9 @@ def _entry(value: Any) -> FileEntry:
         raise ValueError("give an output or an error, not both")
     return attrs.evolve(
         entry,
-        key=revived(entry.key),
-        input=revived(entry.input),
-        output=revived(entry.output) if entry.error is None else ABSENT,
+        key=decode_value(entry.key),
+        input=decode_value(entry.input),
+        output=decode_value(entry.output) if entry.error is None else ABSENT,
         error=None if entry.error is None else _error(entry.error),
     )
 
@@ -230,6 +232,6 @@ def _error(value: Any) -> RecordedError:
     spec = BY_HAND.read(
         {"type": value} if isinstance(value, str) else value, _ErrorSpec, name="error"
     )
-    arguments = None if spec.args is None else tuple(as_list(revived(spec.args)))
-    fields = as_mapping(revived(spec.fields), "error.fields")
+    arguments = None if spec.args is None else tuple(as_list(decode_value(spec.args)))
+    fields = as_mapping(decode_value(spec.fields), "error.fields")
     return RecordedError(spec.type, spec.message, arguments, fields)

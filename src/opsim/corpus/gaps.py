@@ -1,4 +1,4 @@
-"""The parts of a recorded value that a later call need not repeat."""
+"""Gaps: the parts of a recorded value that may differ in a later call, as secrets and nonces do."""
 
 import re
 from collections.abc import Set
@@ -12,10 +12,11 @@ class Gap(Enum):
     SECRET = auto()
     """Any text, since a replay seldom runs with the credentials of the recording."""
     HANDLE = auto()
-    """A secret that a reply handed out, within a text such as a path. Only it will do."""
+    """A masked token that a recorded reply issued, within a text. A call must have the same one."""
     UUID = auto()
     TIME = auto()
     NONCE = auto()
+    """A whole value that its field's name shows to be a nonce or a Unix time."""
     WORD = auto()
     """A nonce within a text, such as XML or JSON Lines."""
 
@@ -27,24 +28,28 @@ Outline = tuple[str | Gap, ...]
 _UUID = rf"{UUID}|(?<![0-9A-Za-z])[0-9a-f]{{12}}4[0-9a-f]{{3}}[89ab][0-9a-f]{{15}}(?![0-9A-Za-z])"
 
 HANDLE = re.compile(rf"{PLACEHOLDER.pattern}|{_UUID}")
-"""What a reply may hand out for a later call to name."""
+"""The ids and tokens that a reply may issue, and a later call may refer to."""
 
 _TIME = (
     r"\d{4}-?\d\d-?\d\d[T ]\d\d:?\d\d(?::?\d\d(?:[.,]\d+)?)?(?:Z|[-+ ]\d\d:\d\d|[-+]\d{4})?"
     r"|[A-Z][a-z]{2}, \d\d [A-Z][a-z]{2} \d{4} \d\d:\d\d:\d\d GMT"
 )
-# Released captures have `***` for every secret. In other text it is emphasis, or a ruler.
+# Captures of release 0.1.0 have `***` for every secret. In other text it is emphasis, or a ruler.
 _STARS = r"""(?:(?<=[=:>"'\[/])|(?<=: )|(?<=Bearer ))\*\*\*(?![*\w])"""
 _SECRETS = re.compile(rf"(?P<SECRET>{PLACEHOLDER.pattern}|{_STARS})")
 _GAPS = re.compile(rf"{_SECRETS.pattern}|(?P<UUID>{_UUID})|(?<!\w)(?P<TIME>{_TIME})")
 _WORD = r"[\w+/=.%-]++"
-_FILLINGS = {Gap.UUID: re.compile(_UUID), Gap.TIME: re.compile(_TIME), Gap.WORD: re.compile(_WORD)}
+_GAP_PATTERNS = {
+    Gap.UUID: re.compile(_UUID),
+    Gap.TIME: re.compile(_TIME),
+    Gap.WORD: re.compile(_WORD),
+}
 _NAMED = re.compile(
     rf"""(?<![\w/-])(?P<name>[\w-]{{1,64}}+)(?:["']: ?["']?|: ?"|=["']?|(?: [^<>]{{0,256}})?>)"""
     rf"(?P<WORD>{_WORD})"
 )
 
-# From 2001 to 2103, in seconds or any of their thousandths. An amount or an id can look the same.
+# From 2001 to 2103, in s, ms, us or ns. An amount or an id can look the same, so the name counts.
 _EPOCH = re.compile(r"[1-4]\d{9}(\d{3}){0,3}(\.\d+)?")
 _TIME_NAME = re.compile(
     r"(^|_)(time|timestamp|ts|t|at|date|now|epoch|since|until|expires|expiry|exp|iat|nbf|created"
@@ -66,7 +71,8 @@ def outline(
 ) -> tuple[Outline, list[str]] | None:
     """A leaf's outline, and what its gaps held. None if it has no gap.
 
-    Only what was `recorded` has nonces: in an entry that someone wrote, every value is meant.
+    Only a `recorded` value has nonces: one that was written by hand must match exactly. `issued`
+    holds the ids and tokens that came from recorded replies, which are no nonces either.
     """
     if (text := text_of(value)) is None:
         return None
@@ -109,7 +115,7 @@ def text_of(value: Any) -> str | None:
 
 
 def fill(outline: Outline, value: Any) -> list[str] | None:
-    """What `value` has in the gaps, or None if it has another outline."""
+    """The text that `value` has in each gap, or None if it does not match the outline."""
     if (text := text_of(value)) is None:
         return None
     fillings, at = [], 0
@@ -119,7 +125,7 @@ def fill(outline: Outline, value: Any) -> list[str] | None:
                 return None
             at += len(part)
             continue
-        if pattern := _FILLINGS.get(part):
+        if pattern := _GAP_PATTERNS.get(part):
             end = match.end() if (match := pattern.match(text, at)) else -1
         else:
             end = _end_of_gap(text, at, outline[number + 1 :])
@@ -133,5 +139,5 @@ def fill(outline: Outline, value: Any) -> list[str] | None:
 def _end_of_gap(text: str, start: int, rest: Outline) -> int:
     if not rest or not isinstance(rest[0], str):
         return len(text)
-    # The last text must end the value, and may be within the secret too.
+    # The last fixed text is matched at the value's end, since the secret may contain it too.
     return len(text) - len(rest[0]) if len(rest) == 1 else text.find(rest[0], start + 1)

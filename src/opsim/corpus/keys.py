@@ -57,7 +57,7 @@ class Key(NamedTuple):
         return {f: value for f in self.fields if (value := at_path(input, f)) is not ABSENT}
 
     def frozen(self, input: Any) -> Hashable:
-        """What the index is searched for. Every call passes here, so it builds no dict."""
+        """The input's key in hashable form. Every call passes here, so it builds no dict."""
         if not self.fields:
             return freeze(self(input) if self.function else input)  # type: ignore[no-any-return]
         if len(self.fields) == 1:
@@ -65,14 +65,14 @@ class Key(NamedTuple):
         return tuple([_frozen(at_path(input, field)) for field in self.fields])
 
     def frozen_value(self, key: Any) -> Hashable:
-        """The same, from a key and not from an input."""
+        """Like `frozen`, for a key that has already been taken from its input."""
         if self.fields and isinstance(key, Mapping) and key.keys() <= set(self.fields):
             values = tuple(_frozen(key.get(field, ABSENT)) for field in self.fields)
             return values if len(values) > 1 else values[0]
         return freeze(key)  # type: ignore[no-any-return]
 
-    def stated(self, key: Any) -> Any:
-        """An entry's own key, where `gold` is short for `{plan: gold}`."""
+    def explicit(self, key: Any) -> Any:
+        """Expand an entry's explicit key, in which `gold` is short for `{plan: gold}`."""
         if not self.fields or (isinstance(key, Mapping) and key.keys() <= set(self.fields)):
             return key
         values = [key] if len(self.fields) == 1 else key

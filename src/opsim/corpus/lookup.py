@@ -29,7 +29,7 @@ class Strategy(Protocol):
 
 @attrs.define(on_setattr=attrs.setters.NO_OP)
 class Lookup:
-    """It hides other tenants' entries and keeps the cursors, so that a strategy need not."""
+    """What `Strategy.pick` gets. It hides other tenants' entries, and keeps the cursors."""
 
     input: Any
     tenant: str | None
@@ -38,11 +38,11 @@ class Lookup:
     _cursors: Cursors
     _seed: int
     _has_real: bool = False
-    """Whether a miss goes to the real thing, which knows an id that the corpus does not."""
+    """Whether a miss is forwarded. An unknown UUID is then a miss, and not taken for a nonce."""
     inexact: bool = False
     """Whether `matching` found entries that differ from the input in secrets or nonces."""
     compared: Sequence[str] = ()
-    """The fields that a miss speaks of, or none for all."""
+    """The fields that were compared, for a miss's message. Empty means all."""
 
     @property
     def entries(self) -> Sequence[CorpusEntry]:
@@ -57,7 +57,7 @@ class Lookup:
         return turn
 
     def random(self) -> random.Random:
-        """Chance for this call. Calls to other methods or by other tenants do not shift it."""
+        """A seeded generator for this call, unaffected by other methods' and tenants' calls."""
         return random.Random(
             f"{self._seed}/{self._corpus.name}/{self.tenant}/{self.turn(random.Random)}"
         )
@@ -65,7 +65,7 @@ class Lookup:
     def matching(self, key: Key, *, nonces: bool = False) -> Sequence[CorpusEntry]:
         """The entries with the input's key, but for what was masked.
 
-        With `nonces`, a recording may differ in those too, if no entry has the very key.
+        With `nonces`, a recording may differ in those too, if no entry has exactly the key.
         """
         if not (key.fields or key.function):  # `Key.__bool__`, without the cost of a call
             key = self._default_key
@@ -91,19 +91,19 @@ class Lookup:
         return found
 
     def _inexact(self, key: Key, nonces: bool, *tenants: str | None) -> Sequence[CorpusEntry]:
-        """With the input as a file would spell it, or else but for its secrets and nonces."""
-        corpus, forms = self._corpus, self._corpus.respelt(self.input)
+        """Search by the input as a file would hold it, and then with secrets and nonces as gaps."""
+        corpus, forms = self._corpus, self._corpus.file_forms(self.input)
         for form in forms:
             with contextlib.suppress(*_KEY_ERRORS):
                 found = corpus.find(key, key.frozen(form), self.tenant)
                 if found and found[0].tenant in tenants:
                     return found
-        # A function may make a secret into something else, so the whole input is tried too.
+        # A key function may transform a secret, so the whole input is tried too.
         keys = [key, Key()] if key.function else [key]
         fixed = _NONCES if not nonces else _IDS if self._has_real else frozenset()
         for tenant, by, form in itertools.product(tenants, keys, [*forms, self.input]):
             with contextlib.suppress(*_KEY_ERRORS):
-                if found := corpus.resembling(by, by(form), tenant, fixed):
+                if found := corpus.find_with_gaps(by, by(form), tenant, fixed):
                     self.inexact = True
                     return found
         return ()

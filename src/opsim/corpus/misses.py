@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from opsim.corpus.corpus import CorpusEntry
+from opsim.corpus.gap_index import differences, leaves_of
 from opsim.corpus.keys import Key
-from opsim.corpus.resembling import differences, leaves_of
 from opsim.journal.timeline import show
 from opsim.masking import MASK, USUAL
 from opsim.values import leaves, plain
 
-_CONSIDERED = 2000
-_SHOWN = 3
+_MAX_RANKED = 2000
+_MAX_SHOWN = 3
 
 
 class MissError(Exception):
@@ -45,15 +45,15 @@ class MissError(Exception):
         lines = [f"{self.masking.mask(self.method)}({_line(shown)}){tenant}: {self.problem}"]
         has_secret = any(MASK in text for text in shown.values())
         ranked = []
-        for entry in self.entries[-_CONSIDERED:]:
+        for entry in self.entries[-_MAX_RANKED:]:
             input = _input_of(entry, has_secret)
             known = leaves_of(self._compared(input))
-            # If only gaps differ, one of them held an id that a reply handed out.
+            # If only gaps differ, one held an id that a reply issued, so name those fields.
             differing = differences(known, asked, recorded=entry.is_recording) or [
                 path for path in asked if asked[path] != known[path] and entry.is_recording
             ]
             ranked.append((_distance(asked, known, differing), entry, input, differing))
-        if nearest := heapq.nsmallest(_SHOWN, ranked, key=lambda each: each[0]):
+        if nearest := heapq.nsmallest(_MAX_SHOWN, ranked, key=lambda each: each[0]):
             lines.append("Nearest entries:")
         for _, entry, input, differing in nearest:
             names = self.masking.mask(", ".join(name or "key" for name in differing))
@@ -84,7 +84,7 @@ class UsedUpError(MissError):
 def _input_of(entry: CorpusEntry, has_secret: bool) -> Any:
     if entry.input or entry.key is None:
         return entry.input
-    # A bare key has no name to be masked by, and may be the very argument that is.
+    # A bare key has no name to be masked by, and may be the call's secret argument.
     return MASK if has_secret and not isinstance(entry.key, dict) else entry.key
 
 

@@ -34,24 +34,26 @@ class RecordedError(Exception):
             return error
         message = str(error)
         arguments = None if _arguments(error) == (message,) else _arguments(error)
-        public = {name: _tagged(v) for name, v in _state(error).items() if name[:2] != "__"}
+        public = {name: _tagged(v) for name, v in _attributes(error).items() if name[:2] != "__"}
         return cls(_full_name(type(error)), message, arguments, public)
 
 
-def fresh(error: BaseException, near: str | None = None) -> BaseException:
+def rebuild_error(error: BaseException, near: str | None = None) -> BaseException:
     """A new exception like `error`. `near` is the module to prefer for a class's bare name."""
     if not isinstance(error, RecordedError):
-        copy = _built(type(error), _arguments(error), _state(error)) or error.with_traceback(None)
+        copy = _construct(
+            type(error), _arguments(error), _attributes(error)
+        ) or error.with_traceback(None)
         copy.__cause__ = error.__cause__
         return copy
     arguments = (error.message,) if error.arguments is None else error.arguments
     cls = _loaded_class(error.type, near)
     fields = {name: _untagged(value) for name, value in error.fields.items()}
-    return (cls and _built(cls, arguments, fields)) or RecordedError(*error.args)
+    return (cls and _construct(cls, arguments, fields)) or RecordedError(*error.args)
 
 
 def _tagged(field: Any) -> Any:
-    """An error's fields have no annotations to be built by, yet its own methods rely on them."""
+    """Tag an enum or a taught class, since no annotation gives the type of an error's field."""
     if isinstance(field, Enum):
         return {"$enum": Public(_full_name(type(field))), "$value": field}
     return tag_taught(field)
@@ -83,12 +85,12 @@ def _is_slot(cls: type, name: str) -> bool:
     )
 
 
-def _state(error: BaseException) -> dict[str, Any]:
+def _attributes(error: BaseException) -> dict[str, Any]:
     slots = [name for name in dir(type(error)) if _is_slot(type(error), name)]
     return {name: getattr(error, name) for name in slots if hasattr(error, name)} | vars(error)
 
 
-def _built(cls: Any, arguments: tuple[Any, ...], state: dict[str, Any]) -> BaseException | None:
+def _construct(cls: Any, arguments: tuple[Any, ...], state: dict[str, Any]) -> BaseException | None:
     # The class's own constructor is never called: a file must not be able to run code, and
     # `args` is seldom what that constructor takes.
     base = next(base for base in cls.__mro__ if base.__module__ == "builtins")
@@ -107,17 +109,17 @@ def _built(cls: Any, arguments: tuple[Any, ...], state: dict[str, Any]) -> BaseE
 
 
 def _loaded_class(name: str, near: str | None) -> type[Exception] | None:
-    """Look only at what the program has imported already."""
+    """Find an exception class by name. It imports nothing, since a file must not run code."""
     module_name, _, short = name.rpartition(".")
     modules = [sys.modules.get(module_name or near or ""), None if module_name else builtins]
     for module in filter(None, modules):
         found = vars(module).get(short)
         if isinstance(found, type) and issubclass(found, Exception):
             return found
-    family = [Exception]
-    for cls in family:
-        family += type.__subclasses__(cls)
-    if exact := [cls for cls in family if _full_name(cls) == name]:
+    classes = [Exception]
+    for cls in classes:
+        classes += type.__subclasses__(cls)
+    if exact := [cls for cls in classes if _full_name(cls) == name]:
         return exact[-1]
-    named = {cls for cls in family if cls.__name__ == name}
+    named = {cls for cls in classes if cls.__name__ == name}
     return named.pop() if len(named) == 1 else None

@@ -7,10 +7,10 @@ from typing import Any, Literal, get_args
 import attrs
 
 from opsim.corpus.corpus import CorpusEntry
+from opsim.corpus.gap_index import differences, leaves_of
 from opsim.corpus.gaps import holds_secret
 from opsim.corpus.keys import ABSENT, Key, KeyPart, at_path
 from opsim.corpus.lookup import Lookup
-from opsim.corpus.resembling import differences, leaves_of
 from opsim.json_text import Number
 from opsim.values import freeze
 from opsim_contracts.constraints import Must, between
@@ -56,7 +56,7 @@ class KeyLookup:
     def pick(self, lookup: Lookup) -> CorpusEntry | None:
         if not (entries := lookup.matching(self.key)):
             return None
-        if lookup.inexact:  # they may have been different calls, which only their order tells apart
+        if lookup.inexact:  # calls that differed only in a secret replay in their recorded order
             return _in_turn(lookup, entries, "repeat", entries[0])
         return entries[-1]
 

@@ -52,7 +52,7 @@ class Database:
         return f"{scheme}://?{urlencode({**self.parameters, **more}, quote_via=quote)}"
 
     def asyncpg_url(self) -> str:
-        """Without channel binding, which asyncpg lacks and would send as a server's setting."""
+        """Without channel binding, which asyncpg lacks and would send as a server setting."""
         known = {name: v for name, v in self.parameters.items() if name != "channel_binding"}
         return type(self)(known).url()
 
@@ -81,7 +81,7 @@ def _parse(url: str) -> dict[str, str]:
         raise malformed
     if any(stray in parts.path for stray in "@;&="):
         raise malformed
-    _settle_tls(query)
+    _normalise_tls(query)
     if any(name not in _PARAMETERS and name.lower() not in _IGNORED for name in query):
         known = ", ".join(sorted(_PARAMETERS))
         raise PostgresError(f"SIM_DB_URL has an unsupported parameter; the choices are {known}")
@@ -99,8 +99,8 @@ def _parse(url: str) -> dict[str, str]:
     return named | {name: value for name, value in query.items() if name in _PARAMETERS}
 
 
-def _settle_tls(query: dict[str, str]) -> None:
-    """Reword what the URL asks of TLS, so that both drivers take it alike and never for less."""
+def _normalise_tls(query: dict[str, str]) -> None:
+    """Rewrite the TLS parameters so that both drivers read them alike, never as weaker ones."""
     if (asked := query.pop("ssl", "false").lower()) not in ("false", "0"):
         query.setdefault("sslmode", "verify-full" if asked in ("true", "1", "") else asked)
     if "channelBinding" in query:

@@ -20,7 +20,7 @@ def postgres_container(image: str) -> Iterator[Database]:
         image, username=login["user"], password=login["password"], dbname=login["dbname"]
     )
     docker = container.get_docker_client()
-    # Another machine's loopback is out of reach, so there the random password alone guards it.
+    # A remote daemon's loopback cannot be reached, so there only the password guards the port.
     if is_local := docker.host() in _LOOPBACK:
         container.ports = {"5432/tcp": ("127.0.0.1", None)}  # `with_bind_ports` takes no address
     with container:

@@ -76,6 +76,7 @@ class Keeper:
                 return
 
     def _pause(self, seconds: float) -> None:
+        """Sleep, but exit as soon as the parent is gone."""
         # A fork of the parent would hold the pipe open, so look at the parent itself too.
         if select.select([sys.stdin], [], [], seconds)[0] or os.getppid() != self._parent:
             sys.exit()
@@ -104,15 +105,15 @@ class Keeper:
         options = ["--username=opsim", "--auth=trust", "--encoding=UTF8", "--locale=C"]
         options += [] if self._kept_folder else ["--no-sync"]
         command = ["initdb", "-D", self._hand_over(draft), *options]
-        initdb = self._spawn(command, self._with_a_user_name())
+        initdb = self._spawn(command, self._initdb_wrapper())
         while initdb.poll() is None:
             self._pause(0.005)
         if initdb.returncode:
-            raise StartError(f"initdb failed: {self._last_words()}")
+            raise StartError(f"initdb failed: {self._logged_errors()}")
         draft.rename(self._data)
 
-    def _with_a_user_name(self) -> list[str]:
-        """What to run initdb under. It needs a passwd entry, which a container's user may lack."""
+    def _initdb_wrapper(self) -> list[str]:
+        """A command prefix that gives initdb a passwd entry, which a container's user may lack."""
         uid = os.geteuid()
         with contextlib.suppress(KeyError):
             pwd.getpwuid(uid)
@@ -141,11 +142,11 @@ class Keeper:
                 os.chown(path, self._user.pw_uid, self._user.pw_gid, follow_symlinks=False)
         if all(parent.stat().st_mode & 0o001 for parent in folder.parents):
             return str(folder)
-        # An open descriptor leads past closed parents, such as /root, without opening them up.
+        # A descriptor bypasses private parent folders, such as /root, with no change to their mode.
         self._inherited.append(os.open(folder, os.O_RDONLY))
         return f"/proc/self/fd/{self._inherited[-1]}"
 
-    def _spawn(self, command: list[str], under: Sequence[str] = ()) -> "subprocess.Popen[bytes]":
+    def _spawn(self, command: list[str], wrapper: Sequence[str] = ()) -> "subprocess.Popen[bytes]":
         program, user = self._programs / command[0], self._user
         identity: dict[str, Any] = (
             {"user": user.pw_uid, "group": user.pw_gid, "extra_groups": []} if user else {}
@@ -153,7 +154,7 @@ class Keeper:
         try:
             with self._log.open("wb") as log:
                 self._child = subprocess.Popen(
-                    [*under, program, *command[1:]],
+                    [*wrapper, program, *command[1:]],
                     stdin=subprocess.DEVNULL,
                     stdout=log,
                     stderr=log,
@@ -179,9 +180,9 @@ class Keeper:
                 if (self._data / "postmaster.pid").read_text().split()[-1:] == ["ready"]:
                     return
             self._pause(0.005)
-        raise StartError(f"PostgreSQL did not start: {self._last_words()}")
+        raise StartError(f"PostgreSQL did not start: {self._logged_errors()}")
 
-    def _last_words(self) -> str:
+    def _logged_errors(self) -> str:
         lines = self._log.read_text(errors="replace").splitlines()
         errors = [line for line in lines if "FATAL" in line or "error:" in line]
         return " ".join(errors[:2] or lines[-2:])

@@ -113,4 +113,4 @@ class _OneTransaction(PostgresqlPsycopgBackend):  # type: ignore[misc]
         internalmigrations.upgrade(self)
 
     def log_migration(self, *_: object) -> None:
-        """yoyo's log looks up the user's name, which a container's user may not have."""
+        """Skipped: yoyo's log looks up the user's name, which a container's user may not have."""

@@ -18,13 +18,19 @@ from opsim.values import snapshot
 if TYPE_CHECKING:
     from opsim.faults.registry import Faults, Injection
 
-_GIVES_NONE = CorpusEntry()
-_GIVES_ITSELF = CorpusEntry(output=ITSELF)
-_GIVES_A_DOUBLE = CorpusEntry(output=RETURNED)
+_RETURNS_NONE = CorpusEntry()
+_RETURNS_ITSELF = CorpusEntry(output=ITSELF)
+_RETURNS_A_DOUBLE = CorpusEntry(output=RETURNED)
 
 
 @attrs.define(eq=False)
 class Channel:
+    """One method of a double.
+
+    `arguments` has every parameter by name, with defaults applied. `passed` has them in order, with
+    `OMITTED` for those that the caller left out.
+    """
+
     name: str
     method: Method
     _stage: Stage
@@ -33,7 +39,7 @@ class Channel:
 
     def call(self, instance: Instance, arguments: dict[str, Any], passed: tuple[Any, ...]) -> Any:
         __tracebackhide__ = True
-        invocation, injection = self._admit(instance, arguments)
+        invocation, injection = self._begin(instance, arguments)
         if injection is None:
             return self._answer(invocation, arguments, passed)
         answer = partial(self._answer, invocation, arguments, passed)
@@ -46,13 +52,13 @@ class Channel:
         self, instance: Instance, arguments: dict[str, Any], passed: tuple[Any, ...]
     ) -> Any:
         __tracebackhide__ = True
-        invocation, injection = self._admit(instance, arguments)
+        invocation, injection = self._begin(instance, arguments)
         if injection is None:
             return await self._answer_async(invocation, arguments, passed)
         answer = partial(self._answer_async, invocation, arguments, passed)
         return await FaultedCall(invocation, injection, answer).run_async()
 
-    def _admit(
+    def _begin(
         self, instance: Instance, arguments: dict[str, Any]
     ) -> "tuple[Invocation, Injection | None]":
         __tracebackhide__ = True
@@ -72,7 +78,7 @@ class Channel:
         try:
             invocation.tenant = self._stage.tenant_of(arguments)
         except Exception as error:
-            self._missed(invocation, error)
+            self._record_miss(invocation, error)
             raise
         if faults is None:
             return invocation, None
@@ -104,8 +110,8 @@ class Channel:
         entries = invocation.layer.responder.entries(self.name)
         return inspect.iscoroutinefunction(real) or any(entry.awaited for entry in entries)
 
-    def _missed(self, invocation: Invocation, error: Exception) -> None:
-        """A miss, or a broken function of the user's: none goes unseen."""
+    def _record_miss(self, invocation: Invocation, error: Exception) -> None:
+        """Keep a miss, or an error in a user's function, since the caller may swallow it."""
         if isinstance(error, MissError):
             error.masking = invocation.masking
         self._stage.misses.append(error)
@@ -135,7 +141,7 @@ class Channel:
             may_forward = may_forward and choice.fall_through
             return self._without_entry(invocation, arguments, miss, may_forward)
         except Exception as error:
-            self._missed(invocation, error)
+            self._record_miss(invocation, error)
             raise
 
     def _without_entry(
@@ -157,7 +163,7 @@ class Channel:
         return default
 
     def _default(self, invocation: Invocation, miss: MissError | None) -> CorpusEntry | None:
-        """The only answer that the method can have, if it needs no entry for that."""
+        """The answer of a method that needs no entry, such as one that returns None."""
         if miss is not None:
             # A strategy or an entry with an output says which calls to expect. An error does not.
             entries = invocation.layer.responder.entries(self.name)
@@ -165,11 +171,11 @@ class Channel:
             if not (only_errors and isinstance(miss, NoSuchKeyError)):
                 return None
         if self.double_result:
-            return _GIVES_A_DOUBLE
+            return _RETURNS_A_DOUBLE
         if self.method.enters:
-            return _GIVES_ITSELF
+            return _RETURNS_ITSELF
         returns_none = self.method.returns is type(None) or self.method.exits
-        return _GIVES_NONE if returns_none else None
+        return _RETURNS_NONE if returns_none else None
 
     def _checked(self, entry: CorpusEntry) -> CorpusEntry:
         if entry.output == RETURNED and not self.double_result:

@@ -13,7 +13,7 @@ from opsim.values import plain
 Input = TypeVar("Input", bound=Mapping[str, Any])
 Output = TypeVar("Output")
 
-_VARYING = {
+_VARYING_PARTS = {
     "<uuid>": re.compile(
         r"(?<![0-9a-f])[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}(?![0-9a-f])", re.I
     ),
@@ -62,8 +62,8 @@ def llm_descriptor(
 
     def key(input: Mapping[str, Any]) -> dict[str, Any]:
         if prompts:
-            return {name: _steady(plain(input[name])) for name in prompts}
-        return _texts(_steady(plain(input)))
+            return {name: _without_varying(plain(input[name])) for name in prompts}
+        return _texts(_without_varying(plain(input)))
 
     return Descriptor(method, key, derive)
 
@@ -80,12 +80,12 @@ def _has_text(value: Any) -> bool:
     return isinstance(value, str | bytes)
 
 
-def _steady(value: Any) -> Any:
+def _without_varying(value: Any) -> Any:
     if isinstance(value, dict):
-        return {name: _steady(item) for name, item in value.items()}
+        return {name: _without_varying(item) for name, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_steady(item) for item in value]
+        return [_without_varying(item) for item in value]
     if isinstance(value, str):
-        for placeholder, pattern in _VARYING.items():
+        for placeholder, pattern in _VARYING_PARTS.items():
             value = pattern.sub(placeholder, value)
     return value

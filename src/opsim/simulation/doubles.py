@@ -40,7 +40,8 @@ def double_class(interface: type, name: str, channels: dict[str, Channel]) -> ty
 
 def new_double(cls: type, real: Any, *, is_result: bool = False) -> Any:
     instance = Instance(real, is_result)
-    # In a class of its own, since an object that is an argument is compared by its attributes.
+    # The state goes on a subclass, not in `__dict__`: a double that is passed as an argument is
+    # compared by its attributes.
     instance.double = type(cls.__name__, (cls,), {"_opsim": instance})()
     return instance.double
 

@@ -16,7 +16,7 @@ import attrs
 
 from opsim.corpus.files import Choice
 from opsim.corpus.misses import UsedUpError
-from opsim.corpus.raising import fresh
+from opsim.corpus.raising import rebuild_error
 from opsim.corpus.strategies import Sequential
 from opsim.journal import Call
 from opsim.masking import mask
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 Sink = Callable[["CloudEvent"], object]
 
-_IN_A_LOOP = Choice(Sequential("wrap"))
+_LOOPING = Choice(Sequential("wrap"))
 _CONTENT_TYPES: dict[type, str | None] = {
     bytes: "application/octet-stream",
     str: "text/plain; charset=utf-8",
@@ -167,7 +167,7 @@ class Emitter:
 
     def _event(self, layer: Layer, call: Call, source: _Source) -> "CloudEvent":
         responder = layer.responder
-        choice = responder.choice(source.name, default=_IN_A_LOOP) or _IN_A_LOOP
+        choice = responder.choice(source.name, default=_LOOPING) or _LOOPING
         try:
             entry = responder.answer(source.name, source.input, source.tenant, choice.strategy)
         except Exception as error:
@@ -175,7 +175,7 @@ class Emitter:
                 self._stage.misses.append(error)
             raise
         if entry.error is not None:
-            raise fresh(entry.error)
+            raise rebuild_error(entry.error)
         call.output = lambda: snapshot(entry.output)
         identity = f"{responder.seed}/{next(self._stage.event_numbers)}"
         return cloud_event(

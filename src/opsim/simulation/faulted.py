@@ -1,4 +1,4 @@
-"""A call on a double that a fault has fired on."""
+"""Runs a call on a Python double with a fault, which strikes before or after its answer."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ class FaultedCall:
         try:
             output = self._answer()
         except BaseException:
-            self._strike()  # as over a socket, the fault takes the place of a refusal too
+            self._strike()  # as over HTTP, the fault replaces an error too
             raise
         if inspect.iscoroutine(output):
             return self._strike_after(lambda: output)
@@ -44,7 +44,7 @@ class FaultedCall:
         if self._injection.is_after:
             return await self._strike_after(self._answer)
         await self._strike_async()
-        return await _settled(self._answer())
+        return await _await_if_needed(self._answer())
 
     async def stream_async(self) -> AsyncIterator[Any]:
         async for item in await self.run_async():
@@ -52,17 +52,17 @@ class FaultedCall:
 
     def _begin(self) -> None:
         self._injection.mark(self._invocation.begin())
-        self._invocation.keep_open()
+        self._invocation.hold_open()
 
     async def _strike_after(self, answer: Callable[[], Any]) -> Any:
         __tracebackhide__ = True
         try:
-            output = await _settled(answer())
+            output = await _await_if_needed(answer())
         except Exception:
             await self._strike_async()
             raise
         except BaseException:  # cancelled, so nobody is left to wait
-            self._invocation.let_close()
+            self._invocation.release()
             raise
         await self._strike_async()
         return output
@@ -85,9 +85,9 @@ class FaultedCall:
         except BaseException as error:
             self._invocation.interrupted(error)
             raise
-        self._invocation.let_close()
+        self._invocation.release()
 
 
-async def _settled(output: Any) -> Any:
+async def _await_if_needed(output: Any) -> Any:
     __tracebackhide__ = True
     return await output if inspect.iscoroutine(output) else output

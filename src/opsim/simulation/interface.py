@@ -59,12 +59,12 @@ class Method:
     stream: Literal["sync", "async"] | None
     enters: bool = False
     exits: bool = False
-    """Whether it is one of the two methods that `with` calls."""
+    """Whether it is `__enter__` or `__exit__`, or the async form of either."""
     checks_input: bool = True
 
     @functools.cached_property
     def as_called(self) -> "Method":
-        """For real calls. A library often takes more than its annotations admit."""
+        """The method without checks on its input: a library often takes more than it declares."""
         return attrs.evolve(self, checks_input=False)
 
     def fit_input(self, input: Any) -> dict[str, Any]:
@@ -83,7 +83,7 @@ class Method:
                 try:
                     fitted[name] = structure(value, self.parameters[name], f"input.{name}")
                 except InvalidInputError as error:
-                    # An argument is only compared, which its JSON form allows.
+                    # An argument that cannot be built may stay as JSON: it is only compared.
                     if self.checks_input and not isinstance(error, OpaqueTypeError):
                         raise
         fitted = self.defaults | fitted
@@ -201,7 +201,7 @@ def _once_awaited(options: tuple[Any, ...]) -> Any:
 
 
 def _resolved(annotation: Any, function: Any, interface: type) -> Any:
-    """One at a time, so that a name imported only for type checkers spoils no other."""
+    """Resolve one annotation, so that a name imported only for type checkers spoils no other."""
     if annotation is _Parameter.empty:
         return Any
     holder = types.SimpleNamespace(__annotations__={"it": annotation})

@@ -9,7 +9,7 @@ from typing import Any
 import attrs
 
 from opsim.corpus.corpus import CorpusEntry
-from opsim.corpus.raising import fresh
+from opsim.corpus.raising import rebuild_error
 from opsim.journal import Call
 from opsim.journal.entry import Source
 from opsim.masking import Masking
@@ -23,14 +23,14 @@ OMITTED: Any = object()
 
 @attrs.define(eq=False)
 class Instance:
-    """One double, and what stands behind it."""
+    """The state of one double: its real object, if any, and how it is being used."""
 
     real: Any
     is_result: bool
     """Whether a method of another double returned it."""
     double: Any = None
     entered_real: bool | None = None
-    """A `with` block is left where it was entered: on the real object, or in the simulation."""
+    """Whether `__enter__` went to the real object, in which case `__exit__` must too."""
 
 
 @attrs.define(eq=False, on_setattr=attrs.setters.NO_OP)
@@ -48,20 +48,21 @@ class Invocation:
     _call: Call | None = None
     _simulated: bool = True
     _awaited: bool = False
-    _kept_open: list[Source | None] | None = None
-    """While a fault may yet strike: the output that the call would have ended with, if any."""
+    _held_outputs: list[Source | None] | None = None
+    """A list only after `hold_open`. It holds the output that `release` will journal."""
 
     def give(self, entry: CorpusEntry) -> Any:
+        """Answer with an entry: return a copy of its output, or raise its error."""
         __tracebackhide__ = True
         if self._method.enters:
             self.instance.entered_real = False
         if entry.error is not None:
-            error = fresh(entry.error, getattr(self._method.function, "__module__", None))
+            error = rebuild_error(entry.error, getattr(self._method.function, "__module__", None))
             self.raised(error)
             raise error
         if type(entry.output) is dict and stands_for_a_double(entry.output):
             return self._finish(self._double_for(entry.output, None))
-        if self._call is None:  # most calls come this way, so it spares `_finish`'s steps
+        if self._call is None:  # the usual case: `_finish`, inlined for speed
             journal = self.layer.journal
             call = journal.begin(self._name, self.tenant, partial(snapshot, self._input))
             call.masking = self.masking
@@ -78,6 +79,7 @@ class Invocation:
         return self.give(entry)
 
     def forward(self, passed: tuple[Any, ...]) -> Any:
+        """Answer by calling the real object."""
         __tracebackhide__ = True
         output = self._call_real(passed)
         # An object that can be awaited as well as used, such as a task, is a result in itself.
@@ -104,17 +106,17 @@ class Invocation:
         if not self._simulated and isinstance(error, Exception):
             self._capture(error=error)
 
-    def keep_open(self) -> None:
-        """Leave the call in flight, even once it has its answer, until one of the next two."""
-        self._kept_open = []
+    def hold_open(self) -> None:
+        """Keep the call in flight in the journal, until `release` or `interrupted`."""
+        self._held_outputs = []
 
-    def let_close(self) -> None:
-        outputs, self._kept_open = self._kept_open, None
+    def release(self) -> None:
+        outputs, self._held_outputs = self._held_outputs, None
         if outputs:
             self._end(outputs[-1])
 
     def interrupted(self, error: BaseException) -> None:
-        """The caller gets a fault's exception, which no capture may take for the real object's."""
+        """Journal a fault's exception. It is not captured: the real object did not raise it."""
         call = self.begin()
         call.error = describe_error(error)
         self.layer.journal.finish(call, None, delivered=False)
@@ -132,10 +134,10 @@ class Invocation:
         return kept
 
     def _end(self, output: Source | None) -> None:
-        if self._kept_open is None:
+        if self._held_outputs is None:
             self.layer.journal.finish(self.begin(), output)
         else:
-            self._kept_open.append(output)
+            self._held_outputs.append(output)
 
     def _call_real(self, passed: tuple[Any, ...]) -> Any:
         __tracebackhide__ = True
@@ -176,7 +178,7 @@ class Invocation:
             return watch(output)
         else:
             kept = self._finish(snapshot(output))
-        # Entering a lock is a call like any other. Entering a client only opens it.
+        # Entering a returned object, such as a lock, is captured. Entering a client is not.
         is_opening = self._method.enters and not self.instance.is_result
         if not is_opening and not self._method.exits:
             self._capture(kept)

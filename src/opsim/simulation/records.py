@@ -15,7 +15,7 @@ from opsim_contracts.wire import InvalidInputError, fold
 
 
 class OpaqueTypeError(InvalidInputError):
-    """JSON cannot say how to build this class, or masking took away what its validator wants."""
+    """The class cannot be built from JSON, or its validator refuses a masked value."""
 
 
 def is_record(hint: Any) -> bool:
@@ -23,7 +23,7 @@ def is_record(hint: Any) -> bool:
     return isinstance(cls, type) and (declared_fields(cls) is not None or hasattr(cls, "__total__"))
 
 
-def filled(hint: Any, generic: Any) -> Any:
+def with_type_arguments(hint: Any, generic: Any) -> Any:
     """`hint` with the type arguments of `generic`, such as `Page[User]`, put in."""
     cls = get_origin(generic) or generic
     variables = getattr(cls, "__parameters__", ())
@@ -59,7 +59,7 @@ def layout_of(cls: Any) -> dict[str, Field]:
 
 
 def subclass(cls: Any, name: Any) -> Any:
-    """A file chooses only among the annotated class and its descendants."""
+    """The class that `$type` names, which must be `cls` or one of its descendants."""
     family = [cls]
     for member in family:
         if member.__name__ == name:

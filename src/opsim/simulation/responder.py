@@ -16,7 +16,7 @@ from opsim.documents import DocumentError
 from opsim.journal.operations import matches
 from opsim.journal.verifier import MethodName, operation_name
 from opsim.simulation.interface import Method
-from opsim.simulation.slips import respelling
+from opsim.simulation.typos import corrected_name
 from opsim.values import snapshot
 from opsim_contracts.wire import fold, suggestion
 
@@ -92,7 +92,7 @@ class Responder:
             self.unload(file)
             try:
                 for name, (choice, entries) in methods.items():
-                    with _blaming(file):
+                    with _as_error_of_file(file):
                         corpus = self.corpus(name)
                         corpus.check_fields(fields_of(choice and choice.strategy))
                     corpus.issued = corpus.issued | issued if corpus.issued else issued
@@ -117,20 +117,21 @@ class Responder:
 
     def unload(self, path: StrPath) -> None:
         with self._lock:
-            for file in {os.fspath(path), *self._spellings(path)}:
+            for file in {os.fspath(path), *self._loaded_as(path)}:
                 self._named_by_files.pop(file, None)
                 for corpus in self._corpora.values():
                     corpus.unload(file)
 
     def has_loaded(self, path: StrPath) -> bool:
-        return bool(self._spellings(path))
+        return bool(self._loaded_as(path))
 
-    def _spellings(self, path: StrPath) -> list[str]:
+    def _loaded_as(self, path: StrPath) -> list[str]:
+        """The paths under which this same file was loaded."""
         real = os.path.realpath(path)
         return [file for file in self._named_by_files if os.path.realpath(file) == real]
 
     def declare(self, interface: str, methods: Mapping[str, Method]) -> None:
-        """Hold this interface's corpora and strategies, present and future, to its methods."""
+        """Check this interface's corpora and strategies, now and later, against its methods."""
         with self._lock:
             if self._interfaces.setdefault(interface, methods) != methods:
                 raise CorpusError(
@@ -148,7 +149,7 @@ class Responder:
     def _bind(self) -> None:
         for name, corpus in self._corpora.items():
             files = [file for file, named in self._named_by_files.items() if name in named]
-            with _blaming(files[0] if files else None):
+            with _as_error_of_file(files[0] if files else None):
                 method = self._method(name)
             if method and method is not corpus.method:
                 corpus.bind(method)
@@ -167,7 +168,7 @@ class Responder:
         return None
 
     def check_spelling(self, called: str) -> None:
-        """Before a call is answered without an entry: was a corpus or a strategy meant for it?"""
+        """Raise if a corpus or a strategy with a misspelt name was meant for this method."""
         with self._lock:
             names = [*self._used, *self._corpora]
         for name in names:
@@ -176,7 +177,7 @@ class Responder:
                 if "*" in name and not any(matches(name, m) for m in self._declared(interface)):
                     hint = suggestion(name, self._declared(interface))
                     raise CorpusError(f"{name} matches no method of {interface}; {hint}")
-            elif meant := respelling(name, called):
+            elif meant := corrected_name(name, called):
                 raise CorpusError(
                     f"{name} names no double, so {called} would not use it; "
                     f"did you mean {meant!r}? If it is another interface, double that first"
@@ -229,16 +230,16 @@ class Responder:
         *,
         has_real: bool = False,
     ) -> CorpusEntry:
-        """Pick an entry, or raise MissError. Its values are the corpus's own: copy, then change."""
+        """Pick an entry, or raise MissError. The entry is not a copy, so do not change it."""
         strategy = strategy or (self.choice(name) or _BY_KEY).strategy
         with self._lock:
             if self._below is None and name in self._corpora:  # the usual case, kept cheap
-                filled = corpora = [self._corpora[name]]
+                non_empty = corpora = [self._corpora[name]]
             else:
                 corpora = self._corpora_of(name) or [Corpus(name)]
-                filled = list(filter(None, corpora)) or corpora[:1]
+                non_empty = list(filter(None, corpora)) or corpora[:1]
             misses = []
-            for corpus in filled:
+            for corpus in non_empty:
                 lookup = Lookup(
                     input, tenant, corpus, corpora[0].key, self._cursors, self.seed, has_real
                 )
@@ -259,7 +260,7 @@ class Responder:
 
 
 @contextlib.contextmanager
-def _blaming(file: str | None) -> Iterator[None]:
+def _as_error_of_file(file: str | None) -> Iterator[None]:
     try:
         yield
     except CorpusError as error:

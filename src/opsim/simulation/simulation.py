@@ -25,7 +25,7 @@ from opsim.simulation.events import Emitter, Sink
 from opsim.simulation.interface import methods_of
 from opsim.simulation.profiles import DEFAULT_FILE, Profile, read_profile
 from opsim.simulation.responder import Responder
-from opsim.simulation.stage import Layer, Stage, TenantSource, describe_error, taking_the_input
+from opsim.simulation.stage import Layer, Stage, TenantSource, as_function_of_input, describe_error
 from opsim_contracts.wire import suggestion
 
 T = TypeVar("T")
@@ -58,7 +58,7 @@ class Overlay:
         self._layer.responder.use(method, strategy, fall_through=fall_through)
 
     def load(self, path: StrPath) -> None:
-        """Add a corpus file's entries, and take up the strategies that it names."""
+        """Add a corpus file's entries, and use the strategies that it names."""
         self._layer.responder.load(path, self._scenario)
 
     def describe(self, descriptor: Descriptor[Any, Any]) -> Corpus:
@@ -116,7 +116,7 @@ class Simulation(Overlay):
         """An object with the interface's methods. Those without a strategy go to `real`.
 
         `returns` names the methods whose results are doubled too: each by its class, or by a
-        double to take after.
+        double whose name and `returns` the results get.
         """
         cls = get_origin(interface) or interface
         if not isinstance(cls, type):
@@ -141,10 +141,10 @@ class Simulation(Overlay):
 
         It takes no argument, or the call's input, and returns a tenant or None.
         """
-        self._stage.tenant_source = None if source is None else taking_the_input(source)
+        self._stage.tenant_source = None if source is None else as_function_of_input(source)
 
     def mask_fields(self, *, always: Iterable[str] = (), never: Iterable[str] = ()) -> None:
-        """Name the fields that later calls hide, and show, whatever their names and looks."""
+        """Set the fields that are always masked, and never masked, in later calls."""
         self._stage.masking = self._placeholders.masking = Masking(always, never)
 
     @contextlib.contextmanager
@@ -172,7 +172,7 @@ class Simulation(Overlay):
             raise RuntimeError("two overlays overlapped; give each concurrent one a Simulation")
 
     def profile(self, name: str) -> None:
-        """Take up a profile's files, strategies and capture, in place of the last profile's."""
+        """Apply a profile's files, strategies and capture, in place of the last profile's."""
         profile, layer = read_profile(self._profiles, name), self._layer
         if earlier := self._applied.get(layer):
             for path in earlier.corpus:
@@ -217,7 +217,7 @@ class Simulation(Overlay):
 
     @property
     def misses(self) -> list[Exception]:
-        """Every error that came of having no answer, whether or not the caller swallowed it."""
+        """The error of every call that had no answer, whether or not the caller swallowed it."""
         return self._stage.misses
 
     def assert_no_misses(self, *, unless_raised_in: Callable[..., object] | None = None) -> None:

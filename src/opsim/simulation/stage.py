@@ -28,6 +28,8 @@ class Layer:
 
 @attrs.define(eq=False)
 class Stage:
+    """A simulation's shared state. `layers` has the base first, and the innermost overlay last."""
+
     layers: list[Layer]
     tenant: ContextVar[str | None] = attrs.Factory(lambda: ContextVar("tenant", default=None))
     tenant_source: Callable[[dict[str, Any]], object] | None = None
@@ -42,8 +44,8 @@ class Stage:
         return None if found is None else str(found)
 
 
-def taking_the_input(source: Callable[..., object]) -> Callable[[dict[str, Any]], object]:
-    """A function that needs no argument is called with none."""
+def as_function_of_input(source: Callable[..., object]) -> Callable[[dict[str, Any]], object]:
+    """Wrap a tenant source that takes no argument, so that every source takes the call's input."""
     if not callable(source) or inspect.iscoroutinefunction(source):
         raise TypeError(
             f"the tenant must come from a plain function, not {source!r}; "

@@ -20,12 +20,12 @@ from opsim.json_text import Number
 from opsim.masking import is_masked, is_secret_name, mask
 from opsim.simulation.records import (
     OpaqueTypeError,
-    filled,
     is_record,
     layout_of,
     pydantic_model,
     spelling,
     subclass,
+    with_type_arguments,
 )
 from opsim.values import IP_TYPES, TAUGHT, TYPE_TAG, declared_fields, plain
 from opsim_contracts.constraints import quote
@@ -67,7 +67,7 @@ def _class(hint: Any) -> Any:
     return get_origin(hint) or hint
 
 
-def _is(*bases: Any) -> abc.Callable[[Any], bool]:
+def _is_subclass_of(*bases: Any) -> abc.Callable[[Any], bool]:
     return lambda hint: isinstance(_class(hint), type) and issubclass(_class(hint), bases)
 
 
@@ -76,7 +76,7 @@ def _other(value: Any, hint: Any) -> Any:
     if isinstance(hint, typing.NewType):
         return structure(value, hint.__supertype__, "")
     if hasattr(cls, "__value__"):  # a `type` statement
-        return structure(value, filled(cls.__value__, hint), "")
+        return structure(value, with_type_arguments(cls.__value__, hint), "")
     if not isinstance(cls, type) or type(value) not in _JSON:
         return value
     with contextlib.suppress(TypeError):  # a protocol that cannot be checked
@@ -105,7 +105,7 @@ def _none(value: Any, _: Any) -> None:
         _refuse("null", value)
 
 
-def _textual(value: Any, cls: Any) -> Any:
+def _from_text(value: Any, cls: Any) -> Any:
     if isinstance(value, cls):
         return value
     with contextlib.suppress(ValueError, ArithmeticError):
@@ -179,7 +179,11 @@ def _union(value: Any, hint: Any) -> Any:
 def _array(value: Any, hint: Any) -> Any:
     cls, hints = _class(hint), get_args(hint) or (Any, ...)
     if not isinstance(value, list | tuple | abc.Set | deque):
-        return value if _ARRAYS[cls] is not cls and _is_a(value, cls) else _refuse("a list", value)
+        return (
+            value
+            if _ARRAYS[cls] is not cls and _is_other_iterable(value, cls)
+            else _refuse("a list", value)
+        )
     if cls is not tuple or hints[-1] is ...:
         hints = hints[:1] * len(value)
     elif len(value) != len(hints):
@@ -190,7 +194,7 @@ def _array(value: Any, hint: Any) -> Any:
     return (given if given in _ARRAYS and isinstance(value, cls) else _ARRAYS[cls])(items)
 
 
-def _is_a(value: Any, cls: Any) -> bool:
+def _is_other_iterable(value: Any, cls: Any) -> bool:
     return isinstance(value, cls) and not isinstance(value, str | dict)
 
 
@@ -230,7 +234,7 @@ def _record(value: Any, hint: Any) -> Any:
         if (name := spelling(key, layout)) is None or name in fields:
             problem = f"is not a field of {_name(cls)} ({suggestion(str(key), layout)})"
             raise InvalidInputError([(f".{key}", "is given twice" if name else problem)])
-        fields[name] = structure(item, filled(layout[name].type, hint), f".{name}")
+        fields[name] = structure(item, with_type_arguments(layout[name].type, hint), f".{name}")
     if missing := [name for name, f in layout.items() if f.required and name not in fields]:
         raise InvalidInputError([(f".{name}", "is required") for name in missing])
     try:
@@ -254,13 +258,16 @@ for _applies, _hook in [
     (lambda hint: hint is Any, lambda value, _: value),
     (lambda hint: hint is None or hint is type(None), _none),
     (lambda hint: _class(hint) in (typing.Union, types.UnionType), _union),
-    (_is(abc.Mapping), _mapping),
+    (_is_subclass_of(abc.Mapping), _mapping),
     (lambda hint: isinstance(_class(hint), type) and _class(hint) in _ARRAYS, _array),
     (is_record, _record),
     (lambda hint: _class(hint) is Literal, _choice),
-    (_is(date, time, timedelta, Decimal, UUID, PurePath, bytearray, *IP_TYPES), _textual),
-    (_is(str, int, float), _primitive),
-    (_is(Enum), _choice),
+    (
+        _is_subclass_of(date, time, timedelta, Decimal, UUID, PurePath, bytearray, *IP_TYPES),
+        _from_text,
+    ),
+    (_is_subclass_of(str, int, float), _primitive),
+    (_is_subclass_of(Enum), _choice),
 ]:
     _converter.register_structure_hook_func(_applies, _hook)
 # cattrs looks these up by class, before it asks any predicate.
@@ -269,5 +276,5 @@ for _cls in (str, int, float):
         _cls, lambda value, cls: (_choice if issubclass(cls, Enum) else _primitive)(value, cls)
     )
 for _text_cls in (bytes, Path):
-    _converter.register_structure_hook(_text_cls, _textual)
+    _converter.register_structure_hook(_text_cls, _from_text)
 _converter.register_structure_hook(Enum, _choice)

@@ -7,8 +7,8 @@ from typing import Any
 from aiohttp import web
 
 from opsim.corpus import Capture
+from opsim.corpus.encoding import encode_value
 from opsim.corpus.files import StrPath
-from opsim.corpus.saving import saved
 from opsim.masking import Placeholders, is_secret_name, looks_random
 from opsim.standin.messages import Reply, input_of
 from opsim.standin.origins import IN_FILES, move, own_origin
@@ -47,7 +47,9 @@ class Recorder:
             input: Any = input_of(request, request.rel_url.raw_path, body, move=to_file)
             output = reply.moved(to_file).to_output()
             self._note_bare_token(input["path"], output["body"])
-            self._capture.record_saved(operation, saved(input), saved(output), tenant)
+            self._capture.record_encoded(
+                operation, encode_value(input), encode_value(output), tenant
+            )
 
     def _note_bare_token(self, path: str, body: Any) -> None:
         """A reply that is one random word has no name but its path's, as in `POST /issueToken`."""

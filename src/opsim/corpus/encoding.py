@@ -1,4 +1,4 @@
-"""A value on its way into a corpus file, and back out."""
+"""Encodes a value for a corpus file, and decodes it again."""
 
 import base64
 from collections.abc import Callable
@@ -17,14 +17,14 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "$time": time.fromisoformat,
     "$decimal": Decimal,
     "$uuid": UUID,
-    "$tuple": lambda items: tuple(map(revived, _as_list(items))),
-    "$secret": lambda value: revived(value),
+    "$tuple": lambda items: tuple(map(decode_value, _as_list(items))),
+    "$secret": lambda value: decode_value(value),
     "$bytes": str.encode,
     "$base64": lambda text: base64.b64decode(text + "=" * (-len(text) % 4), validate=True),
 }
 
 
-def saved(value: Any, *, tagged: bool = False) -> Any:
+def encode_value(value: Any, *, tagged: bool = False) -> Any:
     """`value` as JSON values and tuples."""
     return _without_bytes(plain(value, tagged=tagged))
 
@@ -43,10 +43,10 @@ def _without_bytes(value: Any) -> Any:
         return {"$base64": base64.b64encode(value).decode().rstrip("=")}
 
 
-def revived(value: Any) -> Any:
+def decode_value(value: Any) -> Any:
     """Undo the tags, such as `$bytes`. Raises ValueError for a bad one."""
     if isinstance(value, list | tuple):
-        return [revived(item) for item in value]
+        return [decode_value(item) for item in value]
     if not isinstance(value, dict):
         return value
     if len(value) == 1 and (tag := next(iter(value))) in _READERS:
@@ -56,7 +56,7 @@ def revived(value: Any) -> Any:
             return _READERS[tag](value[tag])
         except (ValueError, TypeError, ArithmeticError, AttributeError):
             raise ValueError(f"{quote(value[tag])} is not a valid {tag}") from None
-    return {_unescaped(key): revived(item) for key, item in value.items()}
+    return {_unescaped(key): decode_value(item) for key, item in value.items()}
 
 
 def _unescaped(key: str) -> str:

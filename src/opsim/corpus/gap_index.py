@@ -4,20 +4,24 @@ from collections import defaultdict
 from collections.abc import Hashable, Sequence, Set
 from typing import Any, Generic, TypeVar
 
+from opsim.corpus.encoding import encode_value
 from opsim.corpus.gaps import Gap, Outline, fill, outline
-from opsim.corpus.saving import saved
 from opsim.masking import MASK, is_masked, placeholder_for
 from opsim.values import freeze, leaves
 
 T = TypeVar("T")
 
-_ANY = ""
-"""Stands for every secret that the client brought along itself."""
+_ANY_SECRET = ""
+"""The index key for any secret of the client's own, as against one that a reply issued."""
 
 
 def leaves_of(value: Any) -> dict[str, Any]:
-    """As a file would have them, so that a typed value compares with its recording."""
-    return {} if isinstance(value, dict) and not value else dict(leaves(_unwrapped(saved(value))))
+    """The leaves by path, as a file holds them, so that a typed value equals its recording."""
+    return (
+        {}
+        if isinstance(value, dict) and not value
+        else dict(leaves(_unwrapped(encode_value(value))))
+    )
 
 
 def _unwrapped(value: Any) -> Any:
@@ -50,43 +54,46 @@ class _Group(Generic[T]):
     def __init__(self, outlines: Sequence[Outline]) -> None:
         self.entries: list[T] = []
         self._gaps = [part for each in outlines for part in each if isinstance(part, Gap)]
-        self._holding: dict[tuple[int, str], list[T]] = defaultdict(list)
+        self._by_gap_text: dict[tuple[int, str], list[T]] = defaultdict(list)
 
     def add(self, entry: T, held: Sequence[str], issued: Set[str]) -> None:
         self.entries.append(entry)
         for number, text in enumerate(held):
-            self._holding[number, text].append(entry)
+            self._by_gap_text[number, text].append(entry)
             if self._gaps[number] is Gap.SECRET and text not in issued:
-                self._holding[number, _ANY].append(entry)
+                self._by_gap_text[number, _ANY_SECRET].append(entry)
 
     def best_for(self, fillings: Sequence[str], issued: Set[str], fixed: Set[Gap]) -> list[T]:
-        """Those that had the same in their gaps, where any had."""
+        """The entries that best match `fillings`, which is what the call has in each gap.
+
+        An issued id, or a gap of a `fixed` kind, must match. In other gaps a match is preferred.
+        """
         required, preferred = [], []
         for number, (gap, text) in enumerate(zip(self._gaps, fillings, strict=True)):
-            same = self._holding.get((number, text), [])
+            same = self._by_gap_text.get((number, text), [])
             if not same and gap in (Gap.SECRET, Gap.HANDLE):
-                same = self._holding.get((number, placeholder_for(text)), [])
-            # What a replay handed out names one thing, and another's recording would be wrong.
+                same = self._by_gap_text.get((number, placeholder_for(text)), [])
+            # An issued id names one resource, which must not get another one's recording.
             is_handle = gap is Gap.HANDLE or text in issued or (is_masked(text) and text != MASK)
             if is_handle or gap in fixed:
-                required.append(same or self._holding.get((number, _ANY), []))
+                required.append(same or self._by_gap_text.get((number, _ANY_SECRET), []))
             elif same:
                 preferred.append(same)
         best = self.entries
         for same in sorted(required, key=len):
-            best = self._among(best, same)
+            best = self._intersection(best, same)
         for same in sorted(preferred, key=len):
-            best = self._among(best, same) or best
+            best = self._intersection(best, same) or best
         return best
 
-    def _among(self, best: list[T], same: list[T]) -> list[T]:
+    def _intersection(self, best: list[T], same: list[T]) -> list[T]:
         if len(same) == len(self.entries) or best is self.entries:
             return min(best, same, key=len)
         members = set(map(id, same))
         return [entry for entry in best if id(entry) in members]
 
 
-class Resemblances(Generic[T]):
+class GapIndex(Generic[T]):
     """An index, by which leaves have gaps, then by the other leaves, then by the outlines."""
 
     def __init__(self) -> None:
@@ -100,17 +107,19 @@ class Resemblances(Generic[T]):
         gapped = {path: parts for path, parts in sorted(found.items()) if parts}
         if gapped:
             paths, outlines = tuple(gapped), tuple(each for each, _ in gapped.values())
-            groups = self._groups.setdefault(paths, {}).setdefault(_rest(known, paths, tenant), {})
+            groups = self._groups.setdefault(paths, {}).setdefault(
+                _fixed_leaves(known, paths, tenant), {}
+            )
             group = groups.get(outlines) or groups.setdefault(outlines, _Group(outlines))
             group.add(entry, [text for _, held in gapped.values() for text in held], issued)
 
     def find(self, value: Any, tenant: str | None, issued: Set[str], fixed: Set[Gap]) -> list[T]:
-        """The `fixed` kinds of gap must hold what they held."""
+        """The entries that match `value`. Gaps of the `fixed` kinds may not differ."""
         asked = leaves_of(value) if self._groups else {}
         for paths in sorted(self._groups, key=len):
             if not all(path in asked for path in paths):
                 continue
-            groups: Any = self._groups[paths].get(_rest(asked, paths, tenant), {})
+            groups: Any = self._groups[paths].get(_fixed_leaves(asked, paths, tenant), {})
             for outlines, group in groups.items():
                 filled = [fill(each, asked[p]) for each, p in zip(outlines, paths, strict=True)]
                 if None not in filled:
@@ -120,5 +129,5 @@ class Resemblances(Generic[T]):
         return []
 
 
-def _rest(leaves: dict[str, Any], paths: Sequence[str], tenant: str | None) -> Hashable:
+def _fixed_leaves(leaves: dict[str, Any], paths: Sequence[str], tenant: str | None) -> Hashable:
     return tenant, frozenset((p, freeze(leaf)) for p, leaf in leaves.items() if p not in paths)
