@@ -60,3 +60,9 @@ def json_reply(
     """Answer with a contract, with plain JSON values, or with bytes that are JSON already."""
     body = value if isinstance(value, bytes) else wire.dumps(value)
     return web.Response(body=body, status=status, headers=headers, content_type="application/json")
+
+
+def body_sent(request: web.BaseRequest, reply: web.StreamResponse) -> bytes:
+    """What follows the reply's headers, if that is known before it is sent."""
+    body = getattr(reply, "body", None)
+    return body if isinstance(body, bytes) and request.method != "HEAD" else b""

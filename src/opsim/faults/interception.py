@@ -9,7 +9,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from opsim.faults.transport import caller_has_left
-from opsim.replies import RefusalError
+from opsim.replies import RefusalError, body_sent
 
 
 class Wording(Protocol):
@@ -21,20 +21,14 @@ class Wording(Protocol):
         """A failure inside a 200, if this operation has such a thing."""
 
 
-WORDING: web.AppKey[Wording] = web.AppKey("wording")
-
-
 @attrs.define(eq=False)
 class Interception:
     request: web.Request
     tenant: str | None
     backlog: "Backlog"
+    wording: Wording | None
     _handler: Handler
     _reply: web.Response | None = attrs.field(default=None, init=False)
-
-    @property
-    def wording(self) -> Wording | None:
-        return self.request.app.get(WORDING)
 
     async def real_reply(self) -> web.Response:
         """Run the operation, once however often this is awaited."""
@@ -47,8 +41,7 @@ class Interception:
 
     async def real_body(self) -> bytes:
         """What the real reply would send after its headers."""
-        body = (await self.real_reply()).body
-        return body if isinstance(body, bytes) and self.request.method != "HEAD" else b""
+        return body_sent(self.request, await self.real_reply())
 
 
 class Backlog:

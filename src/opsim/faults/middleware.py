@@ -6,7 +6,7 @@ from collections.abc import Awaitable
 from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
-from opsim.faults.interception import Interception
+from opsim.faults.interception import Interception, Wording
 from opsim.faults.kinds import Fault
 from opsim.faults.registry import Faults
 from opsim.journal import Call
@@ -15,7 +15,7 @@ CALL = web.RequestKey("call", Call)
 FAULT = web.RequestKey("fault", Fault)
 
 
-def fault_middleware(faults: Faults, prefix: str) -> Middleware:
+def fault_middleware(faults: Faults, prefix: str, wording: Wording | None) -> Middleware:
     """Apply `faults` to the journalled calls whose path starts with `prefix`."""
 
     @web.middleware
@@ -28,7 +28,7 @@ def fault_middleware(faults: Faults, prefix: str) -> Middleware:
         if picked := faults.pick(call.operation, call.tenant, *call.names[1:]):
             picked.mark(call)
             request[FAULT] = fault = picked.rule.fault
-            interception = Interception(request, call.tenant, faults.backlog, handler)
+            interception = Interception(request, call.tenant, faults.backlog, wording, handler)
             if picked.is_after:
                 await interception.real_reply()
             if picked.delay_s:

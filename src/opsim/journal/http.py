@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 from urllib.parse import parse_qsl, unquote
 
@@ -21,6 +21,10 @@ class HttpInput(dict[str, Any]):
 
 def pack_headers(headers: Iterable[tuple[bytes, bytes]]) -> bytes:
     return b"\n".join(map(b":".join, headers))
+
+
+def pack_reply_headers(headers: Mapping[str, str]) -> str:
+    return "\n".join(map(":".join, headers.items()))
 
 
 def request_view(method: str, target: str, headers: bytes, body: bytes = b"") -> HttpInput:

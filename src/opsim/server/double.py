@@ -6,8 +6,9 @@ from typing import Self
 
 import attrs
 from aiohttp import web
-from aiohttp.typedefs import Middleware
+from aiohttp.typedefs import Handler, Middleware
 
+from opsim.faults.interception import Wording
 from opsim.journal import Operation
 from opsim.journal.operations import UNKNOWN
 from opsim.masking import USUAL, Masking
@@ -22,6 +23,9 @@ class Double:
     middlewares: tuple[Middleware, ...] = ()
     """They see each real reply, before any fault spoils it."""
     masking: Masking = USUAL
+    wording: Wording | None = None
+    handler: Handler | None = None
+    """For a double that does its own routing: it gets every call, whatever the path."""
 
     @classmethod
     def of_routes(cls, app: web.Application, declare: Callable[[str, str], Operation]) -> Self:

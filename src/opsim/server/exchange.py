@@ -15,10 +15,11 @@ from opsim.faults.middleware import CALL, FAULT
 from opsim.faults.transport import Hangup, caller_has_left
 from opsim.journal import Effect, Journal
 from opsim.journal.entry import Source
-from opsim.journal.http import pack_headers, reply_view, request_view
+from opsim.journal.http import pack_headers, pack_reply_headers, reply_view, request_view
 from opsim.journal.inference import inferred_effect
-from opsim.replies import RefusalError
+from opsim.replies import RefusalError, body_sent
 from opsim.server.double import Double
+from opsim.server.repeats import Repeat
 from opsim.values import snapshot
 
 BODY_TIMEOUT_S = 30
@@ -103,6 +104,10 @@ class Exchange:
                 self._survive_ending()
                 message = "the call was ended, because its world was reset or its server stopped"
                 reply = RefusalError(503, "call_ended", message).reply(request)
+            if type(reply) is Repeat:
+                self._finish(reply)
+                await request.writer.write(reply.on_the_wire)
+                return reply
             if correlation_id:
                 reply.headers["X-Correlation-Id"] = correlation_id
             await reply.prepare(request)
@@ -155,17 +160,16 @@ class Exchange:
             self._journal.finish(call, None, delivered=False)
             return
         self.status = reply.status
-        body: Any = getattr(reply, "body", None)
-        sent = isinstance(body, bytes) and self._request.method != "HEAD"
-        # A copy, as orjson's bytes keep kilobytes of spare room, which no bound would count.
-        body = bytes(memoryview(body)) if sent else b""
-        headers = "\n".join(map(":".join, reply.headers.items()))
-        self._journal.finish(
-            call,
-            partial(reply_view, reply.status, headers, body),
-            delivered=not self.ended and (call.fault is None or self._request[FAULT].delivers),
-            size_bytes=len(headers) + len(body),
-        )
+        if type(reply) is Repeat:
+            view, size_bytes = reply.view, len(reply.on_the_wire)
+        else:
+            # A copy, as orjson's bytes keep kilobytes of spare room, which no bound would count.
+            body = bytes(memoryview(body_sent(self._request, reply)))
+            headers = pack_reply_headers(reply.headers)
+            view = partial(reply_view, reply.status, headers, body)
+            size_bytes = len(headers) + len(body)
+        delivered = not self.ended and (call.fault is None or self._request[FAULT].delivers)
+        self._journal.finish(call, view, delivered=delivered, size_bytes=size_bytes)
 
 
 def too_large(request: web.Request) -> RefusalError:

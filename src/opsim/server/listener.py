@@ -8,9 +8,11 @@ from typing import Any, Self
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
+from aiohttp.typedefs import Handler
 
 from opsim.errors import SetupError
 from opsim.replies import RefusalError
+from opsim.server.shortcut import SHORTCUT
 
 LOOPBACK = "127.0.0.1"
 IDLE_TIMEOUT_S = 300
@@ -61,6 +63,9 @@ def new_connection(server: web.Server, worker: int) -> Connection:
 class Listener:
     """A port, taken at once so that a clash shows before anything slow has started."""
 
+    routed: Handler
+    """Answers a request through the application's router, and so with all of its signals."""
+
     def __init__(self, host: str = LOOPBACK, port: int = 0) -> None:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         self.socket = socket.socket(family)
@@ -80,6 +85,9 @@ class Listener:
     async def serve(self, app: web.Application) -> Self:
         self._runner = web.AppRunner(app, shutdown_timeout=_SHUTDOWN_GRACE_S)
         await self._runner.setup()
+        self.routed = self.server.request_handler
+        if shortcut := app.get(SHORTCUT):
+            self.server.request_handler = shortcut.before(self.routed)
         return await self.serve_like(self, worker=1)
 
     async def serve_like(self, other: "Listener", worker: int) -> Self:

@@ -45,9 +45,8 @@ class Observer:
         if not self._id_prefix:
             self._call_numbers = itertools.count(1)
 
-    def middleware(
-        self, double: Double, is_own: Callable[[str], bool], *, echo_correlation: bool
-    ) -> Middleware:
+    def middleware(self, double: Double, *, echo_correlation: bool) -> Middleware:
+        """For the calls to `double`."""
         traffic = self._traffic
 
         async def serve_call(request: web.Request, handler: Handler) -> web.StreamResponse:
@@ -70,8 +69,13 @@ class Observer:
                     Served(request, call.operation, tenant, exchange.status, call.fault, duration_s)
                 )
 
+        return serve_call
+
+    def sorter(self, is_own: Callable[[str], bool], serve_call: Middleware) -> Middleware:
+        """Tells a double's own pages, which are only logged, from calls."""
+
         @web.middleware
-        def observe(request: web.Request, handler: Handler) -> Awaitable[web.StreamResponse]:
+        def sort(request: web.Request, handler: Handler) -> Awaitable[web.StreamResponse]:
             if is_own(request.path):
                 return self._serve_page(request, handler)
             if isinstance(request.protocol, Connection):
@@ -79,7 +83,7 @@ class Observer:
             # aiohttp's test server cancels the handler of a caller who left. Its write must land.
             return asyncio.shield(serve_call(request, handler))
 
-        return observe
+        return sort
 
     async def _serve_page(self, request: web.Request, handler: Handler) -> web.StreamResponse:
         started_s = time.perf_counter()

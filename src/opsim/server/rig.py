@@ -14,6 +14,7 @@ from opsim.journal import DeclaredKeys, Journal
 from opsim.server.double import Double
 from opsim.server.errors import route_runner
 from opsim.server.observer import Observer
+from opsim.server.shortcut import SHORTCUT, Shortcut, chain
 from opsim.server.traffic import Traffic
 from opsim.server.user_apps import double_of
 
@@ -56,12 +57,16 @@ class Rig:
         served = [name for name, path in double.operations if not is_own(path)]
         self.journal.operations.declare(served)
         self.faults.declare(served=served)
-        app.middlewares[:0] = [
-            self._observer.middleware(double, is_own, echo_correlation=echo_correlation),
-            fault_middleware(self.faults, faults_under),
+        observe = self._observer.middleware(double, echo_correlation=echo_correlation)
+        inner = [
+            fault_middleware(self.faults, faults_under, double.wording),
             *double.middlewares,
             route_runner(self.crashes.append, transactional=transactional),
         ]
+        app.middlewares[:0] = [self._observer.sorter(is_own, observe), *inner]
+        if double.handler:
+            app.router.add_route("*", r"/{path:[\s\S]*}", double.handler)
+            app[SHORTCUT] = Shortcut(is_own, chain([observe, *inner], double.handler))
         app.on_shutdown.append(self._shut_down)
         return app
 

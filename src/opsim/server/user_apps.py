@@ -9,7 +9,7 @@ from aiohttp.typedefs import Handler
 from opsim.faults.middleware import CALL
 from opsim.journal import Call, DeclaredKeys, Effect, KeyRule, Kind, Operation
 from opsim.journal.entry import Source
-from opsim.journal.http import reply_view
+from opsim.journal.http import pack_reply_headers, reply_view
 from opsim.journal.inference import inferred_effect, is_accepted
 from opsim.server.double import Double
 
@@ -44,7 +44,7 @@ def double_of(app: web.Application, name: str, keys: DeclaredKeys) -> Double:
             and is_accepted(request.method, reply.status)
         ):
             body = getattr(reply, "body", None)
-            headers = "\n".join(map(":".join, reply.headers.items()))
+            headers = pack_reply_headers(reply.headers)
             answer = partial(
                 reply_view, reply.status, headers, body if type(body) is bytes else b""
             )

@@ -11,7 +11,6 @@ from aiohttp import web
 from opsim.corpus.files import StrPath, as_mapping
 from opsim.documents import read_document
 from opsim.errors import ExploreError, SetupError
-from opsim.faults.interception import WORDING
 from opsim.interception import ASKED, host_of, is_nearby
 from opsim.journal import DeclaredKeys
 from opsim.journal.operations import UNKNOWN, Operations
@@ -147,11 +146,10 @@ class Standin:
         )
         service = Service(self.sources, self._state, rig.journal, self._recorder, self._masking)
         app = web.Application(client_max_size=MAX_BODY_BYTES)
-        app[SERVICE], app[WORDING] = service, ApiWording()
-        app.router.add_route("*", r"/{path:[\s\S]*}", service.serve)
+        app[SERVICE] = service
         app.on_response_prepare.append(_close_after_failure)
         app.on_cleanup.append(lambda _app: service.aclose())
-        double = Double(identify=router.identify, masking=self._masking)
+        double = Double(identify=router.identify, handler=service.serve, masking=self._masking, wording=ApiWording())
         return rig.wrap(app, double, own_paths=own_paths)
 
 

@@ -17,6 +17,7 @@ from opsim.journal.inference import inferred_effect, is_accepted
 from opsim.json_text import dump_json
 from opsim.masking import Masking
 from opsim.replies import KeyReusedError, RefusalError
+from opsim.server.repeats import Repeater
 from opsim.standin import bodies
 from opsim.standin.keys import KeyedRequest, StoredReplies
 from opsim.standin.messages import Reply, input_of
@@ -48,7 +49,7 @@ class Service:
         self._cursors: Cursors = {}
         self._stored = StoredReplies()
         self._store = sources.new_store(first_state)
-        self._unchanged: dict[Hashable, Reply] = {}
+        self._unchanged: dict[Hashable, Repeater] = {}
         """The answers to reads since the last write. A client that polls asks the same again."""
 
     def reset(self) -> None:
@@ -78,14 +79,14 @@ class Service:
         if self._recorder:
             await self._recorder.flush()
 
-    async def serve(self, request: web.Request) -> web.Response:
+    async def serve(self, request: web.Request) -> web.StreamResponse:
         if (call := request.get(CALL)) is None:  # it would meet no fault and leave no trace
             message = f"{quote(request.path)} is among the paths that opsim keeps for itself"
             raise RefusalError.of_status(404, message)
         route, body = request[ROUTE], request[BODY]
         asked = None if body else (route.plan, request.raw_path, request.raw_headers)
-        if reply := self._unchanged.get(asked):
-            return reply.response()
+        if repeater := self._unchanged.get(asked):
+            return repeater.build() if call.fault else repeater.response(request)
         try:
             if asked is None or route.operation.kind is not Kind.READ or self._upstream:
                 self._unchanged.clear()
@@ -109,7 +110,7 @@ class Service:
         if request.method not in ("GET", "HEAD") or route.reply_fields:
             self._unchanged.clear()
         elif is_steady and len(reply.body) <= _MAX_BYTES_NOTED:
-            self._unchanged[asked] = reply
+            self._unchanged[asked] = Repeater(reply.response)
         return reply
 
     async def _answer(self, request: web.Request, route: Route, body: bytes, call: Call) -> Reply:

@@ -86,4 +86,4 @@ class Interceptor:
         serving = [each for each in self._standins if each.serves(asked.host, asked.origin.port)]
         if len(serving) > 1:
             serving.sort(key=lambda standin: not standin.knows(request))
-        return self._standins[serving[0]].server.request_handler
+        return self._standins[serving[0]].routed
