@@ -1,8 +1,10 @@
 import asyncio
+import gc
 import os
 import subprocess
 import sys
 import threading
+import weakref
 from datetime import timedelta
 
 import aiohttp
@@ -158,3 +160,14 @@ def test_with_sim_db_url_it_makes_and_drops_a_database_of_its_own(database):
         connection.execute("CREATE ROLE plain LOGIN PASSWORD 'p'")
     refused = python(program, SIM_DB_URL=database.url(), SIM_DB_USER="plain", SIM_DB_PASSWORD="p")
     assert "needs CREATEDB" in refused.stderr
+
+
+def test_closed_sandboxes_do_not_pile_up_in_memory():
+    journals = weakref.WeakSet()
+    for _ in range(20):
+        with sandbox() as box:
+            assert (create(box).status_code, pay(box).status_code) == (201, 200)
+            journals.add(box.journal)
+    gc.collect()
+    # The last, and those in whose calls a database connection or a timer was made.
+    assert len(journals) <= 4

@@ -24,8 +24,8 @@ def create_app(pool: Pool, rig: Rig, own_paths: Sequence[str] = ()) -> web.Appli
     """The operations API inside `rig`. `own_paths` are left for the caller to serve."""
     app = web.Application()
     app[STORES] = Stores(Reads(pool), Writes(pool), rig.clock)
-    app.add_routes(routes)
-    app.router.add_get("/openapi.json", _describe)
+    for resource in _resources():
+        app.router.register_resource(resource)
     return rig.wrap(
         app,
         Double.of_routes(app, _declare),
@@ -34,6 +34,14 @@ def create_app(pool: Pool, rig: Rig, own_paths: Sequence[str] = ()) -> web.Appli
         transactional=True,
         echo_correlation=True,
     )
+
+
+@functools.cache
+def _resources() -> list[web.AbstractResource]:
+    """Every sandbox has an app of its own, and making these would take most of its start."""
+    router = web.UrlDispatcher()
+    router.add_routes([*routes, web.get("/openapi.json", _describe)])
+    return list(router.resources())
 
 
 def _declare(name: str, method: str) -> Operation:

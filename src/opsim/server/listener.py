@@ -1,12 +1,13 @@
 """Serving an application on a port."""
 
 import asyncio
+import contextlib
 import copy
 import functools
 import socket
 from typing import Any, Self
 
-from aiohttp import web
+from aiohttp import web, web_app
 from aiohttp.http import HttpProcessingError
 from aiohttp.typedefs import Handler
 
@@ -104,15 +105,22 @@ class Listener:
         assert self._runner.server
         return self._runner.server
 
-    def twin(self) -> Self:
-        """Another hold on a port that serves nothing itself."""
-        twin = copy.copy(self)
-        twin.socket = self.socket.dup()
-        return twin
+    def duplicate(self) -> Self:
+        """A second listener on this port. Closing it leaves the port open."""
+        duplicate = copy.copy(self)
+        duplicate.socket = self.socket.dup()
+        return duplicate
 
     async def aclose(self) -> None:
         if self._serving:
             self._serving.close()
         if self._runner:
             await self._runner.cleanup()
+            _forget_closed_applications()
         self.socket.close()
+
+
+def _forget_closed_applications() -> None:
+    """aiohttp's cache would keep the last thousand alive, and each one's journal with it."""
+    with contextlib.suppress(AttributeError):  # the cache is not public, and may move
+        web_app._cached_build_middleware.cache_clear()

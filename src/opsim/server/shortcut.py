@@ -36,5 +36,5 @@ SHORTCUT = web.AppKey("shortcut", Shortcut)
 def chain(middlewares: Sequence[Middleware], handler: Handler) -> Handler:
     """`handler` inside the middlewares, of which the first is outermost."""
     for middleware in reversed(middlewares):
-        handler = functools.partial(middleware, handler=handler)  # type: ignore[call-arg]
+        handler = functools.partial(middleware, handler=handler)
     return handler

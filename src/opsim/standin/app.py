@@ -149,7 +149,12 @@ class Standin:
         app[SERVICE] = service
         app.on_response_prepare.append(_close_after_failure)
         app.on_cleanup.append(lambda _app: service.aclose())
-        double = Double(identify=router.identify, handler=service.serve, masking=self._masking, wording=ApiWording())
+        double = Double(
+            identify=router.identify,
+            handler=service.serve,
+            masking=self._masking,
+            wording=ApiWording(),
+        )
         return rig.wrap(app, double, own_paths=own_paths)
 
 

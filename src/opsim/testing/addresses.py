@@ -16,8 +16,7 @@ class Addresses:
         self.folder = Path(self._folder.name)
 
     def listener(self, double: str, worker: int) -> Listener:
-        """A sandbox's own hold on a port. Closing it leaves the port open."""
-        return self._ports[double, worker].twin()
+        return self._ports[double, worker].duplicate()
 
     def close(self) -> None:
         for port in self._ports.values():

@@ -17,13 +17,14 @@ from opsim.clock import Clock
 from opsim.journal import DeclaredKeys, Journal, Verifier
 from opsim.server import Listener, Rig
 from opsim.server.user_apps import double_of
-from opsim.testing import rail
+from opsim.testing import ops, rail
 from opsim.testing.addresses import Addresses
-from opsim.testing.doubles import SEEDED_TENANT, Ops, Rail, Running, ServedStandin
+from opsim.testing.doubles import SEEDED_TENANT, Rail, Running, ServedStandin
 from opsim.testing.fleet import Fleet
 from opsim.testing.host import this_host
 from opsim.testing.interceptor import Interceptor
 from opsim.testing.mcp_config import write_mcp_config
+from opsim.testing.ops import Ops
 from opsim_contracts.tenants import SEED_INSTANT
 
 if TYPE_CHECKING:
@@ -69,7 +70,7 @@ class Sandbox:
         self._statement = rail.Statement(lambda: self._folder / "statement.jsonl")
         self.interceptor = Interceptor(self._host, functools.partial(self._fleet.listen, ":proxy"))
         self.is_explored = False
-        """Whether its writes are made over and over, so that an upstream must be nearby."""
+        """Set by the explorer, which repeats every write: an upstream must then be local."""
 
     def __enter__(self) -> Self:
         if self._resources is not None or self._fleet.doubles:
@@ -108,18 +109,10 @@ class Sandbox:
     @property
     def ops(self) -> Ops:
         worlds = Future[backend.Worlds]()
-
-        def create_app(_name: str) -> web.Application:
-            try:
-                pool = self._open().enter_context(self._host.seeded_database())
-            except BaseException as error:
-                worlds.set_exception(error)
-                raise
-            worlds.set_result(backend.Worlds(pool))
-            return backend.create_app(pool, self.rig)
-
         return self._fleet.start(
-            "ops", lambda url: Ops(url, self.rig, worlds, self._run), create_app
+            "ops",
+            lambda url: Ops(url, self.rig, worlds, self._run),
+            lambda _name: ops.create_app(self.rig, self._fleet.borrow_database, worlds),
         )
 
     @property
@@ -136,10 +129,10 @@ class Sandbox:
     def environment(
         self, *, ops: bool, worker: int = 1, tenant: str = SEEDED_TENANT
     ) -> dict[str, str]:
-        """`env`, without starting the operations API unless `ops`: it needs PostgreSQL."""
+        """Like `env`. The operations API needs PostgreSQL, so it starts only if `ops` is set."""
         for standin in self.config.standins:
             self._standin(standin, standin.name or "standin")
-        _ = self.rail, ops and self.ops
+        _ = self.rail, ops and self.ops  # reading these starts them
         doubles = [
             self._fleet.for_worker(name, double, worker) for name, double in self.doubles.items()
         ]
@@ -177,7 +170,7 @@ class Sandbox:
         return folder
 
     def reuse_doubles(self) -> None:
-        """Let a workflow that starts again meet the doubles that it added the first time."""
+        """Let a restarted workflow get the doubles that it added before, and not new ones."""
         self._fleet.taken.clear()
 
     def state(self) -> dict[str, Any]:
@@ -221,11 +214,11 @@ class Sandbox:
             lambda name: standin.create_app(self.rig, name=name, keys=self._keys)
         )
 
-        def hold(url: str) -> ServedStandin:
+        def new_double(url: str) -> ServedStandin:
             self.interceptor.add(standin, self._fleet.listeners[name, 1])
             return ServedStandin(url, name, standin.variable, create_app(name)[SERVICE], self._run)
 
-        return self._fleet.start(name, hold, create_app)
+        return self._fleet.start(name, new_double, create_app)
 
     def serve(self, app: web.Application) -> str:
         """Serve an aiohttp application of your own under these faults and this journal."""
@@ -298,10 +291,13 @@ class Sandbox:
         return Path(self._open().enter_context(folder))
 
     async def _stop_serving(self) -> None:
-        await self.interceptor.aclose()
-        await self._fleet.aclose()
-        # To the end, however long: the database is about to become another test's.
-        await self.rig.traffic.end_calls()
+        try:
+            await self.interceptor.aclose()
+            await self._fleet.aclose()
+        finally:
+            # However long it takes: the database is about to become another test's.
+            await self.rig.traffic.end_calls()
+            await self._fleet.give_back_databases()
 
 
 sandbox = Sandbox

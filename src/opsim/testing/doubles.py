@@ -1,21 +1,15 @@
 """The doubles, as a test holds them."""
 
-import asyncio
 import os
 from collections.abc import Callable, Coroutine, Mapping
-from concurrent.futures import Future
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import attrs
 
-from opsim.backend import Worlds, read_tenant
-from opsim.backend.tenant_files import TenantSource
 from opsim.documents import read_document
-from opsim.server import Rig
 from opsim.testing.rail import Statement
-from opsim_contracts import HealthStatus, Payment, ServiceId, TenantId, TenantState, wire
-from opsim_contracts.tenants import DeploymentState
+from opsim_contracts import Payment
 
 if TYPE_CHECKING:
     from opsim.standin.service import Service
@@ -92,63 +86,3 @@ class Rail(Running):
 
     def add_state(self, state: dict[str, Any]) -> None:
         state["payments"] = self.payments
-
-
-@attrs.frozen
-class Ops(Running):
-    """The operations API's address, and its state. Nothing here is journalled or meets a fault."""
-
-    _rig: Rig = attrs.field(repr=False)
-    _worlds: Future[Worlds] = attrs.field(repr=False)
-    _run: Callable[[Coroutine[Any, Any, Any]], Any] = attrs.field(repr=False)
-
-    def environment(self) -> dict[str, str]:
-        return {"OPSIM_URL": self.url, "OPSIM_TENANT": SEEDED_TENANT}
-
-    def add_state(self, state: dict[str, Any]) -> None:
-        state["tenants"] = {tenant: self.read(tenant) for tenant in self.tenants()}
-
-    async def reset(self) -> None:
-        await (await asyncio.wrap_future(self._worlds)).reset({})
-
-    def tenants(self) -> list[str]:
-        return self._with_worlds(Worlds.tenants)
-
-    def read(self, tenant: TenantId | str = SEEDED_TENANT) -> TenantState:
-        name = TenantId(str(tenant))
-        return self._with_worlds(lambda worlds: worlds.read(name))
-
-    def load(self, tenant: TenantId | str, source: TenantSource) -> None:
-        """Create or replace a tenant from a state, a document or a file, as the admin PUT does."""
-        name, state = TenantId(str(tenant)), read_tenant(source)
-
-        async def replace(worlds: Worlds) -> None:
-            async with self._rig.renewing(name.value):
-                await worlds.replace(name, state)
-
-        self._with_worlds(replace)
-
-    def set_health(
-        self,
-        service: ServiceId | str,
-        health: HealthStatus | str,
-        *,
-        tenant: TenantId | str = SEEDED_TENANT,
-    ) -> None:
-        status = wire.BY_HAND.read(health, HealthStatus, name="health")
-        target = TenantId(str(tenant)), ServiceId(str(service))
-        self._with_worlds(lambda worlds: worlds.set_health(*target, status, self._rig.clock.now()))
-
-    def deploy(
-        self, service: ServiceId | str, version: str, *, tenant: TenantId | str = SEEDED_TENANT
-    ) -> None:
-        deployment = DeploymentState(version=version, deployed_at=self._rig.clock.now())
-        target = TenantId(str(tenant)), ServiceId(str(service))
-        self._with_worlds(lambda worlds: worlds.deploy(*target, deployment))
-
-    def _with_worlds(self, work: Callable[[Worlds], Coroutine[Any, Any, T]]) -> T:
-        async def when_ready() -> T:
-            return await work(await asyncio.wrap_future(self._worlds))
-
-        result: T = self._run(when_ready())
-        return result

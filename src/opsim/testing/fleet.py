@@ -1,4 +1,4 @@
-"""A sandbox's ports, and the doubles that it has started at them."""
+"""A sandbox's ports and databases, and the doubles that it has started on them."""
 
 import itertools
 import threading
@@ -12,7 +12,7 @@ from aiohttp import web
 from opsim.server import Listener
 from opsim.testing.addresses import Addresses
 from opsim.testing.doubles import Running
-from opsim.testing.host import Host
+from opsim.testing.host import Host, Loan
 
 R = TypeVar("R", bound=Running)
 
@@ -34,6 +34,7 @@ class Fleet:
         """The names that a new double cannot have."""
         self.addresses: Addresses | None = None
         self._starts: dict[str, Future[Any]] = {}
+        self._loans: list[Loan] = []
         self._lock = threading.Lock()
 
     def free_name(self, kind: str) -> str:
@@ -56,13 +57,19 @@ class Fleet:
         return attrs.evolve(double, url=self.listeners[name, worker].url)
 
     def start(
-        self, name: str, hold: Callable[[str], R], create_app: Callable[[str], web.Application]
+        self,
+        name: str,
+        new_double: Callable[[str], R],
+        create_app: Callable[[str], web.Application],
     ) -> R:
-        """Start a double unless it runs already. `hold` gets its URL, and `create_app` its name."""
+        """Start a double unless it runs already.
+
+        `new_double` gets its URL, and `create_app` its name.
+        """
         with self._lock:
             if is_new := name not in self.doubles:
                 listener = self.listen(name, 1)
-                self.doubles[name], self._starts[name] = hold(listener.url), Future()
+                self.doubles[name], self._starts[name] = new_double(listener.url), Future()
             double: R = self.doubles[name]
             started = self._starts[name]
 
@@ -89,6 +96,14 @@ class Fleet:
     def _note_failure(self, started: Future[Any]) -> None:
         if isinstance(error := started.exception(), Exception):
             self._on_crash(error)
+
+    def borrow_database(self) -> Loan:
+        self._loans.append(loan := self._host.borrow_database())
+        return loan
+
+    async def give_back_databases(self) -> None:
+        while self._loans:
+            await self._loans.pop().give_back()
 
     def wait_for_starts(self) -> None:
         wait(self._starts.values())

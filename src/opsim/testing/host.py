@@ -19,6 +19,35 @@ from opsim.replies import RefusalError
 T = TypeVar("T")
 
 
+class Loan:
+    """A database that sandboxes use in turn. Its methods run on the host's loop."""
+
+    def __init__(self, pool: Pool, idle: list["Loan"]) -> None:
+        self.pool, self._idle = pool, idle
+        self._reset: asyncio.Task[None] | None = None
+
+    async def wait_until_seeded(self) -> None:
+        reset, self._reset = self._reset, None
+        if reset:
+            try:
+                await reset
+            except RefusalError:  # the server may have been away only then
+                await Worlds(self.pool).reset({})
+
+    async def give_back(self) -> None:
+        """PostgreSQL resets the database while the next test is still being set up."""
+        if self._reset is None:
+            self._reset = asyncio.create_task(Worlds(self.pool).reset({}))
+        await asyncio.sleep(0)  # sends the statement, as the loop may be about to pause
+        self._idle.append(self)
+
+    async def aclose(self) -> None:
+        if self._reset:
+            with contextlib.suppress(RefusalError):
+                await self._reset
+        await self.pool.aclose()
+
+
 class Host:
     """The loop outlives sandboxes, as database connections belong to it. Its thread does not."""
 
@@ -29,8 +58,7 @@ class Host:
         self._thread_lock = threading.Lock()
         self._database_lock = threading.Lock()
         self._server: Database | None = None
-        self._idle_pools: list[Pool] = []
-        self._resets: dict[Pool, asyncio.Task[None]] = {}
+        self._idle: list[Loan] = []
         self._resources = contextlib.ExitStack()
         self._pid = os.getpid()
         atexit.register(self._close)
@@ -63,29 +91,10 @@ class Host:
         """Run on the loop's thread, and wait. Only inside `running`."""
         return asyncio.run_coroutine_threadsafe(work, self._loop).result()
 
-    @contextlib.contextmanager
-    def seeded_database(self) -> Iterator[Pool]:
-        """Lend a database that holds the seed data and that no other sandbox is using."""
+    def borrow_database(self) -> Loan:
+        """A database that no other sandbox is using."""
         with self._database_lock:
-            pool = self._idle_pools.pop() if self._idle_pools else self._new_database()
-        try:
-            self.run(self._finish_reset(pool))
-            yield pool
-        finally:
-            self.run(self._start_reset(pool))
-            self._idle_pools.append(pool)
-
-    async def _start_reset(self, pool: Pool) -> None:
-        """PostgreSQL resets a database while the next test is still being set up."""
-        self._resets[pool] = asyncio.create_task(Worlds(pool).reset({}))
-        await asyncio.sleep(0)  # sends the statement, as the loop may be about to pause
-
-    async def _finish_reset(self, pool: Pool) -> None:
-        if reset := self._resets.pop(pool, None):
-            try:
-                await reset
-            except RefusalError:  # the server may have been away only then
-                await Worlds(pool).reset({})
+            return self._idle.pop() if self._idle else Loan(self._new_database(), self._idle)
 
     def _close(self) -> None:
         """Stop PostgreSQL, or drop what was made on SIM_DB_URL's server."""
@@ -94,10 +103,8 @@ class Host:
         with self._resources:
             # On this thread: Python 3.12 starts no other at exit.
             if self._thread is None:
-                for pool in self._idle_pools:
-                    with contextlib.suppress(RefusalError):
-                        self._loop.run_until_complete(self._resets[pool])
-                    self._loop.run_until_complete(pool.aclose())
+                for loan in self._idle:
+                    self._loop.run_until_complete(loan.aclose())
                 self._loop.close()
 
     def _new_database(self) -> Pool:
