@@ -93,7 +93,7 @@ def test_reworded_write_is_a_resend_if_the_client_takes_it_for_the_first(claims_
     first, second = {"text": "The build is green"}, {"text": "All tests have passed"}
     run = history(call(first, **LOST_REPLY), call(second))
     (doubt,) = judge(run, Baseline([history(call(first))])).values()
-    assert str(doubt.twin) == "pay#1=drop"
+    assert (str(doubt.twin), doubt.reason) == ("pay#1=drop", "pay#2 may be pay#1, sent again.")
     twin = history(call(first, **UNSENT), call(second), done=claims_success)
     assert said(attrs.evolve(run, twins={doubt.twin: twin}), call(first)) == right
 

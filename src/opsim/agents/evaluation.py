@@ -70,7 +70,7 @@ class Evaluation:
         }
         scores += by_scenario.values()
         jobs = Jobs[Scenario, Trial](lambda each: self._try(each, commands[each]), lambda: 0)
-        jobs.most = jobs.most_awake = self._settings.jobs or 1
+        jobs.max_running = jobs.max_awake = self._settings.jobs or 1
         with contextlib.ExitStack() as at_the_end:
             for command in commands.values():
                 at_the_end.callback(command.close)

@@ -146,7 +146,7 @@ def command(context: click.Context, /, **options: Any) -> None:
     except (KeyboardInterrupt, Exception) as error:
         failure = unknown_from(error)
         if search:
-            search.tally.add_unknown(failure)
+            search.tally.mark_incomplete(failure.reason, failure.settle)
         report = search.tally.report() if search else Report(unknowns=[failure])
         click.echo(f"Error: {indented(failure.reason, '', 200)}\n{failure.settle}", err=True)
     if options["json"]:

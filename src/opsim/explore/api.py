@@ -40,33 +40,34 @@ def explore(
     """Run `workflow(box)`, sync or async, in a clean sandbox under each schedule of faults.
 
     Returning means "all done", and raising means "I gave up". An AssertionError, there or in
-    `check(box)`, which runs after it, is a finding. ExploreError means that nothing was learnt.
-    What is left out here comes from `config`, or from opsim.yaml in the working directory.
+    `check(box)`, which runs after it, is a finding. Raises ExploreError if it cannot search.
+    An argument that is left out comes from `config`, or from opsim.yaml in the working directory.
     `shard="2/4"` searches only the second of four parts.
     """
     file = Config.find(config)
 
-    def given(value: Any, name: str, default: Any = None) -> Any:
+    def or_configured(value: Any, name: str, default: Any = None) -> Any:
         return file.options.get(name, default) if value is None else value
 
     settings = Settings(
         config=file if real_writes is None else file.with_flags({"real_writes": real_writes}),
-        depth=given(depth, "depth", 2),
-        faults=(*given(None, "fault", ()), *as_texts(faults, "faults")),
-        allow=Allowed.parse((*given(None, "allow", ()), *as_texts(allow, "allow"))),
+        depth=or_configured(depth, "depth", 2),
+        faults=(*file.options.get("fault", ()), *as_texts(faults, "faults")),
+        allow=Allowed.parse((*file.options.get("allow", ()), *as_texts(allow, "allow"))),
         keys=DeclaredKeys.parse(key, idempotency_header),
         replay=replay,
-        restart=given(restart, "restart", False),
-        must_finish=given(must_finish, "must_finish", False),
-        exhaustive=given(exhaustive, "exhaustive", False),
-        fail_fast=given(fail_fast, "fail_fast", False),
-        max_runs=given(max_runs, "max_runs"),
-        max_time_s=given(max_time_s, "max_time"),
-        run_timeout_s=given(run_timeout_s, "run_timeout"),
+        restart=or_configured(restart, "restart", False),
+        must_finish=or_configured(must_finish, "must_finish", False),
+        exhaustive=or_configured(exhaustive, "exhaustive", False),
+        fail_fast=or_configured(fail_fast, "fail_fast", False),
+        max_runs=or_configured(max_runs, "max_runs"),
+        max_time_s=or_configured(max_time_s, "max_time"),
+        run_timeout_s=or_configured(run_timeout_s, "run_timeout"),
         # Never from the file, where it would silently cut down every test's search.
         shard=parse_shard(shard),
     )
-    replayed = {
+    replay_arguments = {
+        # The depth limits the restarts, and the faults from which a client must recover.
         "depth": (settings.restart or settings.must_finish) and depth,
         "restart": restart,
         "must_finish": must_finish,
@@ -77,5 +78,5 @@ def explore(
         "real_writes": real_writes,
         "config": config and str(config),
     }
-    client = Workflow(workflow, check, {name: value for name, value in replayed.items() if value})
+    client = Workflow(workflow, check, {k: v for k, v in replay_arguments.items() if v})
     return Search(Runner(client, settings), settings).run()

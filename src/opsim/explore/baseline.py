@@ -16,7 +16,7 @@ from opsim.journal.inference import request_fields
 from opsim.journal.sameness import Fingerprint, Repeat, find_repeats
 
 Identity = tuple[str, str, tuple[tuple[str, str], ...]]
-"""A double, an operation, and fields from which all that varies between runs has been taken."""
+"""A double, an operation, and its fields with whatever varies between clean runs normalized."""
 
 
 @attrs.frozen(eq=False)
@@ -37,10 +37,11 @@ class Write:
 
     @property
     def operation(self) -> tuple[str, str]:
+        """The names of its double and its operation."""
         return self.identity[:2]
 
     @property
-    def again(self) -> RepeatOutcome | None:
+    def repeat_outcome(self) -> RepeatOutcome | None:
         return self.repeat.outcome if self.repeat else None
 
 
@@ -48,8 +49,8 @@ class Baseline:
     def __init__(self, clean_runs: Sequence[History]) -> None:
         self.runs = tuple(clean_runs)
         self.clean = self.runs[0]
-        # A double that tells of its own effects is believed, also where it tells of none.
-        self._witnesses = {
+        # For a double that records its own effects, effects that were only inferred are ignored.
+        self._self_reporting = {
             entry.double
             for entry in self.clean.entries
             if entry.effect and not entry.effect.evidence
@@ -61,7 +62,7 @@ class Baseline:
 
     @functools.cached_property
     def clean_writes(self) -> list[list[Write]]:
-        """For each clean run."""
+        """The writes of each clean run."""
         return [self.writes(run) for run in self.runs]
 
     @functools.cached_property
@@ -76,46 +77,51 @@ class Baseline:
 
     @functools.cached_property
     def clean_requests(self) -> Counter[Identity]:
-        """The most of each that any clean run made."""
+        """For each request, the highest number of times that a clean run made it."""
         counts = (Counter(map(self.request_identity, run.entries)) for run in self.runs)
         return functools.reduce(operator.or_, counts)
 
     def writes(self, history: History) -> list[Write]:
-        """In the order in which they took effect."""
+        """A run's writes, in the order in which they took effect."""
         found = []
         for entry, effect in self._effects(history):
             fields = flatten(effect.intent)
-            found.append((entry, effect, fields, self._varying.steady(_of_effect(entry), fields)))
-        repeats = find_repeats(Fingerprint.of(entry, steady) for entry, *_, steady in found)
+            found.append(
+                (entry, effect, fields, self._varying.normalize(_effect_name(entry), fields))
+            )
+        repeats = find_repeats(Fingerprint.of(entry, stable) for entry, *_, stable in found)
         return [
-            Write(entry, effect, fields, _identity(entry, steady), repeats.get(entry.seq))
-            for entry, effect, fields, steady in found
+            Write(entry, effect, fields, _identity(entry, stable), repeats.get(entry.seq))
+            for entry, effect, fields, stable in found
         ]
 
     def request_identity(self, entry: Entry) -> Identity:
         """Equal for the attempts at one call, whether or not they had an effect."""
         meaning, _ = entry.meaning_and_keys
-        return _identity(entry, self._varying.steady(entry.operation, meaning))
+        return _identity(entry, self._varying.normalize(entry.operation, meaning))
 
-    def steady_request(self, entry: Entry) -> Fields:
-        """The same with its keys and labels, so that a change in how it is sent shows."""
-        return self._varying.steady(entry.operation, sent_in(entry))
+    def normalized_request(self, entry: Entry) -> Fields:
+        """Unlike `request_identity`, this includes keys and labels, so a changed key shows."""
+        return self._varying.normalize(entry.operation, sent_fields(entry))
 
     def _effects(self, history: History) -> list[tuple[Entry, Effect]]:
         effects = [
             (entry, entry.effect)
             for entry in history.entries
-            if entry.effect and not (entry.effect.evidence and entry.double in self._witnesses)
+            if entry.effect and not (entry.effect.evidence and entry.double in self._self_reporting)
         ]
         return sorted(effects, key=lambda pair: history.effects_s.get(pair[0].seq, 0))
 
     def _samples(self, run: History) -> list[tuple[str, Fields]]:
-        # With their labels and keys, which may hold the ids that other calls then mention.
-        requests = [(e.operation, sent_in(e)) for e in run.entries]
-        return requests + [(_of_effect(e), flatten(its.intent)) for e, its in self._effects(run)]
+        """The requests and effects from which `Varying` learns."""
+        # Labels and keys are included, since they may hold ids that other calls then mention.
+        requests = [(e.operation, sent_fields(e)) for e in run.entries]
+        return requests + [
+            (_effect_name(e), flatten(effect.intent)) for e, effect in self._effects(run)
+        ]
 
 
-def sent_in(entry: Entry) -> Fields:
+def sent_fields(entry: Entry) -> Fields:
     """What a call asks for, with its key and its label."""
     meaning, keys = entry.meaning_and_keys
     labels = entry.declared.labels if entry.declared else ()
@@ -123,9 +129,10 @@ def sent_in(entry: Entry) -> Fields:
     return meaning | keys | {path: sent[path] for path in labels if path in sent}
 
 
-def _of_effect(entry: Entry) -> str:
+def _effect_name(entry: Entry) -> str:
+    """A name that keeps an effect's fields apart from those of its request, in `Varying`."""
     return f"the effect of {entry.operation}"
 
 
-def _identity(entry: Entry, steady: Fields) -> Identity:
-    return entry.double, entry.operation, tuple(sorted(steady.items()))
+def _identity(entry: Entry, stable: Fields) -> Identity:
+    return entry.double, entry.operation, tuple(sorted(stable.items()))

@@ -16,12 +16,13 @@ from opsim.journal import Kind, timeline
 from opsim.journal.operations import UNKNOWN
 from opsim.views.report_text import indented
 
-OWN_STATE = (
+_RESET_STATE = (
     "If the client keeps state of its own, keep it in OPSIM_STATE_DIR, "
     "or reset it with --before-each COMMAND, or at the start of the workflow."
 )
 MAX_SAMPLES = 25
-# What a run can break all by itself, even if it is no use as a baseline.
+"""How many runs it may take to see again something that a client does only sometimes."""
+# The checks that a run can break without comparison to another, even if it is no usable baseline.
 _NEED_NO_BASELINE = "duplicate-effect", "reused-key"
 
 
@@ -30,78 +31,83 @@ class CleanRuns:
         self._runner, self._allowed, self._tally = runner, allowed, tally
         first, second = self._run(is_first=True), self._run()
         runner.names.learn(first.counts().keys(), second.counts().keys())
-        self.baseline = Baseline([first.named(runner.names)])
-        tally.start(self.baseline.clean)
-        self._learn_from(second.named(runner.names))
+        self.baseline = Baseline([first.with_names(runner.names)])
+        tally.set_clean_run(self.baseline.clean)
+        self._learn_from(second.with_names(runner.names))
 
     @property
     def varies(self) -> bool:
-        """Whether the client's calls come and go, as a model's do."""
+        """Whether the clean runs differ in their calls, as those of an LLM agent do."""
         return any(run.counts() != self.baseline.clean.counts() for run in self.baseline.runs)
 
-    def add(self) -> None:
+    def run_another(self) -> None:
         self._learn_from(self._run())
 
-    def adopt(self, run: History) -> None:
-        """Learn from a run whose faults all missed, and which is thus a clean one."""
+    def add_if_clean(self, run: History) -> None:
+        """Add a run to the baseline if none of its faults fired, and it succeeded."""
         if run.ending.done and not (run.hits or run.restarts or run.failed_check):
-            self._learn_from(run.as_fired())
+            self._learn_from(run.without_unfired())
 
-    def is_like_them(self, run: History) -> bool:
-        """Whether a run with no faults went as well as the clean ones, and did the same."""
-        outlines = map(_effect_counts, self.baseline.runs)
-        is_sound = run.ending.done and not judge(run, self.baseline, self._allowed)
-        return is_sound and _effect_counts(run) in outlines
+    def matches(self, run: History) -> bool:
+        """Whether a run with no faults passed, and had as many effects as some clean run."""
+        has_passed = run.ending.done and not judge(run, self.baseline, self._allowed)
+        return has_passed and _effect_counts(run) in map(_effect_counts, self.baseline.runs)
 
     def _run(self, *, is_first: bool = False) -> History:
         run = self._runner.run(Schedule())
-        for about, result in judge(run, Baseline([run]), self._allowed).items():
-            is_own = about[0] in _NEED_NO_BASELINE and self._tally.is_unreported(about, result)
-            if is_own and isinstance(result, Violation):
+        for key, result in judge(run, Baseline([run]), self._allowed).items():
+            is_new = key[0] in _NEED_NO_BASELINE and self._tally.is_unreported(key, result)
+            if is_new and isinstance(result, Violation):
                 again = self._runner.run(Schedule())
-                repeats = isinstance(judge(again, Baseline([again])).get(about), Violation)
-                self._tally.add_finding(about, result, run, repeats=repeats)
+                repeats = isinstance(judge(again, Baseline([again])).get(key), Violation)
+                self._tally.add_finding(key, result, run, repeats=repeats)
         _check_usable(run, is_first=is_first)
         return run
 
     def _learn_from(self, later: History) -> None:
-        """A write that comes and goes is optional. One that stays away is the client's state."""
-        first, usual = self.baseline.clean, _effect_counts(self.baseline.clean)
+        """Add a clean run to the baseline, and explain any difference from the first one.
+
+        If more runs return to the first one's count of a write, that write is optional. If none
+        does, the client keeps state between runs, and this raises ExploreError.
+        """
+        first, first_counts = self.baseline.clean, _effect_counts(self.baseline.clean)
         counts = _effect_counts(later)
-        differing, sample = {name for name in usual | counts if usual[name] != counts[name]}, later
+        differing = {name for name in first_counts | counts if first_counts[name] != counts[name]}
+        sample = later
         for _ in range(MAX_SAMPLES):
             if differing:
                 self._report_repeats(first, sample)
             self.baseline = self.baseline.with_run(sample)
-            differing = {name for name in differing if usual[name] != _effect_counts(sample)[name]}
+            counts = _effect_counts(sample)
+            differing = {name for name in differing if first_counts[name] != counts[name]}
             if not differing:
                 return
             sample = self._run()
-        raise _different(first, later)
+        raise _difference_error(first, later)
 
     def _report_repeats(self, one: History, other: History) -> None:
-        """To do the very same thing once in one clean run, and twice in another, is a finding."""
+        """Report a write that one clean run repeats more than the other, and stop."""
         for run, baseline in (one, Baseline([other])), (other, Baseline([one])):
             for violation in done_more_often(run, baseline):
-                if not self._allowed(*(about := ("duplicate-effect", violation.operation))):
-                    self._tally.add_finding(about, violation, run, repeats=False)
-                    raise _different(one, other)
+                if not self._allowed(*(key := ("duplicate-effect", violation.operation))):
+                    self._tally.add_finding(key, violation, run, repeats=False)
+                    raise _difference_error(one, other)
 
 
 def _effect_counts(run: History) -> Counter[str]:
     return Counter(entry.operation for entry in run.entries if entry.effect)
 
 
-def _different(first: History, later: History) -> ExploreError:
+def _difference_error(first: History, later: History) -> ExploreError:
     return ExploreError(
         f"two runs with no faults made different calls:\n{timeline(first.entries)}\n"
         f"and then:\n{timeline(later.entries)}",
-        OWN_STATE,
+        _RESET_STATE,
     )
 
 
 def _check_usable(run: History, *, is_first: bool) -> None:
-    """Raises ExploreError for a run that shows nothing to compare others with."""
+    """Raise ExploreError if a run with no faults cannot serve as a baseline."""
     writes = [entry for entry in run.entries if entry.kind is not Kind.READ]
     if run.cut_short_for:
         problem = f"had not ended after {run.duration_s:g} s"
@@ -122,9 +128,9 @@ def _check_usable(run: History, *, is_first: bool) -> None:
     name = "the run with no faults" if is_first else "a later run with no faults"
     evidence = [timeline(run.entries), indented(run.ending.output, "  | ")]
     reason = "\n".join([f"{name} {problem}", *filter(None, evidence)])
-    raise ExploreError(reason, settle if is_first else OWN_STATE)
+    raise ExploreError(reason, settle if is_first else _RESET_STATE)
 
 
 def _expects_refusal(run: History) -> bool:
-    """A 409 says "that is so already", and a client may be written for that."""
+    """A client may rightly expect a 409, which says that the work is done already."""
     return any(status_of(entry) == 409 for entry in run.entries)

@@ -25,29 +25,30 @@ _AMOUNT_WORDS = frozenset({"amount", "cents", "price", "total", "quantity", "qty
 _MONEY = re.compile(r"(?:[$€£¥]|\b[A-Z]{3} )\d[\d.,]*|\d[\d.,]* ?(?:[$€£¥]|[A-Z]{3}\b)")
 _WORD = re.compile(r"[^\W\d_]+")
 _CODE = re.compile(r"[{}<>=;\x00-\x08]")
-_UNFILLED = re.compile(r"(?<![A-Za-z])(None|null|undefined|NaN|<?nil>?)(?![A-Za-z])")
-_SENDING = (
+_NULL_AS_TEXT = re.compile(r"(?<![A-Za-z])(None|null|undefined|NaN|<?nil>?)(?![A-Za-z])")
+_SENDING_VERB = (
     r"(file|sen[dt]|creat|post|confirm|deliver|submi|verif|record|sav|notif|report|announc|tell)"
 )
 _DOUBT = re.compile(
     r"in doubt|\b(may|might) (not|or may not|have)\b|not (sure|certain)|\bun(sure|clear|certain)"
     r"|went wrong|^error\b|traceback|service unavailable|internal server error"
     r"|unconfirmed|(outcome|status|result) (is )?unknown|unknown (outcome|status|result)"
-    rf"|(could ?n.?t|can ?n?.?t|unable to|failed to|was ?n.?t|did ?n.?t) (be )?{_SENDING}",
+    rf"|(could ?n.?t|can ?n?.?t|unable to|failed to|was ?n.?t|did ?n.?t) (be )?{_SENDING_VERB}",
     re.IGNORECASE,
 )
 
 
 class Change(IntEnum):
-    """From the slightest to the gravest."""
+    """How a field differs, from the least serious to the most."""
 
     COUNTER = 1
     """An attempt's number, or a version."""
     DETAIL = 2
-    """Prose that says nothing new, but for its numbers."""
+    """Prose with no new words, though its numbers may differ."""
     WORDING = 3
+    """Prose with new words."""
     UNSURE = 4
-    """It may be a counter under a name that we do not know."""
+    """An added field, shortened prose, or what may be a counter under an unknown name."""
     MATERIAL = 5
     """Another amount, recipient or target, or something that is gone."""
 
@@ -73,22 +74,25 @@ def _change(path: str, old: str | None, new: str | None) -> Change:
         return Change.WORDING if is_prose(path, new) else Change.UNSURE
     if is_prose(path, old) or is_prose(path, new):
         return _change_of_prose(old, new)
-    if _ATTEMPT_WORDS.intersection(words_of(new)) and _stem(old) == _stem(new):
+    if _ATTEMPT_WORDS.intersection(words_of(new)) and _without_attempt_suffix(
+        old
+    ) == _without_attempt_suffix(new):
         return Change.COUNTER  # job-9 became job-9-retry1
     counts_up = are_counts and old in ("0", "1") and len(new) == 1 and new > old
     return Change.UNSURE if counts_up and not names & _AMOUNT_WORDS else Change.MATERIAL
 
 
 def _change_of_prose(old: str, new: str) -> Change:
-    is_cut = new in old and len(new) < len(old) and (old.startswith(new) or old.endswith(new))
-    sums = [{text.strip(".,") for text in _MONEY.findall(each)} for each in (old, new)]
+    """Rewording is harmless, unless the text lost all its words, a value or a sum of money."""
+    is_truncated = new in old and len(new) < len(old) and (old.startswith(new) or old.endswith(new))
+    amounts = [{text.strip(".,") for text in _MONEY.findall(each)} for each in (old, new)]
     if (
         not _WORD.search(new)
-        or is_unfilled(new) > is_unfilled(old)
-        or (all(sums) and sums[0] - sums[1])
+        or contains_null(new) > contains_null(old)
+        or (all(amounts) and amounts[0] - amounts[1])
     ):
         return Change.MATERIAL
-    if is_cut:
+    if is_truncated:
         return Change.MATERIAL if re.search(r"\d", old.replace(new, "")) else Change.UNSURE
     added = {word for word in _words(new) - _words(old) - _ATTEMPT_WORDS if len(word) > 3}
     return Change.WORDING if added or not new.isascii() else Change.DETAIL
@@ -98,12 +102,12 @@ def _words(text: str) -> set[str]:
     return set(_WORD.findall(text.lower()))
 
 
-def _stem(text: str) -> str:
+def _without_attempt_suffix(text: str) -> str:
     return re.sub(rf"(?i)[\W_]*({'|'.join(_ATTEMPT_WORDS)})[\W_]*\d*$", "", text)
 
 
 def is_prose(path: str, value: str) -> bool:
-    """Words for people, as opposed to a name, a code or a document."""
+    """Whether it is text for people to read, and not a name, a code or a document."""
     names = set(words_of(path.rpartition(".")[2]))
     words = _WORD.findall(value)
     if names & _PROSE_WORDS and path != "body":
@@ -113,9 +117,9 @@ def is_prose(path: str, value: str) -> bool:
     return is_sentence and not value.istitle() and not names & _IDENTITY_WORDS
 
 
-def is_unfilled(text: str) -> bool:
+def contains_null(text: str) -> bool:
     """Whether a missing value has been written into it, as in `ord_None`."""
-    return bool(_UNFILLED.search(text))
+    return bool(_NULL_AS_TEXT.search(text))
 
 
 def is_amount(path: str) -> bool:
@@ -130,12 +134,13 @@ def is_recipient(path: str) -> bool:
     return not _RECIPIENT_WORDS.isdisjoint(words_of(path))
 
 
-def tells_of_doubt(fields: Fields) -> bool:
+def expresses_doubt(fields: Fields) -> bool:
     """Whether its prose says that something may not have been done."""
     return any(is_prose(path, value) and _DOUBT.search(value) for path, value in fields.items())
 
 
 def without_counters(fields: Fields) -> Fields:
+    """Leave out the fields that count attempts, such as `retryCount`."""
     return {
         path: value
         for path, value in fields.items()

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import attrs
 
 from opsim.clients import Ending
-from opsim.explore.names import Names
+from opsim.explore.names import OperationNames
 from opsim.explore.schedule import Schedule, Step
 from opsim.journal import Entry, Kind
 
@@ -21,15 +21,16 @@ class History:
     duration_s: float = 0
     ended_s: float = 0
     arrivals_s: Mapping[int, float] = attrs.field(factory=dict)
-    """By `seq`, in real time: the entries' own clock is frozen."""
+    """When each call arrived, by `seq`. The entries' own timestamps come from a frozen clock."""
     effects_s: Mapping[int, float] = attrs.field(factory=dict)
-    """When each call took effect, which need not be in the order of arrival."""
+    """When each call took effect, by `seq`. That need not be in the order of arrival."""
     hits: Mapping[int, Step] = attrs.field(factory=dict)
-    """By `seq`, the step that each faulted call met."""
+    """The step of the schedule that fired on each faulted call, by `seq`."""
     restarts: int = 0
     must_finish: bool = False
-    """Whether the client was to succeed, unless a fault lasts."""
+    """Whether giving up is a finding in this run. An outage still excuses it."""
     failed_check: str | None = None
+    """The message from the user's own check, if that failed."""
     twins: Mapping[Schedule, "History"] = attrs.field(factory=dict)
     """Runs that looked the same to the client, but in which one faulted call had no effect."""
 
@@ -43,7 +44,7 @@ class History:
 
     @property
     def landed_after(self) -> dict[int, int]:
-        """By the `seq` of a call whose effect a fault delayed: the last call that overtook it."""
+        """For each call whose effect a fault delayed, the last call that overtook it, by `seq`."""
         landed = {}
         for seq in (entry.seq for entry in self.entries if entry.fault or entry.seq in self.hits):
             effect_s = self.effects_s.get(seq, 0)
@@ -52,12 +53,13 @@ class History:
                 landed[seq] = last
         return landed
 
-    def as_fired(self) -> "History":
-        """The same run, as that of a schedule without the steps that never fired."""
+    def without_unfired(self) -> "History":
+        """The same run, with the steps that never fired removed from its schedule."""
         fired = tuple(step for step in self.schedule.steps if step in self.hits.values())
         return attrs.evolve(self, schedule=Schedule(fired))
 
     def counts(self) -> Counter[str]:
+        """The number of calls to each operation."""
         return Counter(entry.operation for entry in self.entries)
 
     def remember_secrets(self) -> None:
@@ -66,8 +68,8 @@ class History:
             entry.masking.remember(entry.input)
             entry.masking.remember(entry.output)
 
-    def named(self, names: Names) -> "History":
-        entries = [attrs.evolve(e, operation=names.steady(e.operation)) for e in self.entries]
+    def with_names(self, names: OperationNames) -> "History":
+        entries = [attrs.evolve(e, operation=names.normalize(e.operation)) for e in self.entries]
         return attrs.evolve(self, entries=entries)
 
 

@@ -1,4 +1,4 @@
-"""Running schedules side by side, and giving their histories back in order."""
+"""A thread pool that yields results in order, and whose size can change while it runs."""
 
 import os
 from collections import deque
@@ -10,8 +10,9 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 MAX_JOBS = 16
-_LOOK_AHEAD = 256
-# Short, also because a wait without end would miss a signal that another thread receives.
+_MAX_UNDELIVERED = 256
+# Waits poll, to see runs fall asleep, and because a blocked main thread would miss a signal that
+# another thread receives.
 _POLL_S = 0.02
 
 
@@ -21,20 +22,20 @@ def cores() -> int:
 
 class Jobs(Generic[T, R]):
     def __init__(self, work: Callable[[T], R], count_sleeping: Callable[[], int]) -> None:
-        self.most_awake = self.most = 1
-        """Runs that sleep count only against `most`."""
+        self.max_awake = self.max_running = 1
+        """Tasks that sleep count against `max_running`, but not against `max_awake`."""
         self._work, self._count_sleeping = work, count_sleeping
         self._threads = ThreadPoolExecutor(2 * MAX_JOBS, "opsim-job")
         self._running: set[Future[R]] = set()
 
     def map(self, tasks: Iterable[T]) -> Iterator[tuple[T, R, bool]]:
-        """Each task with its result, and whether it ran alone."""
+        """Yield each task with its result, and whether it ran alone."""
         waiting, started = deque(tasks), deque[tuple[T, Future[R]]]()
         while waiting or started:
-            if self.most == 1 and not started:
+            if self.max_running == 1 and not started:
                 yield waiting[0], self._work(waiting.popleft()), True
                 continue
-            while waiting and len(started) < _LOOK_AHEAD and self._has_room():
+            while waiting and len(started) < _MAX_UNDELIVERED and self._has_room():
                 task = waiting.popleft()
                 started.append((task, future := self._threads.submit(self._work, task)))
                 self._running.add(future)
@@ -45,7 +46,7 @@ class Jobs(Generic[T, R]):
                 wait(self._running, _POLL_S, FIRST_COMPLETED)
 
     def drain(self) -> None:
-        """Wait for the runs that have started, so that the caller's next one is alone."""
+        """Wait for the tasks that have started, so that what the caller does next runs alone."""
         while wait(self._running, _POLL_S).not_done:
             pass
 
@@ -55,4 +56,6 @@ class Jobs(Generic[T, R]):
     def _has_room(self) -> bool:
         self._running = {future for future in self._running if not future.done()}
         count = len(self._running)
-        return 1 < self.most > count and count - self._count_sleeping() < self.most_awake
+        is_parallel = self.max_running > 1
+        awake = count - self._count_sleeping()
+        return is_parallel and count < self.max_running and awake < self.max_awake

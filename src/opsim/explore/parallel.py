@@ -9,7 +9,7 @@ import attrs
 from opsim.explore.checks.results import Doubt
 from opsim.explore.clean_runs import MAX_SAMPLES, CleanRuns
 from opsim.explore.history import History, has_failed
-from opsim.explore.inquiry import Inquiry
+from opsim.explore.investigator import Investigator
 from opsim.explore.jobs import MAX_JOBS, Jobs, cores
 from opsim.explore.paths import path_of
 from opsim.explore.plan import Task
@@ -25,8 +25,8 @@ class DisturbedError(Exception):
 @attrs.define
 class Parallel:
     _jobs: Jobs[Task, History]
-    _perform: Callable[[Task], History]
-    _inquiry: Inquiry
+    _run_task: Callable[[Task], History]
+    _investigator: Investigator
     _clean: CleanRuns
     _root: History
     """The run with no faults, and with all of the workers."""
@@ -46,26 +46,26 @@ class Parallel:
         if settings.replay is not None or has_upstream or runner.client.must_run_alone:
             return
         if settings.jobs:
-            jobs.most = jobs.most_awake = settings.jobs
+            jobs.max_running = jobs.max_awake = settings.jobs
             return
         probes = Jobs[int, History](lambda _: runner.run(Schedule()), lambda: 0)
-        probes.most = probes.most_awake = 2
+        probes.max_running = probes.max_awake = 2
         with contextlib.closing(probes):
             runs = [run for _, run, _ in probes.map(range(2))]
-        if not all(map(self._clean.is_like_them, runs)):
+        if not all(map(self._clean.matches, runs)):
             return
         # A sandbox with the operations API takes a database, and its connections.
-        jobs.most = MAX_JOBS * (1 if any(e.double == "ops" for e in clean.entries) else 2)
+        jobs.max_running = MAX_JOBS * (1 if any(e.double == "ops" for e in clean.entries) else 2)
         share_awake = max(clean.ending.cpu_s / clean.duration_s, 1 / MAX_JOBS)
-        jobs.most_awake = min(MAX_JOBS, max(2, math.ceil(cores() / min(1, share_awake))))
+        jobs.max_awake = min(MAX_JOBS, max(2, math.ceil(cores() / min(1, share_awake))))
 
     def rerun_if_suspect(self, task: Task, history: History) -> History:
         """Return the history of a parallel run or, if others may have disturbed it, of a rerun.
 
         Raises DisturbedError if the rerun, which runs alone, shows that they did.
         """
-        found = self._inquiry.glance(history)
-        unreported = set(self._inquiry.unreported_in(found) if task.is_in_shard else ())
+        found = self._investigator.judge_as_is(history)
+        unreported = set(self._investigator.unreported_in(found) if task.is_in_shard else ())
         deviates = not self._deviates_alone and _deviates_before_fault(history, self._root)
         needs_twin = any(isinstance(result, Doubt) and result.twin for result in found.values())
         gave_up = self._is_new_give_up(history)
@@ -73,9 +73,9 @@ class Parallel:
             return history
         self._jobs.drain()
         for _ in range(MAX_SAMPLES):  # a client that varies may need several tries to do it again
-            alone = self._perform(task)
+            alone = self._run_task(task)
             self._deviates_alone |= _deviates_before_fault(alone, self._root)
-            recurs = unreported <= self._inquiry.glance(alone).keys()
+            recurs = unreported <= self._investigator.judge_as_is(alone).keys()
             if recurs or not self.client_varies:
                 break
         goes_on_alone = gave_up and (alone.ending.done or alone.counts() != history.counts())

@@ -1,4 +1,4 @@
-"""A run as a path of calls: where a fault led it off its way, and where it came back."""
+"""A run's path: its calls in order, in a form that can be compared with other runs."""
 
 import difflib
 from collections import Counter, defaultdict
@@ -18,33 +18,35 @@ class Site:
 
     operation: str
     number: int
+    """Among the run's calls to the operation, from 1, as in a schedule."""
     index: int
-    """Its place among all of the run's calls."""
+    """Among all of the run's calls, from 0."""
     kind: Kind | None
     """None for a call to a Python double."""
     has_soft_errors: bool
     worker: int | None
     identity: Hashable
-    """Equal for the same call in another run."""
+    """Its caller, operation and field values. Equal for the same call in another run."""
     shape: Hashable
-    """Equal for the turns of one loop."""
+    """Its caller, operation and field names. Calls of one shape count as turns of one loop."""
 
     @property
     def takes_faults(self) -> bool:
+        """False for a call that no operation serves, and for a Python special method."""
         return self.operation != UNKNOWN and not self.operation.endswith("__")
 
 
 def path_of(history: History, baseline: Baseline) -> list[Site]:
     numbers, sites = Counter[str](), []
     for index, entry in enumerate(history.entries):
-        # As a rule counts them: a call to `pay` is also one to `POST /graphql`.
+        # Count aliases too, as fault rules do: a call to `pay` is also one to `POST /graphql`.
         numbers.update([entry.operation, *(entry.declared.aliases if entry.declared else ())])
         sites.append(_site(entry, numbers[entry.operation], index, baseline))
     return sites
 
 
 def _site(entry: Entry, number: int, index: int, baseline: Baseline) -> Site:
-    fields = baseline.steady_request(entry)
+    fields = baseline.normalized_request(entry)
     # A later life, or a worker that takes over, may reach the same call by other code.
     caller = entry.worker, entry.life or 1
     return Site(
@@ -59,21 +61,21 @@ def _site(entry: Entry, number: int, index: int, baseline: Baseline) -> Site:
     )
 
 
-def caused(after_fault: Sequence[Site], usual: Sequence[Site]) -> list[Site]:
+def added_calls(after_fault: Sequence[Site], without_fault: Sequence[Site]) -> list[Site]:
     """The calls after a fault that the run would not have made without it."""
-    ours, theirs = [site.identity for site in after_fault], [site.identity for site in usual]
+    ours = [site.identity for site in after_fault]
+    theirs = [site.identity for site in without_fault]
+    # Match the common end first, so that of two equal calls the earlier one counts as added.
     while ours and theirs and ours[-1] == theirs[-1]:
         ours.pop()
         theirs.pop()
     blocks = difflib.SequenceMatcher(None, ours, theirs, autojunk=False).get_matching_blocks()
-    usual_places = {start + step for start, _, size in blocks for step in range(size)}
-    return [
-        site for place, site in enumerate(after_fault[: len(ours)]) if place not in usual_places
-    ]
+    matched = {start + step for start, _, size in blocks for step in range(size)}
+    return [site for place, site in enumerate(after_fault[: len(ours)]) if place not in matched]
 
 
 def representatives(sites: Sequence[Site]) -> list[Site]:
-    """Of the turns of each loop: the first three, the middle one and the last two."""
+    """Sample the turns of each loop: the first three, the middle one and the last two."""
     loops = defaultdict(list)
     for site in sites:
         loops[site.shape].append(site)

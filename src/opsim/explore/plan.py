@@ -1,4 +1,9 @@
-"""Which schedules to try: fewest faults first, so that each finding is minimal."""
+"""Which schedules to try, in rounds: fewest faults first, so that each finding is minimal.
+
+Round 1 puts each single fault on each call. Each later round adds one fault to the schedules that
+broke nothing. Sweeps come last. Shards do not communicate, so each one builds the same list of
+tasks and takes every Nth.
+"""
 
 import itertools
 from collections import Counter, defaultdict
@@ -8,113 +13,123 @@ import attrs
 
 from opsim.explore.baseline import Baseline
 from opsim.explore.history import History
-from opsim.explore.paths import Site, caused, path_of, representatives
+from opsim.explore.paths import Site, added_calls, path_of, representatives
 from opsim.explore.schedule import Schedule, Step, split_fault
 from opsim.explore.settings import Settings
-from opsim.explore.sweeps import PlacedFault, Sweep, schedule_of, sequels_of, sweeps_over
+from opsim.explore.sweeps import PlacedFault, Sweep, follow_ups_of, schedule_of, sweeps_over
 from opsim.faults import KINDS
 from opsim.journal import Kind
 
-_FAULTS = {
-    Kind.READ: ("error", "drop", "malformed"),
-    Kind.ACTION: ("error", "error-after", "drop", "drop-after", "malformed-after"),
-    None: ("error", "error-after"),
-}
+_READ_FAULTS = "error", "drop", "malformed"
+_WRITE_FAULTS = "error", "error-after", "drop", "drop-after", "malformed-after"
+_PYTHON_CALL_FAULTS = "error", "error-after"
 _LIKELIEST_FIRST = "error-after", "crash-after", "error", "drop-after"
 
 
 @attrs.frozen(eq=False)
 class Task:
+    """A schedule to run, and how the plan came to it."""
+
     schedule: Schedule
-    before: Sequence[Site] = ()
-    """The calls of the run that had all of its faults but the last."""
+    parent_path: Sequence[Site] = ()
+    """The calls of the run that had the same schedule without its last fault."""
     is_in_shard: bool = True
-    """False if it is another shard's, and is run here only to learn what follows from it."""
+    """False if it belongs to another shard, and runs here only to plan the next round."""
     is_shared: bool = True
-    """Whether every shard runs it, so that they can deal out what follows among them."""
+    """Whether every shard runs it, so that they can divide its extensions among them."""
     site: Site | None = None
     """For a single fault: the call of the clean run that it is on."""
     sweep: Sweep = ()
-    is_sequel: bool = False
+    is_follow_up: bool = False
+    """Whether it is a sweep that was derived from another sweep."""
 
 
 @attrs.frozen
 class _Outcome:
+    """What the plan keeps of a run that broke nothing."""
+
     task: Task
     behaviour: Hashable
+    """Equal for two turns of a loop in which the client reacted alike to the same fault."""
     extensions: list[Task]
+    """Its schedule with one more fault, in every way that is worth trying."""
     placed: PlacedFault | None
-    """For a single fault, which can be part of a sweep."""
-    has_survived: bool
-    """Whether the client got past the fault in one go."""
+    """For a single fault: that fault as a building block for sweeps."""
+    has_recovered: bool
+    """Whether the client succeeded without a restart or a pause."""
 
 
 class Plan:
     def __init__(self, root: History, baseline: Baseline, settings: Settings) -> None:
         """`root` is the run with no faults, and with all of the workers."""
         self._root, self._settings = path_of(root, baseline), settings
-        self._known: set[tuple[str, int]] = set()
-        self._found: list[Task] = []
+        self._known_calls: set[tuple[str, int]] = set()
+        """The operation and number of each call that has been given its single faults."""
+        self._queued: list[Task] = []
+        """Tasks for the next round, besides the extensions of this one."""
         self._outcomes: list[_Outcome] = []
         self._sweeps: list[Task] | None = None
-        self._dealer = itertools.cycle(range(1, settings.shard[1] + 1))
+        """None until the first round is done. They then wait until no other task is left."""
+        self._shard_turns = itertools.cycle(range(1, settings.shard[1] + 1))
         self.skipped = 0
         """The schedules that an exhaustive search would have tried next, and this one does not."""
 
-    def first(self) -> list[Task]:
+    def first_round(self) -> list[Task]:
         if self._settings.replay is not None:
             return [Task(Schedule.parse(self._settings.replay))]
         sites = [site for site in self._root if site.takes_faults]
-        self._known = {(site.operation, site.number) for site in self._root}
+        self._known_calls = {(site.operation, site.number) for site in self._root}
         chosen = set(sites if self._settings.exhaustive else representatives(sites))
         tasks = [
             attrs.evolve(task, is_shared=task.site is None or task.site in chosen)
-            for task in self._extensions(Schedule(), self._root, sites, is_first=True)
+            for task in self._extensions(Schedule(), self._root, sites)
         ]
-        # By name and not by arrival, in which another machine's clean run could differ.
-        ours = set(
-            filter(self._is_dealt_to_shard, sorted(tasks, key=lambda task: str(task.schedule)))
-        )
+        # Sorted by name, because calls may arrive in another order in another shard's clean run.
+        by_name = sorted(tasks, key=lambda task: str(task.schedule))
+        ours = {task for task in by_name if self._is_our_turn()}
         tasks = [attrs.evolve(t, is_in_shard=t in ours) for t in tasks if t.is_shared or t in ours]
-        return self._in_order(tasks)
+        return self._likeliest_first(tasks)
 
-    def next(self) -> list[Task]:
-        """The next round, from what `note` was told of this one."""
+    def next_round(self) -> list[Task]:
+        """The tasks that follow from the runs given to `extend_from`. Empty at the end."""
         outcomes, self._outcomes = self._outcomes, []
         if self._sweeps is None:
             self._sweeps = [] if self._settings.exhaustive else self._plan_sweeps(outcomes)
-        usual = {outcome.behaviour for outcome in outcomes if outcome.task.is_shared}
-        tasks, self._found = self._found, []
+        covered = {outcome.behaviour for outcome in outcomes if outcome.task.is_shared}
+        tasks, self._queued = self._queued, []
         for outcome in outcomes:
             if outcome.task.is_shared:
-                tasks += self._dealt(outcome.extensions)
-            elif outcome.task.site and outcome.behaviour in usual:
+                tasks += self._divide_among_shards(outcome.extensions)
+            elif outcome.task.site and outcome.behaviour in covered:
                 self.skipped += len(outcome.extensions)
-            else:
+            else:  # no other shard has seen this run, so all of its extensions are ours
                 tasks += [attrs.evolve(task, is_shared=False) for task in outcome.extensions]
         if not tasks:
             tasks, self._sweeps = self._sweeps, []
-        return self._in_order(tasks)
+        return self._likeliest_first(tasks)
 
-    def discover(self, history: History, baseline: Baseline) -> list[Site]:
-        """Take up the calls that a client which varies has made unprovoked, and never before."""
+    def add_new_calls(self, history: History, baseline: Baseline) -> list[Site]:
+        """Plan faults for calls that came before the run's first fault, and were not seen before.
+
+        Only a client that varies from run to run makes such calls. Returns them.
+        """
         first_fault = min(history.hits, default=None)
         count = sum(first_fault is None or entry.seq < first_fault for entry in history.entries)
-        numbers = attrs.evolve(history, entries=history.entries[:count]).counts()
-        if self._settings.replay is not None or self._known.issuperset(numbers.items()):
+        last_numbers = Counter(entry.operation for entry in history.entries[:count])
+        if self._settings.replay is not None or self._known_calls.issuperset(last_numbers.items()):
             return []
         path = path_of(history, baseline)
-        sites = [site for site in path[:count] if (site.operation, site.number) not in self._known]
-        self._known.update((site.operation, site.number) for site in sites)
-        extensions = self._extensions(Schedule(), path, sites, is_first=True)
-        self._found += [attrs.evolve(task, is_shared=False, site=None) for task in extensions]
+        sites = [s for s in path[:count] if (s.operation, s.number) not in self._known_calls]
+        self._known_calls.update((site.operation, site.number) for site in sites)
+        extensions = self._extensions(Schedule(), path, sites)
+        self._queued += [attrs.evolve(task, is_shared=False, site=None) for task in extensions]
         return sites
 
-    def note(self, task: Task, history: History, baseline: Baseline) -> None:
-        """Learn from a run that broke nothing."""
+    def extend_from(self, task: Task, history: History, baseline: Baseline) -> None:
+        """Plan what follows from a run that broke nothing."""
         settings, steps = self._settings, task.schedule.steps
         if task.sweep:
-            self._add_sequels(task, history)
+            self._queue_follow_ups(task, history)
             return
         goes_deeper = len(steps) < settings.depth
         if settings.replay is not None or history.unfired or not (goes_deeper or task.site):
@@ -122,64 +137,82 @@ class Plan:
         path, last_fault = path_of(history, baseline), max(history.hits)
         place = next(n for n, entry in enumerate(history.entries) if entry.seq == last_fault)
         later = path[place + 1 :]
-        added = caused(later, _after(steps[-1], task.before))
+        added = added_calls(later, _calls_after(steps[-1], task.parent_path))
         extensions = []
         if goes_deeper:
-            sites = later if settings.exhaustive else self._worth_a_fault(task.site, added)
+            sites = later if settings.exhaustive else self._sites_to_extend(task.site, added)
             extensions = list(self._extensions(task.schedule, path, sites))
-            every = sum(len(self._faults_for(site)) for site in later if site not in set(sites))
-            self.skipped += every * task.is_in_shard
+            if task.is_in_shard:
+                self.skipped += sum(len(self._faults_for(site)) for site in {*later} - {*sites})
         is_interrupted = history.restarts > 0 or steps[0].fault.startswith("pause")
         retries = () if is_interrupted else tuple(site.operation for site in added)
         placed = PlacedFault(task.site, steps[0].fault, retries) if task.site else None
         shapes = tuple(shape for shape, _ in itertools.groupby(site.shape for site in added))
         behaviour = task.site and task.site.shape, steps[-1].fault, shapes, history.ending.done
-        has_survived = history.ending.done and not is_interrupted
-        self._outcomes.append(_Outcome(task, behaviour, extensions, placed, has_survived))
+        has_recovered = history.ending.done and not is_interrupted
+        self._outcomes.append(_Outcome(task, behaviour, extensions, placed, has_recovered))
 
-    def _worth_a_fault(self, cause: Site | None, added: list[Site]) -> list[Site]:
-        """A fault may change the whole rest of a loop. Only its first turn explores that."""
+    def _sites_to_extend(self, faulted: Site | None, added: list[Site]) -> list[Site]:
+        """Which of the calls that a fault added get a further fault.
+
+        A fault may change every later turn of a loop. Those turns are sampled in full only after
+        a fault on the loop's first turn. After a fault on another turn, the first of them will do.
+        """
         sites = representatives(added)
-        if cause is None or cause == next(s for s in self._root if s.shape == cause.shape):
+        if faulted is None or faulted == next(s for s in self._root if s.shape == faulted.shape):
             return sites
         turns = Counter(site.shape for site in added)
         firsts = {site.shape: site for site in reversed(added)}
         return [site for site in sites if turns[site.shape] <= 2 or site == firsts[site.shape]]
 
     def _extensions(
-        self, schedule: Schedule, path: list[Site], sites: list[Site], *, is_first: bool = False
+        self, schedule: Schedule, path: list[Site], sites: list[Site]
     ) -> Iterator[Task]:
+        """The schedule with one more fault, on each of `sites`. `path` is its own run's."""
+        is_first_fault = not schedule.steps
         for site in sites:
             for fault in self._faults_for(site):
                 step = Step(site.operation, site.number, fault)
-                yield Task(schedule.then(step), path, site=site if is_first else None)
-        # An outage, once for each operation: from the start or, for a fallback, once it shows up.
+                yield Task(schedule.then(step), path, site=site if is_first_fault else None)
+        # An outage of each operation: on its own or, for a fallback, after the fault that calls it.
         for site in sites:
-            is_new = is_first or (site.operation, 1) not in self._known
+            is_new = is_first_fault or (site.operation, 1) not in self._known_calls
             if site.number == 1 and site.takes_faults and is_new:
                 yield Task(schedule.then(Step(site.operation, None, "error")), path)
 
     def _faults_for(self, site: Site) -> list[str]:
+        if not site.takes_faults:
+            return []
         settings, is_read = self._settings, site.kind is Kind.READ
-        faults = list(_FAULTS.get(site.kind, _FAULTS[Kind.ACTION]))
-        if site.kind is not None:
-            # A read has no effect that could come before a fault.
+        faults: list[str]
+        if site.kind is None:
+            faults = [*_PYTHON_CALL_FAULTS]
+        elif is_read:  # it has no effect, so the phase makes no difference
             kinds = (split_fault(name)[0] for name in settings.faults)
-            faults += [k for k in kinds if KINDS[k].suits_reads] if is_read else settings.faults
-        faults += ["soft-error"] * site.has_soft_errors
-        faults += ["crash", "crash-after"][: 2 - is_read] * settings.restart
-        # With nobody left to start, a pause would change nothing.
-        faults += ["pause", "pause-after"] * ((site.worker or settings.workers) < settings.workers)
-        return list(dict.fromkeys(faults)) if site.takes_faults else []
+            faults = [*_READ_FAULTS, *(kind for kind in kinds if KINDS[kind].suits_reads)]
+        else:
+            faults = [*_WRITE_FAULTS, *settings.faults]
+        if site.has_soft_errors:
+            faults.append("soft-error")
+        if settings.restart:
+            faults += ["crash"] if is_read else ["crash", "crash-after"]
+        # To pause the last worker would change nothing, since no other is left to start.
+        if site.worker and site.worker < settings.workers:
+            faults += ["pause", "pause-after"]
+        return list(dict.fromkeys(faults))
 
     def _plan_sweeps(self, singles: list[_Outcome]) -> list[Task]:
-        """From the calls that every shard has tried. The other turns of a loop are like them."""
-        tried = [(o.placed, o.has_survived) for o in singles if o.placed and o.task.is_shared]
-        by_site, by_shape = defaultdict(dict[str, PlacedFault]), defaultdict(dict[str, PlacedFault])  # type: ignore[var-annotated]
-        for placed in (placed for placed, has_survived in tried if has_survived):
+        """Use only the single faults that every shard has run, so that all plan the same sweeps.
+
+        The other turns of a loop are assumed to behave like the turns that were run.
+        """
+        tried = [(o.placed, o.has_recovered) for o in singles if o.placed and o.task.is_shared]
+        by_site: dict[Site, dict[str, PlacedFault]] = defaultdict(dict)
+        by_shape: dict[Hashable, dict[str, PlacedFault]] = defaultdict(dict)
+        for placed in (placed for placed, has_recovered in tried if has_recovered):
             by_site[placed.site][placed.fault] = by_shape[placed.site.shape][placed.fault] = placed
         chosen = set(representatives(self._root))
-        survived = [
+        recoverable = [
             by_site[site]
             if site in chosen
             else {f: attrs.evolve(placed, site=site) for f, placed in by_shape[site.shape].items()}
@@ -187,29 +220,29 @@ class Plan:
         ]
         is_deep = self._settings.depth > 1
         sweeps = sweeps_over(
-            list(filter(None, survived)),
-            [placed for placed, has_survived in tried if not has_survived] if is_deep else [],
+            list(filter(None, recoverable)),
+            [placed for placed, has_recovered in tried if not has_recovered] if is_deep else [],
             is_deep=is_deep,
-            twice=is_deep and len(chosen) < len(self._root),
+            fault_retries=is_deep and len(chosen) < len(self._root),
         )
-        tasks = (Task(schedule_of(sweep), sweep=sweep) for sweep in sweeps)
-        return list(filter(self._is_dealt_to_shard, tasks))
+        return [Task(schedule_of(sweep), sweep=sweep) for sweep in sweeps if self._is_our_turn()]
 
-    def _add_sequels(self, task: Task, history: History) -> None:
-        if task.is_sequel or history.ending.done or self._settings.depth == 1:
+    def _queue_follow_ups(self, task: Task, history: History) -> None:
+        if task.is_follow_up or history.ending.done or self._settings.depth == 1:
             return
-        for sweep in sequels_of(task.sweep, len(history.hits), representatives(self._root)):
-            self._found.append(Task(schedule_of(sweep), sweep=sweep, is_sequel=True))
+        for sweep in follow_ups_of(task.sweep, len(history.hits), representatives(self._root)):
+            self._queued.append(Task(schedule_of(sweep), sweep=sweep, is_follow_up=True))
 
-    def _dealt(self, tasks: Iterable[Task]) -> list[Task]:
-        """Ours, and other shards' from which more will follow."""
-        dealt = [attrs.evolve(task, is_in_shard=self._is_dealt_to_shard(task)) for task in tasks]
-        return [t for t in dealt if t.is_in_shard or len(t.schedule.steps) < self._settings.depth]
+    def _divide_among_shards(self, tasks: Iterable[Task]) -> list[Task]:
+        """Keep this shard's tasks, and those of other shards that the next round will extend."""
+        marked = [attrs.evolve(task, is_in_shard=self._is_our_turn()) for task in tasks]
+        return [t for t in marked if t.is_in_shard or len(t.schedule.steps) < self._settings.depth]
 
-    def _is_dealt_to_shard(self, _task: Task) -> bool:
-        return next(self._dealer) == self._settings.shard[0]
+    def _is_our_turn(self) -> bool:
+        """Give one task to the next shard in turn, and return whether that is this shard."""
+        return next(self._shard_turns) == self._settings.shard[0]
 
-    def _in_order(self, tasks: list[Task]) -> list[Task]:
+    def _likeliest_first(self, tasks: list[Task]) -> list[Task]:
         def rank(task: Task) -> int:
             step = task.schedule.steps[-1]
             is_likely = step.number and step.fault in _LIKELIEST_FIRST
@@ -218,7 +251,7 @@ class Plan:
         return tasks if self._settings.exhaustive else sorted(tasks, key=rank)
 
 
-def _after(step: Step, path: Sequence[Site]) -> Sequence[Site]:
-    """The calls that follow the one that a step is on or, for an outage, the last one."""
+def _calls_after(step: Step, path: Sequence[Site]) -> Sequence[Site]:
+    """The calls of `path` after the last one that the step applies to."""
     hit = [s for s in path if s.operation == step.operation and step.number in (None, s.number)]
     return path[hit[-1].index + 1 :] if hit else ()

@@ -16,12 +16,12 @@ from opsim.faults.transport import Hangup, until_caller_leaves
 from opsim.server.listener import worker_of
 
 _POLL_S = 0.002
-_REPLY_FIRST_S = 0.01
+_WAKE_AFTER_REPLY_S = 0.01
 
 
 @attrs.frozen
 class Crash(Fault):
-    """SIGKILL, with no reply."""
+    """Kill the calling worker before it gets a reply."""
 
     fate = "cut off by a crash"
     symptom = "crashed"
@@ -45,7 +45,7 @@ class Crash(Fault):
 
 @attrs.frozen
 class Pause(Fault):
-    """The worker stands still at this call, as in a long garbage collection."""
+    """Suspend the calling worker at this call, as in a long garbage collection."""
 
     delivers = True
 
@@ -57,8 +57,8 @@ class Pause(Fault):
             await _until(self.group.pause(worker))
             return await call.real_reply()
         finally:
-            # Once the reply is on its way, so that the worker does not wake up to a timeout.
-            asyncio.get_running_loop().call_later(_REPLY_FIRST_S, _wake, worker)
+            # Wake it only once the reply is sent, or it would see its timeout before the reply.
+            asyncio.get_running_loop().call_later(_WAKE_AFTER_REPLY_S, _wake, worker)
 
 
 def _wake(worker: Worker) -> None:
@@ -79,6 +79,7 @@ def rule_for(step: Step, group: WorkerGroup) -> Rule:
     name, phase = split_fault(step.fault)
     kind = {"crash": Crash, "pause": Pause}.get(name)
     window = {"skip": step.number - 1, "times": 1} if step.number else {}
+    # Rule.parse does not know the process faults. `drop`, which has both phases, holds their place.
     rule = Rule.parse(
         {"fault": "drop" if kind else name, "phase": phase, "on": step.operation, **window}
     )

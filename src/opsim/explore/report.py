@@ -27,7 +27,7 @@ class Run:
     cited: frozenset[int] = frozenset()
     """The `seq` of each call that a check points to."""
     landed_after: Mapping[int, int] = attrs.field(factory=dict)
-    """By the `seq` of a call whose effect a fault delayed: the last call that overtook it."""
+    """For each call whose effect a fault delayed, the last call that overtook it, by `seq`."""
 
 
 @attrs.frozen
@@ -36,10 +36,11 @@ class Trial:
 
     schedule: Schedule
     checks: tuple[str, ...]
-    """Those that it broke."""
+    """The checks that it broke."""
     doubts: tuple[str, ...]
-    """Those that could not tell."""
+    """The checks that could not decide."""
     fired: bool
+    """Whether all of its faults fired."""
     done: bool
     """Whether the client claimed success."""
     is_sweep: bool = False
@@ -47,7 +48,7 @@ class Trial:
     violated: tuple[tuple[str, str], ...] = ()
     """Each check that it broke, with the operation."""
     replay: str | None = None
-    """The line that runs it again, unless it held."""
+    """The command that runs it again. None if it held."""
 
 
 @attrs.frozen(kw_only=True, repr=False)
@@ -56,6 +57,7 @@ class Finding:
     operation: str
     schedule: str
     faults: int
+    """The number of faults in the schedule."""
     detail: str
     cure: str
     replay: str
@@ -63,6 +65,7 @@ class Finding:
     """Whether a second run of the schedule broke the same check."""
     run: Run
     repeated: frozenset[int]
+    """The `seq` of each call that repeated an earlier effect."""
     clean_run: Run | None = None
     """For a lost effect: a run with no faults that has it."""
 
@@ -87,7 +90,7 @@ class Unknown:
 
     reason: str
     settle: str
-    """The one line that would settle it."""
+    """What the user can do to get a verdict."""
     check: str | None = None
     operation: str | None = None
     schedule: str | None = None
@@ -106,7 +109,7 @@ class Coverage:
     shard: tuple[int, int] = (1, 1)
     checks_off: list[str] = attrs.field(factory=list)
     left_behind: int = 0
-    """The most processes of one run that were ended because they had gone quiet."""
+    """How many idle processes opsim ended after the client, in the run that left the most."""
     skipped: int = 0
     """Schedules that were left out because they are equivalent to others."""
     missed: int = 0
@@ -116,11 +119,11 @@ class Coverage:
     workers: int = 1
     pause_s: float = 0
     checks: list[str] = attrs.field(factory=list)
-    """The built-in ones that were on, for some operations at least."""
+    """The built-in checks that were on for at least some operations."""
     options: list[str] = attrs.field(factory=list)
-    """The search's settings, wherever they came from, in the words of the command line."""
+    """The search's settings as command-line options, even if they came from a file or Python."""
     clean_replay: str | None = None
-    """The line that runs the client with no faults."""
+    """The command that runs the client with no faults."""
     is_cut_short: bool = False
 
 
@@ -129,6 +132,7 @@ class Report:
     depth: int | None = None
     """None for a replay."""
     clean: list[Entry] = attrs.field(factory=list)
+    """The calls of the first clean run."""
     trials: list[Trial] = attrs.field(factory=list)
     findings: list[Finding] = attrs.field(factory=list)
     unknowns: list[Unknown] = attrs.field(factory=list)

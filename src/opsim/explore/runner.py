@@ -14,7 +14,7 @@ from opsim.explore.baseline import Baseline
 from opsim.explore.checks.storms import MAX_ATTEMPTS, Attempts
 from opsim.explore.history import History
 from opsim.explore.limits import Limits
-from opsim.explore.names import Names
+from opsim.explore.names import OperationNames
 from opsim.explore.process_faults import rule_for
 from opsim.explore.schedule import Schedule
 from opsim.explore.settings import Settings
@@ -34,7 +34,7 @@ _BACKING_OFF_AFTER_S = 0.1
 class Runner:
     def __init__(self, client: Client, settings: Settings) -> None:
         self.client = client
-        self.names = Names()
+        self.names = OperationNames()
         self.limits = Limits(settings.run_timeout_s)
         self.operations = Operations()
         """What the doubles of the last clean run declared."""
@@ -124,7 +124,7 @@ class _Watch:
     def __init__(
         self,
         group: WorkerGroup,
-        names: Names,
+        names: OperationNames,
         baseline: Baseline | None,
         is_allowed: Callable[[str, str], bool],
     ) -> None:
@@ -148,7 +148,7 @@ class _Watch:
         group, entry = self.group, self._decoded.get(version) or call.entry()
         if entry.duration_ms is not None and not entry.fault:
             self._decoded[version] = entry
-        worker, operation = self._workers.get(call.seq), self._names.steady(call.operation)
+        worker, operation = self._workers.get(call.seq), self._names.normalize(call.operation)
         if len(group.workers) == group.max_lives == 1 and operation == call.operation:
             return entry
         worker = worker or group.workers[0]

@@ -12,11 +12,12 @@ PROCESS_FAULTS = "crash", "pause"
 """They act on the client's process, and not on its call."""
 
 _STEP = re.compile(r"\s*(.+?)\s*#\s*([1-9][0-9]{0,8}|\*)\s*=\s*([A-Za-z-]+)\s*(?:,|\Z)")
+# An operation's name may hold `#` and `,`, so _STEP alone would take a malformed step for a name.
 _STARTS_A_STEP = re.compile(r"#\s*[0-9*]*\s*=[^,]*,")
 
 
 def split_fault(name: str) -> tuple[str, str | None]:
-    """`drop-after` as a rule's fault and phase. Raises if there is no such pair."""
+    """Split `drop-after` into a fault and a phase. Raises ValueError if either is not valid."""
     fault, _, phase = name.rpartition("-")
     if phase not in tuple(Phase):
         fault, phase = name, ""
@@ -40,12 +41,14 @@ class Step:
 
     @property
     def call(self) -> str:
+        """As in `rail.submit#2`."""
         return f"{self.operation}#{self.number or '*'}"
 
     def without_effect(self) -> Self:
         """The step that looks the same to the client, but keeps the call from taking effect."""
         fault, _ = split_fault(self.fault)
-        return attrs.evolve(self, fault=(fault in KINDS and KINDS[fault].looks_like) or fault)
+        look_alike = KINDS[fault].looks_like if fault in KINDS else None
+        return attrs.evolve(self, fault=look_alike or fault)  # with no phase, it acts before
 
     def __str__(self) -> str:
         return f"{self.call}={self.fault}"

@@ -1,7 +1,6 @@
 """What one search is asked to do."""
 
 import re
-from collections.abc import Collection
 
 import attrs
 
@@ -20,14 +19,10 @@ def parse_shard(text: str) -> tuple[int, int]:
     return int(parts[1]), int(parts[2])
 
 
-def _names(names: Collection[str]) -> tuple[str, ...]:
-    return (names,) if isinstance(names, str) else tuple(names)
-
-
 @attrs.frozen(kw_only=True)
 class Settings:
     depth: int = attrs.field(default=2, validator=between(1, 100))
-    faults: tuple[str, ...] = attrs.field(default=(), converter=_names)
+    faults: tuple[str, ...] = ()
     """Faults to try besides the usual ones."""
     allow: Allowed = attrs.field(default=Allowed())
     keys: DeclaredKeys = attrs.field(default=DeclaredKeys())
@@ -43,12 +38,14 @@ class Settings:
     max_time_s: float | None = attrs.field(default=None, validator=between(0.001, 10**7))
     run_timeout_s: float | None = attrs.field(default=None, validator=between(0.001, 86_400))
     jobs: int | None = None
-    """None lets the clean runs decide."""
+    """None chooses the number from how the clean runs went."""
     shard: tuple[int, int] = (1, 1)
+    """Which part to search, from 1, and how many parts there are."""
 
     def __attrs_post_init__(self) -> None:
-        if named := {split_fault(name)[0] for name in self.faults} & set(PROCESS_FAULTS):
-            raise ValueError(f"{min(named)} is tried by --restart or --workers, and not by --fault")
+        if process_faults := {split_fault(name)[0] for name in self.faults} & set(PROCESS_FAULTS):
+            name = min(process_faults)
+            raise ValueError(f"{name} is tried by --restart or --workers, and not by --fault")
         if (self.replays("pause") or self.pause_s) and self.workers == 1:
             raise ValueError("a pause needs --workers 2 or more, which only `opsim explore` has")
 
@@ -59,4 +56,5 @@ class Settings:
 
     @property
     def max_lives(self) -> int:
+        """How often a worker may be started: once for each fault, and then twice more."""
         return self.depth + 2 if self.restart else 1

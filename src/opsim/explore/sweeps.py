@@ -1,4 +1,4 @@
-"""Schedules that fault every call at once, to find what a client remembers between calls."""
+"""Sweeps: schedules that fault every call at once, to expose state kept between calls."""
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -9,26 +9,27 @@ import attrs
 from opsim.explore.paths import Site
 from opsim.explore.schedule import Schedule, Step
 
-# What a client can tell apart. It cannot see the phase, so each sweep keeps to one.
-_SIGNS = "error", "drop", "malformed"
+# The failures that a client can tell apart. It cannot see the phase, so a sweep uses only one.
+_SYMPTOMS = "error", "drop", "malformed"
 
 
 @attrs.frozen
 class PlacedFault:
-    """A fault on one call of the clean run, and the calls that it was seen to add."""
+    """A fault on one call of the clean run."""
 
     site: Site
     fault: str
     added: tuple[str, ...]
+    """The operations of the extra calls, such as retries, that this fault was seen to cause."""
     times: int = 1
-    """On so many attempts in a row."""
+    """How many attempts in a row get the fault."""
 
 
 Sweep = tuple[PlacedFault, ...]
 
 
 def schedule_of(sweep: Sweep) -> Schedule:
-    """Each fault's retries move the later calls to higher numbers."""
+    """Number the steps, allowing for the extra calls that each earlier fault causes."""
     shift, steps = Counter[str](), list[Step]()
     for placed in sweep:
         operation = placed.site.operation
@@ -39,66 +40,98 @@ def schedule_of(sweep: Sweep) -> Schedule:
 
 
 def sweeps_over(
-    survived: Sequence[Mapping[str, PlacedFault]],
-    given_up: Sequence[PlacedFault],
+    recoverable: Sequence[Mapping[str, PlacedFault]],
+    fatal: Sequence[PlacedFault],
     *,
     is_deep: bool,
-    twice: bool,
+    fault_retries: bool,
 ) -> list[Sweep]:
-    """`survived` has, for each call in turn, the faults from which the client recovered."""
-    sweeps = []
-    for phase in "-after", "":
-        for signs in _patterns(len(survived), is_deep=is_deep):
-            row = (
-                faults.get(sign + phase) or faults.get(sign) or faults.get(f"{sign}-after")
-                for faults, sign in zip(survived, signs, strict=True)
-            )
-            sweeps.append(tuple(filter(None, row)))
-    for fault in sorted({fault for faults in survived for fault in faults}):
-        alike = tuple(faults[fault] for faults in survived if fault in faults)
-        sweeps.append(alike)
-        if twice:
-            is_plain_retry = (placed.added == (placed.site.operation,) for placed in alike)
-            doubled = zip(alike, is_plain_retry, strict=True)
-            sweeps.append(tuple(attrs.evolve(placed, times=1 + again) for placed, again in doubled))
-    # A fault that ends the run can only come last, or be one among those that do not.
-    for last in given_up:
-        others = [faults for faults in survived if next(iter(faults.values())).site != last.site]
-        mixed = [
-            last,
-            *(faults.get(last.fault) or next(iter(faults.values())) for faults in others),
-        ]
-        if any(placed.site.index < last.site.index for placed in mixed):
-            sweeps.append(tuple(sorted(mixed, key=lambda placed: placed.site.index)))
+    """Build the sweeps from the results of the single faults.
+
+    `recoverable` has, for each call in order, the faults from which the client recovered. `fatal`
+    has those after which it gave up, or needed a restart or another worker.
+    """
+    sweeps = [
+        *_mixed_sweeps(recoverable, is_deep=is_deep),
+        *_uniform_sweeps(recoverable, fault_retries=fault_retries),
+        *_sweeps_with_a_fatal_fault(recoverable, fatal),
+    ]
     return [sweep for sweep in dict.fromkeys(sweeps) if len(sweep) > 1]
 
 
-def sequels_of(sweep: Sweep, fired: int, chosen: Collection[Site]) -> list[Sweep]:
-    """For a sweep on which the client gave up early, as it does when its retries are spent.
+def _mixed_sweeps(
+    recoverable: Sequence[Mapping[str, PlacedFault]], *, is_deep: bool
+) -> Iterator[Sweep]:
+    """Different symptoms on different calls."""
+    for phase in "-after", "":
+        for symptoms in _symptom_rows(len(recoverable), is_deep=is_deep):
+            row = (
+                faults.get(symptom + phase) or faults.get(symptom) or faults.get(f"{symptom}-after")
+                for faults, symptom in zip(recoverable, symptoms, strict=True)
+            )
+            yield tuple(filter(None, row))
 
-    Each has one of the faults that it never reached, after the single ones that it got through.
+
+def _symptom_rows(count: int, *, is_deep: bool) -> Iterator[list[str]]:
+    """Rows with one symptom for each call.
+
+    The first three give all calls the same symptom. With the others, any two calls among nine
+    consecutive ones get every pair of symptoms.
+    """
+    strides = [(0, 1), *((step, width) for width in (1, 3) for step in (1, 2))]
+    for step, width in strides if is_deep else strides[:1]:
+        for start in range(3):
+            yield [_SYMPTOMS[(start + step * (place // width)) % 3] for place in range(count)]
+
+
+def _uniform_sweeps(
+    recoverable: Sequence[Mapping[str, PlacedFault]], *, fault_retries: bool
+) -> Iterator[Sweep]:
+    """One fault on every call and, with `fault_retries`, on each call's first retry too."""
+    for fault in sorted({fault for faults in recoverable for fault in faults}):
+        sweep = tuple(faults[fault] for faults in recoverable if fault in faults)
+        yield sweep
+        if fault_retries:
+            yield tuple(
+                attrs.evolve(placed, times=2 if placed.added == (placed.site.operation,) else 1)
+                for placed in sweep
+            )
+
+
+def _sweeps_with_a_fatal_fault(
+    recoverable: Sequence[Mapping[str, PlacedFault]], fatal: Sequence[PlacedFault]
+) -> Iterator[Sweep]:
+    """One fatal fault, since it may end the run, and recoverable ones on all the other calls."""
+    for one in fatal:
+        others = [
+            faults.get(one.fault) or first
+            for faults in recoverable
+            if (first := next(iter(faults.values()))).site != one.site
+        ]
+        if any(placed.site.index < one.site.index for placed in others):
+            yield tuple(sorted([one, *others], key=lambda placed: placed.site.index))
+
+
+def follow_ups_of(sweep: Sweep, fired: int, chosen: Collection[Site]) -> list[Sweep]:
+    """Sweeps that reach the later calls, if the client gave up on this one after `fired` faults.
+
+    A client with a budget of retries does that. Each follow-up keeps the faults that the client
+    got through, and adds one that it never reached. Plain errors are followed up on every call,
+    and other faults only on the `chosen` calls.
     """
     faults = {placed.fault for placed in sweep}
     passed = sum(total < fired for total in accumulate(placed.times for placed in sweep))
     if len(faults) > 1 or not (passed or sweep[0].times > 1):
         return []
-    is_for_every_turn = faults <= {"error", "error-after"}
-    rest = (placed for placed in sweep[passed + 1 :] if is_for_every_turn or placed.site in chosen)
+    is_plain_error = faults <= {"error", "error-after"}
+    rest = (placed for placed in sweep[passed + 1 :] if is_plain_error or placed.site in chosen)
     return [(*sweep[:passed], placed) if placed.times == 1 else (placed,) for placed in rest]
 
 
-def _patterns(count: int, *, is_deep: bool) -> Iterator[list[str]]:
-    """Rows in which any two of nine calls in a row meet every pair of signs."""
-    strides = [(0, 1), *((step, unit) for unit in (1, 3) for step in (1, 2))]
-    for step, unit in strides if is_deep else strides[:1]:
-        for start in range(3):
-            yield [_SIGNS[(start + step * (place // unit)) % 3] for place in range(count)]
-
-
-def shrunk(sweep: Sweep, still_breaks: Callable[[Sweep], bool]) -> Sweep:
-    """The fewest of its faults that still break, by leaving out ever smaller parts."""
+def shrink(sweep: Sweep, still_breaks: Callable[[Sweep], bool]) -> Sweep:
+    """Remove ever smaller chunks of faults, and then repeats, for as long as it still breaks."""
     size = max(1, len(sweep) // 2)
-    while True:
+    while size:
         start = 0
         while start < len(sweep):
             smaller = sweep[:start] + sweep[start + size :]
@@ -106,8 +139,6 @@ def shrunk(sweep: Sweep, still_breaks: Callable[[Sweep], bool]) -> Sweep:
                 sweep = smaller
             else:
                 start += size
-        if size == 1:
-            break
         size //= 2
     for place, placed in enumerate(sweep):
         once = (*sweep[:place], attrs.evolve(placed, times=1), *sweep[place + 1 :])

@@ -8,7 +8,7 @@ from opsim.clients import Client
 from opsim.explore.baseline import Baseline
 from opsim.explore.checks.results import Doubt, Violation
 from opsim.explore.history import History
-from opsim.explore.judge import CHECKS, Judgement
+from opsim.explore.judge import CHECKS, USER_CHECKS, FindingKey, Judgement
 from opsim.explore.plan import Plan
 from opsim.explore.report import Coverage, Finding, Report, Run, Trial, Unknown
 from opsim.explore.schedule import Schedule
@@ -16,9 +16,6 @@ from opsim.explore.settings import Settings
 from opsim.journal import Entry, Kind, Operation
 from opsim.journal.operations import UNKNOWN
 from opsim.views.report_text import bounded, indented
-
-About = tuple[str, str]
-"""A check and an operation. Each pair is reported once."""
 
 
 class Tally:
@@ -30,24 +27,26 @@ class Tally:
     ) -> None:
         self._settings, self._client, self._on_finding = settings, client, on_finding
         self.skipped = self.missed = 0
+        """As in `Coverage`."""
         self.trials: list[Trial] = []
-        self.findings: dict[About, Finding] = {}
-        self._doubts: dict[About, Unknown] = {}
-        self._gaps: list[Unknown] = []
+        self.findings: dict[FindingKey, Finding] = {}
+        self._doubts: dict[FindingKey, Unknown] = {}
+        self._incomplete: list[Unknown] = []
         self._clean: History | None = None
         self._replayed: Run | None = None
         self._writes: dict[tuple[str, str], Operation] = {}
         self._left_behind = 0
 
-    def start(self, clean: History) -> None:
+    def set_clean_run(self, clean: History) -> None:
         clean.remember_secrets()
         self._clean = clean
-        self._cover(clean)
+        self._add_to_coverage(clean)
 
-    def is_unreported(self, about: About, result: Violation | Doubt) -> bool:
-        if finding := self.findings.get(about):
+    def is_unreported(self, key: FindingKey, result: Violation | Doubt) -> bool:
+        """Whether recording it could add to the report. A flaky finding can still be replaced."""
+        if finding := self.findings.get(key):
             return isinstance(result, Violation) and not finding.repeats
-        return isinstance(result, Violation) or about not in self._doubts
+        return isinstance(result, Violation) or key not in self._doubts
 
     def add_trial(self, history: History, found: Judgement, *, is_sweep: bool = False) -> Trial:
         def checks(kind: type) -> tuple[str, ...]:
@@ -60,26 +59,26 @@ class Tally:
             fired=not history.unfired,
             done=history.ending.done,
             is_sweep=is_sweep,
-            violated=tuple(about for about, r in found.items() if isinstance(r, Violation)),
+            violated=tuple(key for key, r in found.items() if isinstance(r, Violation)),
             replay=self._client.replay_line(str(history.schedule))
             if found or history.unfired
             else None,
         )
         self.trials.append(trial)
-        self._cover(history)
+        self._add_to_coverage(history)
         if self._settings.replay is not None:
             self._replayed = self._run_of(history)
         return trial
 
     def add_finding(
-        self, about: About, violation: Violation, history: History, *, repeats: bool
+        self, key: FindingKey, violation: Violation, history: History, *, repeats: bool
     ) -> None:
-        if about in self.findings and not repeats:
+        if key in self.findings and not repeats:
             return
         run = self._run_of(history, violation.cited | violation.repeated)
-        self.findings[about] = Finding(
-            check=about[0],
-            operation=about[1],
+        self.findings[key] = Finding(
+            check=key[0],
+            operation=key[1],
             schedule=str(history.schedule),
             faults=len(history.schedule.steps),
             detail=bounded(violation.detail) + _service_output(history),
@@ -90,32 +89,29 @@ class Tally:
             repeated=violation.repeated,
             clean_run=self._clean_run_with(violation.missing) if violation.missing else None,
         )
-        self._on_finding(self.findings[about])
+        self._on_finding(self.findings[key])
 
-    def add_doubt(self, about: About, doubt: Doubt, history: History) -> None:
-        if about in self._doubts:
+    def add_doubt(self, key: FindingKey, doubt: Doubt, history: History) -> None:
+        if key in self._doubts:
             return
-        self._doubts[about] = Unknown(
+        self._doubts[key] = Unknown(
             reason=doubt.reason,
             settle=doubt.settle,
-            check=about[0],
-            operation=about[1],
+            check=key[0],
+            operation=key[1],
             schedule=str(history.schedule),
             run=self._run_of(history),
         )
 
-    def add_unknown(self, unknown: Unknown) -> None:
-        self._gaps.append(unknown)
-
-    def stopped(self, reason: str, settle: str) -> None:
-        joint = " " if reason.startswith(("at ", "because ")) else ": "
-        self.add_unknown(Unknown(reason=f"The search stopped{joint}{reason}", settle=settle))
+    def mark_incomplete(self, reason: str, settle: str) -> None:
+        """Record why the search did not try everything that it should have."""
+        self._incomplete.append(Unknown(reason=reason, settle=settle))
 
     def report(self) -> Report:
         settings = self._settings
-        doubts = [unknown for about, unknown in self._doubts.items() if about not in self.findings]
+        doubts = [unknown for key, unknown in self._doubts.items() if key not in self.findings]
         if self._left_behind and not self._writes:
-            reason = "It made no write, but left processes behind that were ended before they did."
+            reason = "It made no write, and the processes that it left behind were ended early."
             doubts.append(Unknown(reason=reason, settle="Wait longer for them with --settle S."))
         return Report(
             depth=None if settings.replay is not None else settings.depth,
@@ -124,7 +120,7 @@ class Tally:
             replayed=self._replayed,
             trials=list(self.trials),
             findings=list(self.findings.values()),
-            unknowns=doubts + self._gaps,
+            unknowns=doubts + self._incomplete,
             coverage=Coverage(
                 writes=list(self._writes.values()),
                 shard=settings.shard,
@@ -139,7 +135,7 @@ class Tally:
                 checks=_checks_on(settings),
                 options=_options(settings),
                 clean_replay=self._client.replay_line(str(Schedule())),
-                is_cut_short=bool(self._gaps),
+                is_cut_short=bool(self._incomplete),
             ),
         )
 
@@ -151,20 +147,22 @@ class Tally:
         return Run(history.entries, history.ending.summary, workers, cited, history.landed_after)
 
     def _clean_run_with(self, call: Entry) -> Run:
-        """Only the first clean run is kept. A call of a later one is shown alone."""
+        """The first clean run, citing the call. A call from a later clean run is shown alone."""
         first = self._clean.entries if self._clean else []
         entries = first if any(entry is call for entry in first) else [call]
         return Run(entries, cited=frozenset([call.seq]))
 
     def _untried(self) -> list[Schedule]:
+        """The single faults of a whole search that were not run."""
         settings, clean = self._settings, self._clean
-        if not clean or settings.replay is not None or not (self._gaps or settings.shard != (1, 1)):
+        is_partial = self._incomplete or settings.shard != (1, 1)
+        if not clean or settings.replay is not None or not is_partial:
             return []
-        whole = Plan(clean, Baseline([clean]), attrs.evolve(settings, shard=(1, 1))).first()
+        whole = Plan(clean, Baseline([clean]), attrs.evolve(settings, shard=(1, 1))).first_round()
         tried = {trial.schedule for trial in self.trials}
         return [task.schedule for task in whole if task.schedule not in tried]
 
-    def _cover(self, history: History) -> None:
+    def _add_to_coverage(self, history: History) -> None:
         self._left_behind = max(self._left_behind, history.ending.left_behind)
         for entry in history.entries:
             name = entry.double, entry.operation
@@ -179,11 +177,12 @@ def _service_output(history: History) -> str:
 
 
 def _checks_on(settings: Settings) -> list[str]:
-    off = {*settings.allow.texts, "assertion", "check"}  # those two are the user's own
+    off = {*settings.allow.texts, *USER_CHECKS}
     return [c for c in CHECKS if c not in off and (c != "gave-up" or settings.must_finish)]
 
 
 def _options(settings: Settings) -> list[str]:
+    """The settings as command-line options. Those that are off are left out."""
     values = {
         "depth": settings.replay is None and settings.depth,
         "shard": settings.shard != (1, 1) and "{}/{}".format(*settings.shard),

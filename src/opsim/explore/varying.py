@@ -1,6 +1,7 @@
 """Telling what a client means from what merely differs from run to run: ids and times.
 
-Only the clean runs decide that, and never the clock: "the 14:41 payout" is a slot at any hour.
+Only differences between the clean runs decide that. A value is never ignored for being close to
+the current time, since "the 14:41 payout" may name a fixed slot.
 """
 
 import itertools
@@ -11,7 +12,7 @@ from typing import Self
 
 import attrs
 
-from opsim.explore.differences import is_amount, is_unfilled
+from opsim.explore.differences import contains_null, is_amount
 from opsim.journal.fields import TIME, Fields
 
 Samples = list[tuple[str, Fields]]
@@ -31,27 +32,30 @@ def without_ids(text: str) -> str:
 
 
 @attrs.frozen(order=True)
-class _Shape:
-    """A value that varies in its middle. The rest tells "Outage 81f3" from "Could not pay"."""
+class _Pattern:
+    """A fixed start and end, with a part between them that varies.
+
+    The fixed parts matter: "Outage 81f3" matches "Outage 27c0", but not "Could not pay".
+    """
 
     start: str
     end: str
     spaces: int
-    """How many the middle has, or -1 for any number."""
-    is_whole: bool = False
-    """Whether only its times vary, so that it has no middle."""
+    """How many spaces the middle has, or -1 for any number."""
+    only_times_vary: bool = False
+    """If so, `start` is the whole value, with `<time>` in place of each time."""
 
     @classmethod
     def of(cls, one: str, other: str) -> Self:
         one, other = TIME.sub("<time>", one), TIME.sub("<time>", other)
         if one == other:
-            return cls(one, "", 0, is_whole=True)
+            return cls(one, "", 0, only_times_vary=True)
         ours, theirs = _WORDS.findall(one), _WORDS.findall(other)
-        start = _common(ours, theirs)
-        end = _common(ours[len(start) :][::-1], theirs[len(start) :][::-1])[::-1]
+        start = _common_prefix(ours, theirs)
+        end = _common_prefix(ours[len(start) :][::-1], theirs[len(start) :][::-1])[::-1]
         middles = ["".join(words[len(start) : len(words) - len(end)]) for words in (ours, theirs)]
-        # If the wording itself varies, as a model's does, then what two samples share is chance,
-        # and the whole value is ignored.
+        # If the wording itself varies, as an LLM's does, then two samples share words only by
+        # chance, so the pattern matches any value.
         if one.count(" ") != other.count(" ") or (" " in one and not _are_ids(*middles)):
             return cls("", "", -1)
         return cls("".join(start), "".join(end), middles[0].count(" "))
@@ -62,20 +66,20 @@ class _Shape:
         if not (value.startswith(self.start) and rest.endswith(self.end)):
             return False
         middle = rest.removesuffix(self.end)
-        return bool(middle or self.is_whole) and self.spaces in (-1, middle.count(" "))
+        return bool(middle or self.only_times_vary) and self.spaces in (-1, middle.count(" "))
 
-    def narrowness(self) -> tuple[int, int, Self]:
+    def specificity(self) -> tuple[int, int, Self]:
         return len(self.start) + len(self.end), self.spaces, self
 
 
 def _are_ids(one: str, other: str) -> bool:
-    """Ids and times have digits or, if they are made of letters, one length."""
+    """Whether both look like ids or times: they have digits, or are letters of equal length."""
     if one.isalpha() or other.isalpha():
         return len(one) == len(other) >= _SHORTEST_ID
     return all(re.search(r"\d|<time>|<id>", text) for text in (one, other))
 
 
-def _common(ours: list[str], theirs: list[str]) -> list[str]:
+def _common_prefix(ours: list[str], theirs: list[str]) -> list[str]:
     pairs = itertools.takewhile(lambda pair: pair[0] == pair[1], zip(ours, theirs, strict=False))
     return [word for word, _ in pairs]
 
@@ -84,12 +88,13 @@ class Varying:
     """What the clean runs have shown to vary, for each field of each operation."""
 
     def __init__(self, runs: Sequence[Samples]) -> None:
-        # One run alone cannot show that an id is steady.
-        self._steady_ids = set.intersection(*map(ids_in, runs)) if len(runs) > 1 else set()
-        self._steady: dict[tuple[str, str], set[str]] = {}
-        self._shapes: dict[tuple[str, str], set[_Shape]] = defaultdict(set)
+        # One run alone cannot show that an id is stable.
+        self._stable_ids = set.intersection(*map(ids_in, runs)) if len(runs) > 1 else set()
+        self._stable_values: dict[tuple[str, str], set[str]] = {}
+        self._patterns: dict[tuple[str, str], set[_Pattern]] = defaultdict(set)
         self._seen = self._values([sample for run in runs for sample in run])
-        # With the first, and with the one before: the first may lack a write that is optional.
+        # Compare each run with the first, and with the one before it, since the first may lack
+        # an optional write.
         for before, other in itertools.pairwise(runs):
             self._learn(runs[0], other)
             self._learn(before, other)
@@ -99,34 +104,36 @@ class Varying:
         for field, values in ours.items():
             if field not in theirs:
                 continue
-            self._steady[field] = self._steady.get(field, values) & theirs[field]
+            self._stable_values[field] = self._stable_values.get(field, values) & theirs[field]
             for value in values - theirs[field]:
-                shapes = [_Shape.of(value, new) for new in theirs[field] - values]
-                self._shapes[field].update(sorted(shapes, key=_Shape.narrowness)[-1:])
+                patterns = [_Pattern.of(value, new) for new in theirs[field] - values]
+                self._patterns[field].update(sorted(patterns, key=_Pattern.specificity)[-1:])
 
-    def steady(self, operation: str, fields: Fields) -> Fields:
-        """Equal for two calls or effects that differ only in what varies."""
+    def normalize(self, operation: str, fields: Fields) -> Fields:
+        """Replace what varies, so that calls or effects that differ only in that become equal."""
         return {
-            name: self._reduced((operation, name), self._blanked(value))
+            name: self._normalized_value((operation, name), self._without_random_ids(value))
             for name, value in fields.items()
         }
 
-    def _blanked(self, value: str) -> str:
-        return _UUID.sub(lambda id_: id_[0] if id_[0] in self._steady_ids else "<id>", value)
+    def _without_random_ids(self, value: str) -> str:
+        return _UUID.sub(lambda id_: id_[0] if id_[0] in self._stable_ids else "<id>", value)
 
     def _values(self, calls: Samples) -> defaultdict[tuple[str, str], set[str]]:
         values = defaultdict(set)
         for operation, fields in calls:
             for name, value in fields.items():
-                values[operation, name].add(self._blanked(value))
+                values[operation, name].add(self._without_random_ids(value))
         return values
 
-    def _reduced(self, field: tuple[str, str], value: str) -> str:
-        # What a failed read leaves in a field is none of the values that vary there.
-        is_blank = is_unfilled(value) or (is_amount(field[1]) and not value.strip("0."))
-        if value in self._steady.get(field, ()) or (is_blank and value not in self._seen[field]):
+    def _normalized_value(self, field: tuple[str, str], value: str) -> str:
+        # A null or a zero amount is what a failed read leaves behind. No pattern may hide it.
+        is_blank = contains_null(value) or (is_amount(field[1]) and not value.strip("0."))
+        if value in self._stable_values.get(field, ()) or (
+            is_blank and value not in self._seen[field]
+        ):
             return value
-        # Two random values can share a part by chance, so a wider shape from a later run wins.
-        fitting = [shape for shape in self._shapes.get(field, ()) if shape.fits(value)]
-        widest = min(fitting, key=_Shape.narrowness, default=None)
+        # Two random values can share a part by chance, so a wider pattern from a later run wins.
+        fitting = [pattern for pattern in self._patterns.get(field, ()) if pattern.fits(value)]
+        widest = min(fitting, key=_Pattern.specificity, default=None)
         return f"{widest.start}*{widest.end}" if widest else value

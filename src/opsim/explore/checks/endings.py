@@ -12,21 +12,21 @@ from opsim.journal.timeline import counted
 def no_end(history: History, baseline: Baseline) -> Iterator[Violation]:
     if history.cut_short_for == "no-end":
         yield Violation(
-            _blamed(history, baseline),
+            _blamed_operation(history, baseline),
             f"It had not ended after {history.duration_s:g} s.",
             "Give each call a timeout, and the whole task a deadline.",
         )
 
 
 def gave_up(history: History, baseline: Baseline) -> Iterator[Violation]:
-    are_passing = all(step.number for step in history.schedule.steps)
+    has_no_outage = all(step.number for step in history.schedule.steps)
     ending = history.ending
-    if history.must_finish and are_passing and not (ending.done or history.cut_short_for):
+    if history.must_finish and has_no_outage and not (ending.done or history.cut_short_for):
         restarts = (
             f", even after {counted(history.restarts, 'restart')}" if history.restarts else ""
         )
         yield Violation(
-            _blamed(history, baseline),
+            _blamed_operation(history, baseline),
             f"Every fault had passed, and it still {ending.summary}{restarts}.",
             "After a failure, find out whether it took effect, and try again only if it did not. "
             "Take work that is done already for a success.",
@@ -35,15 +35,15 @@ def gave_up(history: History, baseline: Baseline) -> Iterator[Violation]:
 
 def failed_assertion(history: History, baseline: Baseline) -> Iterator[Violation]:
     if history.ending.failed_assertion:
-        yield Violation(_blamed(history, baseline), history.ending.failed_assertion)
+        yield Violation(_blamed_operation(history, baseline), history.ending.failed_assertion)
 
 
 def failed_check(history: History, baseline: Baseline) -> Iterator[Violation]:
     if history.failed_check:
-        yield Violation(_blamed(history, baseline), history.failed_check)
+        yield Violation(_blamed_operation(history, baseline), history.failed_check)
 
 
-def _blamed(history: History, baseline: Baseline) -> str:
-    """The operation of the last fault."""
+def _blamed_operation(history: History, baseline: Baseline) -> str:
+    """The operation of the last fault or, with no fault, of the clean run's first call."""
     faulted = (entry.operation for entry in reversed(history.entries) if entry.fault)
     return next(faulted, next((entry.operation for entry in baseline.clean.entries), UNKNOWN))

@@ -23,7 +23,7 @@ def reused_key(history: History, baseline: Baseline) -> Iterator[Violation]:
                 _CURE,
                 cited=frozenset([entry.seq]),
             )
-    # A real server may instead answer for the first request, and drop the second in silence.
+    # A real server may instead repeat its first reply, and silently ignore the second request.
     comparison, firsts = compare(history, baseline), dict[Hashable, Write]()
     for write in comparison.writes:
         evidence = write.effect.evidence
@@ -31,7 +31,7 @@ def reused_key(history: History, baseline: Baseline) -> Iterator[Violation]:
             first = firsts.setdefault((write.operation, evidence.key, write.effect.resource), write)
             if (
                 first is not write
-                and write.identity in comparison.usual
+                and write.identity in comparison.clean_groups
                 and first.identity != write.identity
             ):
                 detail = f"{described(write.entry)} got the reply of {described(first.entry)}."
@@ -42,12 +42,12 @@ def reused_key(history: History, baseline: Baseline) -> Iterator[Violation]:
 
 
 def refused_write(history: History, baseline: Baseline) -> Iterator[Doubt]:
-    """A write that never takes effect cannot be seen to happen twice, or to get lost."""
+    """A write that is always refused cannot be duplicated or lost, so it has not been tested."""
     if history is not baseline.clean:
         return
     writes = [e for run in baseline.runs for e in run.entries if e.kind is not Kind.READ]
     paths = {entry.input["path"] for entry in writes}
-    accepted = {e.operation for e in writes if not is_refused(e) or _leads_to(e) in paths}
+    accepted = {e.operation for e in writes if not is_refused(e) or _redirect_path(e) in paths}
     for entry in writes:
         if entry.operation not in accepted:
             allow = shlex.quote(f"refused-write:{entry.operation}")
@@ -58,8 +58,8 @@ def refused_write(history: History, baseline: Baseline) -> Iterator[Doubt]:
             )
 
 
-def _leads_to(entry: Entry) -> str | None:
-    """Where a redirect sends a request, if to another path."""
+def _redirect_path(entry: Entry) -> str | None:
+    """The path that the reply redirects to, unless that is the same path."""
     location = entry.output and entry.output["headers"].get("location")
     path = urlsplit(location).path if isinstance(location, str) else None
     return None if path == entry.input["path"] else path
@@ -68,9 +68,9 @@ def _leads_to(entry: Entry) -> str | None:
 def is_refused(entry: Entry) -> bool:
     if entry.effect is not None or entry.output is None or entry.declared is None:
         return False
-    # Where a write that is accepted always has an effect, a 200 without one is a soft error.
-    is_soft = entry.declared.has_soft_errors and entry.kind is not Kind.READ
+    # In a dialect with soft errors, a write that got a 200 but had no effect was refused.
+    is_soft_error = entry.declared.has_soft_errors and entry.kind is not Kind.READ
     is_replay = "idempotent-replayed" in entry.output["headers"]
     return entry.output["status"] >= (400 if entry.kind is Kind.READ else 300) or (
-        is_soft and not is_replay
+        is_soft_error and not is_replay
     )

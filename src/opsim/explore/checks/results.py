@@ -1,4 +1,4 @@
-"""What a check can say against a run. To say nothing is to say that the run held."""
+"""The results that a check can yield. If it yields none, the run held."""
 
 import attrs
 
@@ -10,32 +10,36 @@ from opsim.views.words import legible_path, pairs
 
 @attrs.frozen
 class Violation:
+    """Evidence that the client is broken."""
+
     operation: str
     detail: str
     cure: str = "Decide what the client should do under this schedule."
     repeated: frozenset[int] = frozenset()
-    """The `seq` of each call that did again what had been done."""
+    """The `seq` of each call that repeated an earlier effect."""
     clean_runs_wanted: int = 0
-    """It may rest on a value that the clean runs shared by chance. So many more would tell."""
+    """How many more clean runs to make first, in case the present ones agree only by chance."""
     cited: frozenset[int] = frozenset()
-    """The `seq` of each call that `detail` speaks of."""
+    """The `seq` of each call that `detail` refers to."""
     missing: Entry | None = None
     """The call of a clean run that this run lacks."""
 
 
 @attrs.frozen
 class Doubt:
+    """The check cannot decide, so the verdict is `unknown` unless something else is broken."""
+
     operation: str
     reason: str
     settle: str
-    """The one line that would turn this into a verdict."""
+    """What the user can do to get a verdict."""
     twin: Schedule | None = None
-    """A run that would settle it, if the history had it among its twins."""
+    """A schedule that would decide it. The search runs that, and then judges the run again."""
     clean_runs_wanted: int = 0
 
 
 def described(entry: Entry, *repeats: Entry) -> str:
-    """A call in a sentence: its operation, and what it has in common with its repeats."""
+    """Name a call by its operation, and the arguments that it shares with its repeats."""
     asked, others = arguments(entry), list(map(arguments, repeats))
     shared = {name: v for name, v in asked.items() if all(o.get(name) == v for o in others)}
     operation = legible_path(entry.masking.mask(entry.operation))
@@ -43,5 +47,6 @@ def described(entry: Entry, *repeats: Entry) -> str:
 
 
 def with_read_hint(cure: str, entry: Entry) -> str:
+    """Add how to declare the operation a read, if opsim only guessed that it is a write."""
     hint = entry.declared and entry.declared.read_hint
     return f"{cure} {hint}" if hint else cure
