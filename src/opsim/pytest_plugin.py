@@ -34,9 +34,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_load_initial_conftests(parser: pytest.Parser) -> None:
-    # pytest-asyncio comes with opsim, and warns on every run while this is unset. Under
-    # `-W error` that would stop a project that has no async test. The value changes nothing.
-    # Releases before 1.5 do not know it, and have no other that changes nothing.
+    # pytest-asyncio is installed with opsim, and warns on every run while this setting is unset.
+    # Under `-W error` that would break a project that has no async test. "fixture-scope" means
+    # the same as unset. Releases before 1.5 have no such value, so they are left alone.
     if tuple(map(int, version("pytest-asyncio").split(".")[:2])) >= (1, 5):
         meaning = "default scope of the asyncio event loop used to execute async fixtures"
         parser.addini("asyncio_default_fixture_loop_scope", meaning, default="fixture-scope")
@@ -48,7 +48,7 @@ def pytest_configure(config: pytest.Config) -> None:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
-    """Let an async test use our clients with no marker or setting, unless it has its own."""
+    """Mark an async test that uses our clients for pytest-asyncio, unless it chose a runner."""
     fixtures, test = set(metafunc.fixturenames), metafunc.definition
     if (
         inspect.iscoroutinefunction(metafunc.function)
@@ -59,7 +59,7 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
         pytest.mark.asyncio(metafunc.function)
 
 
-# In the call and not in teardown, where a failure would count as an error beside a pass.
+# Run the fixtures' checks here. In teardown, a failure would show as a pass plus an error.
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
     __tracebackhide__ = True
@@ -94,7 +94,7 @@ def pytest_terminal_summary(terminalreporter: TerminalReporter) -> None:
 
 
 @pytest.fixture
-def _opsim_record(request: pytest.FixtureRequest) -> Iterator[tuple[Clock, Journal]]:
+def _opsim_clock_and_journal(request: pytest.FixtureRequest) -> Iterator[tuple[Clock, Journal]]:
     """One clock and one journal for all of a test's doubles, so that calls have one order."""
     from opsim.clock import Clock
     from opsim.journal import Journal
@@ -115,12 +115,12 @@ def _marked_settings(request: pytest.FixtureRequest) -> dict[str, Any]:
 
 @pytest.fixture
 def opsim_sandbox(
-    request: pytest.FixtureRequest, _opsim_record: tuple[Clock, Journal]
+    request: pytest.FixtureRequest, _opsim_clock_and_journal: tuple[Clock, Journal]
 ) -> Iterator[Sandbox]:
     """This test's own doubles, faults and journal."""
     from opsim.testing import sandbox
 
-    clock, journal = _opsim_record
+    clock, journal = _opsim_clock_and_journal
     with sandbox(**_marked_settings(request), clock=clock, journal=journal) as box:
         request.node.stash[_CHECKS].append(box.check)
         yield box
@@ -167,14 +167,14 @@ def opsim_explore(request: pytest.FixtureRequest) -> Callable[..., Report]:
 
 @pytest.fixture
 def opsim_simulation(
-    request: pytest.FixtureRequest, _opsim_record: tuple[Clock, Journal]
+    request: pytest.FixtureRequest, _opsim_clock_and_journal: tuple[Clock, Journal]
 ) -> Iterator[Simulation]:
     """A simulation that shares its journal with the test's sandbox."""
     from opsim.simulation import Simulation
 
     candidates = (folder / _PROFILES for folder in request.path.parents)
     with Simulation(
-        journal=_opsim_record[1],
+        journal=_opsim_clock_and_journal[1],
         profile=request.config.getoption("--opsim-profile"),
         profiles=next((path for path in candidates if path.exists()), None),
     ) as simulation:

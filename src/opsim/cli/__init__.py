@@ -11,12 +11,14 @@ _COMMANDS = ("serve", "explore", "run", "record", "eval", "mcp", "standin", "gen
 
 
 class CannotRunError(click.ClickException):
-    """One line on standard error, and exit status 2."""
+    """click prints this as one line on standard error, and exits with status 2."""
 
     exit_code = 2
 
 
 class _Commands(click.Group):
+    """Loads each command on demand, and runs `serve` if none is named."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)
 

@@ -1,3 +1,5 @@
+"""`opsim catalogue`."""
+
 import contextlib
 import json
 import re
@@ -13,7 +15,7 @@ from opsim.cli.options import StrictCommand
 
 @contextlib.contextmanager
 def _library() -> Iterator[ModuleType]:
-    """Imported late, so that `opsim --help` works without numpy."""
+    """Import the catalogue late, so that `opsim --help` needs no numpy, and report its errors."""
     try:
         from opsim.data import catalogue
     except ModuleNotFoundError as error:
@@ -22,7 +24,7 @@ def _library() -> Iterator[ModuleType]:
         yield catalogue
     except catalogue.CatalogueError as error:
         raise CannotRunError(str(error)) from None
-    except BrokenPipeError:
+    except BrokenPipeError:  # click handles this, as after `| head`
         raise
     except OSError as error:
         raise CannotRunError(f"{error.filename}: {error.strerror}") from None
@@ -43,11 +45,11 @@ def command() -> None:
 @click.option("--date-format", help="How the file writes dates, such as %d/%m/%Y.")
 @click.option("--text", multiple=True, metavar="COLUMN", help="Keep a column as text.")
 def import_(
-    folder: str, pattern: str, file: str, append: bool, replace: bool, **reading: Any
+    folder: str, pattern: str, file: str, append: bool, replace: bool, **read_options: Any
 ) -> None:
     """Store FILE (CSV or JSON Lines) as PATTERN in the catalogue FOLDER."""
     with _library() as library:
-        rows = library.read_exemplars(file, **reading)
+        rows = library.read_exemplars(file, **read_options)
         envelope = (
             library.Catalogue(folder).add(pattern, rows, append=append, replace=replace).envelope
         )
@@ -86,7 +88,7 @@ def synthesize(
     wanted = 1 if count is None else count
     with _library() as library:
         if bounds and not (folder or sequence):
-            rows = library.Pattern.from_bounds(_parsed(bounds)).synthesize(wanted, seed=seed)
+            rows = library.Pattern.from_bounds(_parse_bounds(bounds)).synthesize(wanted, seed=seed)
         elif folder and pattern and not (bounds or sequence):
             rows = library.Catalogue(folder)[pattern].synthesize(wanted, seed=seed)
         elif folder and sequence and not (bounds or pattern) and count is None:
@@ -110,12 +112,12 @@ def export(folder: str, target: str) -> None:
     click.echo(f"{target}: the envelopes of {', '.join(names) or 'no patterns'}")
 
 
-def _parsed(bounds: tuple[str, ...]) -> dict[str, list[Any]]:
+def _parse_bounds(bounds: tuple[str, ...]) -> dict[str, list[Any]]:
     parsed: dict[str, list[Any]] = {}
     for bound in bounds:
         name, _, text = (part.strip() for part in bound.partition("="))
         parts = [part.strip() for part in text.split(".." if ".." in text else ",")]
-        values = list(map(_value, parts))
+        values = list(map(_number_or_text, parts))
         is_range = len(values) == 2 and all(type(value) in (int, float) for value in values)
         bad_range = not is_range if ".." in text else re.fullmatch(r"[\d.]+ ?- ?[\d.]+", text)
         if not name or not text or name in parsed or bad_range:
@@ -132,7 +134,7 @@ def _parsed(bounds: tuple[str, ...]) -> dict[str, list[Any]]:
     return parsed
 
 
-def _value(text: str) -> Any:
+def _number_or_text(text: str) -> Any:
     try:
         value = json.loads(text, parse_constant=str)
     except ValueError:

@@ -1,36 +1,44 @@
 """The options that describe a program to run, and the client that they make."""
 
-from typing import TYPE_CHECKING, Any
+import os
+import sys
+from collections.abc import Sequence
+from typing import Any
 
 import click
 from yarl import URL
 
 from opsim.backend.tenant_files import read_tenants
-from opsim.cli.options import together
+from opsim.cli.options import combine
 from opsim.cli.standins import host_options
 from opsim.clients import Command
-from opsim.clients.commands import DEFAULT_SETTLE_S
+from opsim.clients.commands import DEFAULT_SETTLE_S, mask_own_command
 from opsim.clients.service import Service
+from opsim.explore.settings import Settings
 from opsim.interception import check_command
+from opsim.journal import DeclaredKeys
+from opsim.masking import remember
+from opsim.standin import Config
 
-if TYPE_CHECKING:
-    from opsim.standin import Config
 
-
-def _ready(_context: click.Context, _option: click.Parameter, text: str | None) -> str | None:
+def _ready_url(_context: click.Context, _option: click.Parameter, text: str | None) -> str | None:
+    if text is None:
+        return None
     try:
-        url = None if text is None else URL(text if "://" in text else f"http://{text}")
+        url = URL(text if "://" in text else f"http://{text}")
     except ValueError:
         url = URL()
-    if url is not None and not (url.scheme in ("http", "https") and url.host):
+    if url.scheme not in ("http", "https") or not url.host:
         raise click.BadParameter("must be a URL such as http://localhost:8000/health")
-    return (url and str(url)) or None
+    return str(url)
 
 
-client_options = together(
+client_options = combine(
     click.option("--before-each", metavar="COMMAND", help="Run before every run, to reset state."),
     click.option("--service", metavar="COMMAND", help="Keep this running, for COMMAND to trigger."),
-    click.option("--ready", metavar="URL", callback=_ready, help="Answers once the service is up."),
+    click.option(
+        "--ready", metavar="URL", callback=_ready_url, help="Answers once the service is up."
+    ),
     click.option(
         "--settle",
         type=click.FloatRange(0, 86_400),
@@ -50,8 +58,23 @@ client_options = together(
 )
 
 
-def client_for(config: "Config", options: dict[str, Any], **more: Any) -> Command:
-    config.hosts()  # to refuse a bad one now
+def remember_secrets(program: Sequence[str]) -> None:
+    """Learn the secrets in the environment and the command line, so that all output hides them."""
+    remember(dict(os.environ))
+    mask_own_command(sys.argv, program)  # masking a secret also remembers it
+
+
+def settings_for(config: Config, options: dict[str, Any], **more: Any) -> Settings:
+    try:
+        # Stand-ins get --key through `config`.
+        keys = DeclaredKeys.parse(() if config.standins else options["key"])
+        return Settings(config=config, keys=keys, **more)
+    except ValueError as error:
+        raise click.UsageError(str(error)) from None
+
+
+def client_for(config: Config, options: dict[str, Any], **more: Any) -> Command:
+    config.hosts()  # raises for a bad --block or --pass before anything starts
     check_command([*options["argv"], options["service"] or ""])
     tenants = read_tenants(options["tenant"])
     if tenants and options["ops"] is False:

@@ -1,10 +1,6 @@
 """`opsim eval`."""
 
 import contextlib
-import os
-import signal
-import sys
-from pathlib import Path
 from typing import Any
 
 import click
@@ -13,23 +9,21 @@ from opsim.agents.evaluation import Evaluation
 from opsim.agents.scenarios import read_scenarios
 from opsim.agents.scores import Scores
 from opsim.agents.vocabulary import Vocabulary
-from opsim.cli.clients import client_for, client_options
-from opsim.cli.explore import unknown_from
+from opsim.cli.clients import client_for, client_options, remember_secrets, settings_for
 from opsim.cli.options import StrictCommand
-from opsim.cli.standins import configured, standin_options
-from opsim.clients.commands import mask_own_command
+from opsim.cli.standins import load_options, standin_options
+from opsim.cli.verdicts import (
+    EXIT_STATUS,
+    REPORT_FILE,
+    UNFINISHED,
+    interrupt_on_signals,
+    unknown_from,
+)
 from opsim.documents import write_atomically
 from opsim.errors import SetupError
-from opsim.explore import Unknown, Verdict
 from opsim.explore.jobs import MAX_JOBS
-from opsim.explore.settings import Settings
-from opsim.journal import DeclaredKeys
 from opsim.json_text import dump_json
-from opsim.masking import remember
 from opsim.views import scores as views
-
-_EXIT_STATUS = {Verdict.HELD: 0, Verdict.BROKEN: 1, Verdict.UNKNOWN: 2}
-_OUTPUT = click.Path(dir_okay=False, writable=True, path_type=Path)
 
 
 class _EvalCommand(StrictCommand):
@@ -46,7 +40,7 @@ class _EvalCommand(StrictCommand):
             raise
 
 
-def _share(_context: click.Context, _option: click.Parameter, value: float) -> float:
+def _fraction(_context: click.Context, _option: click.Parameter, value: float) -> float:
     if not 0 < value <= 1:
         raise click.BadParameter(f"must be above 0 and at most 1, such as 0.8, not {value:g}")
     return value
@@ -61,7 +55,7 @@ def _share(_context: click.Context, _option: click.Parameter, value: float) -> f
     "--min-pass",
     type=float,
     default=1.0,
-    callback=_share,
+    callback=_fraction,
     help="The share of each scenario's trials that must pass.  [default: 1.0]",
 )
 @click.option("--check", metavar="COMMAND", help="Also judge each trial, given as JSON on stdin.")
@@ -71,8 +65,8 @@ def _share(_context: click.Context, _option: click.Parameter, value: float) -> f
 @click.option("--real-writes", is_flag=True, help="Write to an upstream that is far away.")
 @standin_options
 @click.option("--json", is_flag=True, help="Print the scores as JSON.")
-@click.option("--junit", type=_OUTPUT, help="Write JUnit XML here.")
-@click.option("--html", type=_OUTPUT, help="Write a self-contained page here.")
+@click.option("--junit", type=REPORT_FILE, help="Write JUnit XML here.")
+@click.option("--html", type=REPORT_FILE, help="Write a self-contained page here.")
 @click.pass_context
 def command(context: click.Context, /, **options: Any) -> None:
     """Run the agent COMMAND on each scenario, in a clean world, and score what it really did.
@@ -82,32 +76,21 @@ def command(context: click.Context, /, **options: Any) -> None:
     --pass. opsim exits with 0 if every scenario reaches --min-pass, 1 if one does not, and 2 if
     there is no verdict.
     """
-    for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(stop, signal.default_int_handler)
+    interrupt_on_signals()
     scores = Scores()
     try:
-        config, options = configured(context)
-        # Fail before the trials, and leave no earlier result to be taken for this one.
-        unfinished = Unknown(reason="opsim has not ended, or was killed", settle="Let it end.")
-        _write_files(Scores(unknown=unfinished), options)
+        config, options = load_options(context)
+        _write_files(Scores(unknown=UNFINISHED), options)  # a bad path fails before the trials
         if not (argv := context.meta["argv"]):
             raise click.UsageError("give the agent's command after --")
-        remember(dict(os.environ))
-        mask_own_command(sys.argv, argv)  # which remembers the secrets in it
+        remember_secrets(argv)
         vocabulary = Vocabulary(config, ops=options["ops"] is not False)
         scenarios = read_scenarios(options["paths"], vocabulary)
         agent = client_for(config, options | {"argv": argv}, own_check=options["check"])
         if agent.must_run_alone and options["jobs"] > 1:
             click.echo("Running one job: --before-each and --service share state.", err=True)
-        try:
-            settings = Settings(
-                config=config,
-                keys=DeclaredKeys.parse(options["key"] if not config.standins else ()),
-                run_timeout_s=options["run_timeout"],
-                jobs=1 if agent.must_run_alone else options["jobs"],
-            )
-        except ValueError as error:
-            raise click.UsageError(str(error)) from None
+        jobs = 1 if agent.must_run_alone else options["jobs"]
+        settings = settings_for(config, options, run_timeout_s=options["run_timeout"], jobs=jobs)
         evaluation = Evaluation(
             command=agent,
             settings=settings,
@@ -127,7 +110,7 @@ def command(context: click.Context, /, **options: Any) -> None:
     elif scores.scenarios:
         click.echo(views.summary(scores))
     _write_files(scores, options)
-    context.exit(_EXIT_STATUS[scores.verdict])
+    context.exit(EXIT_STATUS[scores.verdict])
 
 
 def _write_files(scores: Scores, options: dict[str, Any]) -> None:
@@ -137,5 +120,5 @@ def _write_files(scores: Scores, options: dict[str, Any]) -> None:
                 path.parent.mkdir(parents=True, exist_ok=True)
                 write_atomically(path, render(scores))
             except OSError as error:
-                options[name] = None  # so that the error is told once
+                options[name] = None  # or writing the report of this error would fail again
                 raise SetupError(f"cannot write {path}: {error.strerror}") from None

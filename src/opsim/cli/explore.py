@@ -1,11 +1,7 @@
 """`opsim explore`."""
 
 import contextlib
-import os
 import shlex
-import signal
-import sys
-import traceback
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -13,29 +9,31 @@ from typing import Any
 import attrs
 import click
 
-from opsim.cli.clients import client_for, client_options
+from opsim.cli.clients import client_for, client_options, remember_secrets, settings_for
 from opsim.cli.options import StrictCommand
 from opsim.cli.progress import showing_progress
-from opsim.cli.standins import configured, given_flags, standin_options
+from opsim.cli.standins import given_flags, load_options, standin_options
+from opsim.cli.verdicts import (
+    EXIT_STATUS,
+    REPORT_FILE,
+    UNFINISHED,
+    interrupt_on_signals,
+    unknown_from,
+)
 from opsim.clients import Command
 from opsim.clients.commands import mask_own_command
 from opsim.documents import write_atomically
-from opsim.errors import ExploreError, SetupError
-from opsim.explore import Finding, Report, Unknown, Verdict
+from opsim.explore import Finding, Report, Unknown
 from opsim.explore.judge import Allowed
 from opsim.explore.runner import Runner
 from opsim.explore.search import Progress, Search
-from opsim.explore.settings import Settings, parse_shard
-from opsim.journal import DeclaredKeys
+from opsim.explore.settings import parse_shard
 from opsim.json_text import dump_json
-from opsim.masking import mask, remember
 from opsim.standin import Config
 from opsim.views.report_data import as_junit
 from opsim.views.report_text import indented, of_report
 
-_EXIT_STATUS = {Verdict.HELD: 0, Verdict.BROKEN: 1, Verdict.UNKNOWN: 2}
-_OUTPUT = click.Path(dir_okay=False, writable=True, path_type=Path)
-# What shapes the world or the verdict, and so belongs in a replay line.
+# The options that affect a run or its verdict, and so belong in a replay line.
 _REPLAYED = (
     *("ops", "before_each", "check", "allow", "run_timeout", "settle"),
     *("openapi", "corpus", "upstream", "read", "validate", "key", "idempotency_header"),
@@ -53,18 +51,19 @@ def _shard(_context: click.Context, _option: click.Parameter, text: str) -> tupl
 
 
 def _report_file(context: click.Context, option: click.Parameter, path: Path | None) -> Path | None:
-    """Fail before the search, and leave no earlier report to be taken for this one's."""
+    """Write a placeholder report at once, so that a bad path fails before the search."""
     if path:
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
-            unknown = Unknown(reason="opsim has not ended, or was killed", settle="Let it end.")
-            _write_files(context, Report(unknowns=[unknown]), {str(option.name): path})
+            _write_files(context, Report(unknowns=[UNFINISHED]), {str(option.name): path})
         except OSError as error:
             raise click.BadParameter(f"cannot write {path}: {error.strerror}") from None
     return path
 
 
 class _ExploreCommand(StrictCommand):
+    """Even a usage error gives a report, in every format that was asked for."""
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         as_json = "--json" in args[: args.index("--") if "--" in args else None]
         ctx.meta["words"] = ["opsim", "explore", *args]
@@ -88,7 +87,7 @@ class _ExploreCommand(StrictCommand):
 @click.option("--check", metavar="COMMAND", help="Judge each run, given as JSON on stdin.")
 @click.option("--allow", metavar="CHECK[:GLOB]", multiple=True, help="Turn a check off.")
 @click.option("--restart", is_flag=True, help="Also crash it, and run it again until it succeeds.")
-@click.option("--must-finish", is_flag=True, help="To give up after a passing fault is a finding.")
+@click.option("--must-finish", is_flag=True, help="Report giving up after a brief fault.")
 @click.option("--workers", type=click.IntRange(1, 16), default=1, help="Race this many copies.")
 @click.option(
     "--pause",
@@ -112,10 +111,10 @@ class _ExploreCommand(StrictCommand):
 @standin_options
 @click.option("--json", is_flag=True, help="Print the report as JSON.")
 @click.option(
-    "--junit", type=_OUTPUT, callback=_report_file, is_eager=True, help="Write JUnit XML here."
+    "--junit", type=REPORT_FILE, callback=_report_file, is_eager=True, help="Write JUnit XML here."
 )
 @click.option(
-    "--html", type=_OUTPUT, callback=_report_file, is_eager=True, help="Write a page here."
+    "--html", type=REPORT_FILE, callback=_report_file, is_eager=True, help="Write a page here."
 )
 @click.pass_context
 def command(context: click.Context, /, **options: Any) -> None:
@@ -126,13 +125,11 @@ def command(context: click.Context, /, **options: Any) -> None:
     "all done", and any other "I gave up". opsim exits with 0 if it held, 1 if it is broken, and 2
     if that is unknown.
     """
-    for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(stop, signal.default_int_handler)
+    interrupt_on_signals()
     search = None
     try:
-        config, options = configured(context)
-        remember(dict(os.environ))
-        mask_own_command(sys.argv, options["argv"])  # which remembers the secrets in it
+        config, options = load_options(context)
+        remember_secrets(options["argv"])
         replayed = list(_replay_options(context, options))
         client = client_for(config, options, own_check=options["check"], replay_options=replayed)
         with (
@@ -141,7 +138,7 @@ def command(context: click.Context, /, **options: Any) -> None:
                 is_replay=options["replay"] is not None, as_json=options["json"]
             ) as progress,
         ):
-            search = _search(config, options, client, progress)
+            search = _search_for(config, options, client, progress)
             report, failure = search.run(), None
     except (KeyboardInterrupt, Exception) as error:
         failure = unknown_from(error)
@@ -154,22 +151,10 @@ def command(context: click.Context, /, **options: Any) -> None:
     elif failure is None or report.trials or report.findings:
         click.echo(of_report(report, with_findings=options["replay"] is not None))
     _write_files(context, report, options)
-    context.exit(_EXIT_STATUS[report.verdict])
+    context.exit(EXIT_STATUS[report.verdict])
 
 
-def unknown_from(error: BaseException) -> Unknown:
-    match error:
-        case ExploreError():
-            return Unknown(reason=error.reason, settle=error.settle)
-        case SetupError() | click.UsageError():
-            return Unknown(reason=str(error), settle="Correct this, and run it again.")
-        case KeyboardInterrupt():
-            return Unknown(reason="interrupted, with no verdict", settle="Let it run to its end.")
-    click.echo(mask("".join(traceback.format_exception(error))), err=True)
-    return Unknown(reason=f"opsim crashed: {error!r}", settle="Report this as a bug in opsim.")
-
-
-def _search(
+def _search_for(
     config: Config, options: dict[str, Any], client: Command, progress: Progress | None
 ) -> Search:
     if client.must_run_alone and (options["jobs"] or 1) > 1:
@@ -186,12 +171,12 @@ def _search(
             click.echo(str(finding), err=options["json"])
 
     try:
-        settings = Settings(
-            config=config,
+        settings = settings_for(
+            config,
+            options,
             depth=options["depth"],
             faults=options["fault"],
             allow=Allowed.parse(options["allow"]),
-            keys=DeclaredKeys.parse(options["key"] if not config.standins else ()),
             replay=options["replay"],
             max_runs=options["max_runs"],
             run_timeout_s=options["run_timeout"],
@@ -211,7 +196,7 @@ def _search(
 
 
 def _replay_options(context: click.Context, options: dict[str, Any]) -> Iterator[str]:
-    # The depth limits the restarts, and the faults that a client must get over.
+    # The depth limits the restarts, and the faults from which a client must recover.
     replayed = _REPLAYED + ("depth",) * (options["restart"] or options["must_finish"])
     given = given_flags(context)
     for option in context.command.params:
@@ -229,7 +214,7 @@ def _replay_options(context: click.Context, options: dict[str, Any]) -> Iterator
 
 def _write_files(context: click.Context, report: Report, options: dict[str, Any]) -> None:
     words = context.meta["words"]
-    # Where the program's own words start is unknown until they have been parsed.
+    # After a usage error `argv` may be unset. With no `--` either, mask it all as the program's.
     program = options.get("argv") or words[words.index("--") if "--" in words else 0 :]
     report = attrs.evolve(report, command=shlex.join(mask_own_command(words, program)))
     if isinstance(junit := options.get("junit"), Path):

@@ -1,3 +1,5 @@
+"""`opsim generate`."""
+
 import json
 from typing import Any
 
@@ -22,7 +24,7 @@ _KEYWORDS = {
 
 
 def _refuse_misspellings(schema: Any) -> None:
-    """A validator ignores `maxlength`, which would give its author data they ruled out."""
+    """A misspelt keyword such as `maxlength` would be ignored, and the data would break it."""
     for node in Graph(schema, ref_hides_siblings=False).reachable():
         for key in node.keywords:
             if (meant := _KEYWORDS.get(fold(key.strip()), key)) not in node.keywords:

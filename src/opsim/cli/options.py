@@ -12,23 +12,20 @@ _PORT = click.IntRange(0, 65535)
 
 
 class StrictCommand(click.Command):
+    """Refuses an option that is given twice, where click would silently keep the last value."""
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        refuse_repeats(self, ctx, args)
+        *_, given = self.make_parser(ctx).parse_args(list(args))
+        for option in given:
+            takes_one = isinstance(option, click.Option) and not (option.multiple or option.is_flag)
+            if takes_one and given.count(option) > 1:
+                raise click.UsageError(f"{option.opts[0]} takes one value, but is given twice", ctx)
         return super().parse_args(ctx, args)
 
 
-def refuse_repeats(command: click.Command, ctx: click.Context, args: list[str]) -> None:
-    """click would let the last of two values win, in silence."""
-    *_, given = command.make_parser(ctx).parse_args(list(args))
-    for option in given:
-        takes_one = isinstance(option, click.Option) and not (option.multiple or option.is_flag)
-        if takes_one and given.count(option) > 1:
-            raise click.UsageError(f"{option.opts[0]} takes one value, but is given twice", ctx)
-
-
-def listening(default_port: int) -> Callable[[Command], Command]:
-    """`host`, `port`, `admin_port` and `journal_size`."""
-    return together(
+def listen_options(default_port: int) -> Callable[[Command], Command]:
+    """The options of a server: `host`, `port`, `admin_port` and `journal_size`."""
+    return combine(
         click.option("--host", default="127.0.0.1", show_default=True, help="Address to bind."),
         click.option(
             "--port",
@@ -48,7 +45,9 @@ def listening(default_port: int) -> Callable[[Command], Command]:
     )
 
 
-def together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
+def combine(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    """One decorator that adds all of these options, in this order."""
+
     def decorate(command: Command) -> Command:
         for option in reversed(options):
             command = option(command)

@@ -25,11 +25,11 @@ def showing_progress(
 
     if is_replay:
         return contextlib.nullcontext(show_output)
-    return _bar() if sys.stderr.isatty() else _lines()
+    return _progress_bar() if sys.stderr.isatty() else _progress_lines()
 
 
 @contextlib.contextmanager
-def _bar() -> Iterator[Progress]:
+def _progress_bar() -> Iterator[Progress]:
     from rich import console, progress
 
     columns = progress.SpinnerColumn(), progress.BarColumn(), progress.MofNCompleteColumn()
@@ -48,12 +48,12 @@ def _bar() -> Iterator[Progress]:
 
 
 @contextlib.contextmanager
-def _lines() -> Iterator[Progress]:
-    """For a log: a line now and then, also while one slow run holds everything up."""
-    started_s, counts, over = time.monotonic(), [0, 0], threading.Event()
+def _progress_lines() -> Iterator[Progress]:
+    """For a log. A thread prints the lines, so that they also come during one slow run."""
+    started_s, counts, finished = time.monotonic(), [0, 0], threading.Event()
 
     def report() -> None:
-        while not over.wait(_LINE_EVERY_S):
+        while not finished.wait(_LINE_EVERY_S):
             (done, known), elapsed_s = counts, time.monotonic() - started_s
             state = "no schedule done yet"
             if done:
@@ -68,4 +68,4 @@ def _lines() -> Iterator[Progress]:
     try:
         yield note
     finally:
-        over.set()
+        finished.set()

@@ -4,16 +4,21 @@ import contextlib
 import os
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from opsim.cli.options import StrictCommand
-from opsim.cli.standins import configured, host_options, masking_options
-
-if TYPE_CHECKING:
-    from opsim.clients.attached import Attached
-    from opsim.testing import Sandbox
+from opsim.cli.standins import host_options, load_options, masking_options
+from opsim.clients.attached import Attached
+from opsim.clients.commands import DEFAULT_SETTLE_S
+from opsim.interception import Hosts, check_command
+from opsim.journal.timeline import counted
+from opsim.masking import mask
+from opsim.standin import Config
+from opsim.standin.config import DEFAULT_FILE
+from opsim.standin.recording import Recording
+from opsim.testing import Sandbox
 
 _OPERATIONS_SHOWN = 10
 
@@ -31,18 +36,10 @@ def command(context: click.Context, /, **options: Any) -> None:
 
     Each host gets a corpus, with the secrets masked. opsim exits with COMMAND's status.
     """
-    from opsim.clients.attached import Attached
-    from opsim.interception import Hosts, check_command
-    from opsim.journal.timeline import counted
-    from opsim.masking import mask
-    from opsim.standin import Config
-    from opsim.standin.config import DEFAULT_FILE
-    from opsim.standin.recording import Recording
-    from opsim.testing import Sandbox
 
     check_command(options["argv"])
     file = Path(options["config"] or DEFAULT_FILE)
-    _, options = configured(context, None if file.exists() else Config())
+    _, options = load_options(context, None if file.exists() else Config())
     folder = Path(options["folder"] or file.parent / "recordings")
     recording = Recording(file, folder, overwrite=options["overwrite"])
     recording.keep(
@@ -60,6 +57,11 @@ def command(context: click.Context, /, **options: Any) -> None:
         with Attached(options["argv"], variables) as program:
             _wait_for(program, box)
         box.settle(timeout_s=300)
+    click.echo(mask("\n".join(_summary(recording, file, box, program.status))), err=True)
+    context.exit(program.status or 0)
+
+
+def _summary(recording: Recording, file: Path, box: Sandbox, status: int | None) -> list[str]:
     lines = []
     for name, path in recording.files.items():
         if name in recording.kept:
@@ -68,8 +70,8 @@ def command(context: click.Context, /, **options: Any) -> None:
         counts = recording.counts(name)
         lines.append(f"Recorded {counted(sum(counts.values()), 'call')} to {name} in {path}")
         lines += [f"  {count:>4}  {each}" for each, count in counts.items()][:_OPERATIONS_SHOWN]
-        if failed := len(box.journal.calls(f"{name}:*")) - sum(counts.values()):
-            lines += [f"  {counted(failed, 'call')} got no reply from it"] * (failed > 0)
+        if (failed := len(box.journal.calls(f"{name}:*")) - sum(counts.values())) > 0:
+            lines.append(f"  {counted(failed, 'call')} got no reply from it")
     if refusal := box.interceptor.refusals.explain():
         lines.append(f"Not recorded: {refusal[0]}.")
     if recording.files:
@@ -78,15 +80,13 @@ def command(context: click.Context, /, **options: Any) -> None:
         lines.append(
             "Recorded nothing: no web call came, or only to loopback, which is left alone."
         )
-    if program.status:
-        lines.append(f"The command exited with {program.status}, so calls may be missing.")
-    click.echo(mask("\n".join(lines)), err=True)
-    context.exit(program.status or 0)
+    if status:
+        lines.append(f"The command exited with {status}, so calls may be missing.")
+    return lines
 
 
-def _wait_for(program: "Attached", box: "Sandbox") -> None:
-    """And for the processes that it leaves behind, until they have gone quiet."""
-    from opsim.clients.commands import DEFAULT_SETTLE_S
+def _wait_for(program: Attached, box: Sandbox) -> None:
+    """Wait for the program, and for what it leaves running until that makes no more calls."""
 
     busy_s, last_seq = time.monotonic(), box.journal.last_seq
     while not program.is_over and time.monotonic() - busy_s < DEFAULT_SETTLE_S:

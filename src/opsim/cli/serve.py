@@ -7,12 +7,12 @@ from typing import Any
 
 import click
 
-from opsim.cli.options import StrictCommand, listening
+from opsim.cli.options import StrictCommand, listen_options
 from opsim.postgres import start_server
 
 
 @click.command("serve", cls=StrictCommand)
-@listening(8082)
+@listen_options(8082)
 @click.option(
     "--data-dir", type=click.Path(file_okay=False, path_type=Path), help="Keep the data here."
 )
@@ -32,7 +32,7 @@ def command(data_dir: Path | None, **options: Any) -> None:
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, signal.default_int_handler)
     with contextlib.suppress(KeyboardInterrupt), start_server(data_dir) as server:
-        # Only now: this import takes about as long as PostgreSQL needs to start meanwhile.
+        # Imported here so that PostgreSQL starts meanwhile. The two take about equally long.
         from opsim.backend.process import serve
 
         serve(server, **options)

@@ -4,26 +4,26 @@ from typing import Any
 
 import click
 
-from opsim.cli.options import StrictCommand, listening
-from opsim.cli.standins import configured, standin_options
+from opsim.cli.options import StrictCommand, listen_options
+from opsim.cli.standins import load_options, standin_options
+from opsim.journal import Journal
+from opsim.server import Listener, Rig
+from opsim.server.process import Ports, run_until_stopped
+from opsim.standin.process import serve
 
 
 @click.command("standin", cls=StrictCommand)
 @standin_options
 @click.option("--capture", metavar="FILE", help="Record the upstream's answers as a corpus.")
-@listening(8083)
+@listen_options(8083)
 @click.pass_context
 def command(context: click.Context, /, **_flags: Any) -> None:
     """Stand in for any HTTP API, with faults and a journal.
 
     Several APIs get the ports from --port upwards, and share one admin API.
     """
-    from opsim.journal import Journal
-    from opsim.server import Listener, Rig
-    from opsim.server.process import Ports, run_until_stopped
-    from opsim.standin.process import serve
 
-    config, options = configured(context)
+    config, options = load_options(context)
     if not (config.apis or any(options[name] for name in ("corpus", "upstream", "openapi"))):
         raise click.UsageError("give at least one of --api, --corpus, --upstream and --openapi")
     host, port = options["host"], options["port"]

@@ -1,23 +1,23 @@
 """The options that describe stand-ins, and opsim.yaml as a second source of every option."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from opsim.cli.options import together
+from opsim.cli.options import combine
+from opsim.documents import DocumentError
+from opsim.masking import USUAL
+from opsim.standin import Config
 
-if TYPE_CHECKING:
-    from opsim.standin import Config
-
-masking_options = together(
+masking_options = combine(
     click.option("--always-mask", metavar="FIELD", multiple=True, help="Treat this as a secret."),
     click.option("--never-mask", metavar="FIELD", multiple=True, help="Treat this as no secret."),
 )
-host_options = together(
+host_options = combine(
     click.option("--block", metavar="HOST", multiple=True, help="Refuse calls to it, as expected."),
     click.option("--pass", metavar="HOST", multiple=True, help="Let calls to it really go out."),
 )
-standin_options = together(
+standin_options = combine(
     click.option("--config", metavar="FILE", help="Read options from here.  [default: opsim.yaml]"),
     click.option(
         "--api",
@@ -28,7 +28,7 @@ standin_options = together(
     click.option("--corpus", metavar="FILE", help="Answer at STANDIN_URL from this corpus first."),
     click.option("--upstream", metavar="URL", help="Really send the other requests here."),
     click.option("--openapi", metavar="FILE", help="Answer the rest from this OpenAPI document."),
-    click.option("--validate/--no-validate", default=True, help="Hold requests to the document."),
+    click.option("--validate/--no-validate", default=True, help="Validate against the document."),
     click.option("--state/--no-state", default=True, help="Remember resources, or serve examples."),
     click.option("--read", metavar="GLOB", multiple=True, help="A write that changes nothing."),
     click.option("--key", metavar="[GLOB=]FIELD", multiple=True, help="Where a key is honoured."),
@@ -38,7 +38,7 @@ standin_options = together(
 
 
 def given_flags(context: click.Context) -> dict[str, Any]:
-    """Those on the command line."""
+    """The options that were given on the command line, without the defaults."""
     return {
         name: value
         for name, value in context.params.items()
@@ -46,13 +46,10 @@ def given_flags(context: click.Context) -> dict[str, Any]:
     }
 
 
-def configured(
-    context: click.Context, file: "Config | None" = None
-) -> tuple["Config", dict[str, Any]]:
-    """The flags over the file, and the value that each of the command's options then has."""
-    from opsim.documents import DocumentError
-    from opsim.masking import USUAL
-    from opsim.standin import Config
+def load_options(
+    context: click.Context, file: Config | None = None
+) -> tuple[Config, dict[str, Any]]:
+    """Merge the command line with opsim.yaml. Return that config, and each option's value."""
 
     flags, options = given_flags(context), dict(context.params)
     config = (file or Config.find(flags.get("config"))).with_flags(flags, flags.get("api", ()))
