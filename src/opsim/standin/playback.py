@@ -19,7 +19,9 @@ from opsim.corpus.keys import ABSENT, Key, at_path
 from opsim.corpus.lookup import Cursors, Strategy
 from opsim.corpus.strategies import fields_of, key_of
 from opsim.documents import DocumentError
+from opsim.interception import ASKED
 from opsim.masking import placeholder_for
+from opsim.standin.cookies import with_local_cookies
 from opsim.standin.dialects.corpora import is_named_by_dialect, without_rpc_ids
 from opsim.standin.messages import PARTS, Reply, coding_of, input_of, texts
 from opsim.standin.origins import IN_FILES, move, own_origin
@@ -140,6 +142,8 @@ class Playback:
             reply = reply.moved(move(self._upstream, own_origin(request)))
         if entry in self._linking:
             reply = reply.moved(move(IN_FILES, own_origin(request)))
+        if entry.recorded_at and ASKED not in request:
+            reply = with_local_cookies(reply)
         coding = coding_of(reply.headers)
         if coding and coding not in request.headers.get("Accept-Encoding", "").lower():
             # It was compressed because the recorded caller asked for that, and this one does not.

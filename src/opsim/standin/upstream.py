@@ -16,6 +16,7 @@ from opsim.masking import mask
 from opsim.replies import RefusalError
 from opsim.server.forwarding import UNSENDABLE, DroppedError, cause_of, new_session, onward_headers
 from opsim.standin import bodies
+from opsim.standin.cookies import with_local_cookies
 from opsim.standin.messages import Reply, coding_of
 from opsim.standin.origins import Move, move, own_origin
 from opsim_contracts.constraints import quote
@@ -59,7 +60,7 @@ class Upstream:
         outward = move(own, self._root)
         reply = await self._send(request, self._target(request, outward), outward.in_bytes(body))
         reply = attrs.evolve(reply, headers=self._without_base(reply.headers))
-        return reply.moved(move(self._root, own))
+        return with_local_cookies(reply, self._base).moved(move(self._root, own))
 
     async def _send(
         self, request: web.Request, url: URL, body: bytes, proxy: URL | None = None
