@@ -259,8 +259,8 @@ def test_a_fault_outside_the_kinds_answers_requests(box):
 
 
 @pytest.mark.parametrize("method", METHODS)
-async def test_the_gatekeeper_stops_a_call_before_it_is_journalled(box, ledger, method):
-    box.faults.gatekeeper = Kill().interrupt
+async def test_the_hook_stops_a_call_before_it_is_journalled(box, ledger, method):
+    box.faults.before_python_call = Kill().interrupt
     with pytest.raises(Death):
         await mark(ledger, method)
     assert box.journal.entries() == ledger.paid == []

@@ -221,7 +221,7 @@ def test_preload_lets_a_web_call_out_only_if_the_proxy_would(passes, host, port)
     preload = Preload(json.loads(child_environment(1, [], hosts, {})["OPSIM_INTERCEPT"]))
     preload.install()
     try:
-        is_caught = preload._catches(host, port)
+        is_caught = preload._intercepts(host, port)
     finally:
         preload.remove()
     if port in WEB_PORTS:

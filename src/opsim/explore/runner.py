@@ -89,10 +89,10 @@ class Runner:
         box.journal.operations.declare(step.operation for step in schedule.steps)
         steps = {box.faults.install(rule_for(step, group)).id: step for step in schedule.steps}
         box.rig.watchers.append(watch.on_served)
-        box.faults.gatekeeper = watch.on_python_call
+        box.faults.before_python_call = watch.on_python_call
         started_s = time.perf_counter()
         ending = group.run()
-        ended_s, box.faults.gatekeeper = time.perf_counter(), None
+        ended_s, box.faults.before_python_call = time.perf_counter(), None
         self._check_not_abandoned()
         _settle(box, schedule)
         box.faults.clear()

@@ -1,4 +1,4 @@
-"""The one vocabulary of misbehaviour: fault kinds, the rules that fire them, and modes."""
+"""Fault kinds, the rules that fire them, and modes."""
 
 from opsim.faults.gates import Gate
 from opsim.faults.kinds import KINDS, Fault, InjectedError, Phase

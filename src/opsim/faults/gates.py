@@ -1,4 +1,4 @@
-"""Where held calls wait for a test, and the test for them."""
+"""Gates: a call blocks at one until the test releases it, and the test can wait for the call."""
 
 import asyncio
 import contextlib
@@ -14,7 +14,7 @@ MAX_BLOCKED_S = 60
 
 
 class Gate:
-    """Any thread, and any event loop, may stand on either side of it."""
+    """Both the held calls and the test may be on any thread, or on any event loop."""
 
     def __init__(self) -> None:
         self.name = "the gate"
@@ -22,12 +22,12 @@ class Gate:
         self._arrived = self._held = 0
         self._opened = Future[None]()
         self._changed = Future[None]()
-        self._waits: list[Coroutine[Any, Any, None]] = []
-        self._overdue = False
+        self._wait_coroutines: list[Coroutine[Any, Any, None]] = []
+        self._has_timed_out = False
 
     @property
     def held(self) -> int:
-        """How many calls stand at it now."""
+        """How many calls are held now."""
         return 0 if self.is_open else self._held
 
     @property
@@ -39,18 +39,18 @@ class Gate:
         __tracebackhide__ = True
         if count < 1 or not 0 <= timeout_s <= threading.TIMEOUT_MAX:
             raise ValueError(f"cannot wait {timeout_s} s for {count} calls")
-        if _is_on_a_loop():
-            self._waits.append(waiting := self.wait_async(count, timeout_s))
+        if _is_in_event_loop():
+            self._wait_coroutines.append(waiting := self.wait_async(count, timeout_s))
             return waiting
-        for changed, left_s in self._until_reached(count, timeout_s):
+        for changed, left_s in self._pending_changes(count, timeout_s):
             wait([changed], left_s)
         return None
 
     async def wait_async(self, count: int, timeout_s: float) -> None:
         __tracebackhide__ = True
-        for changed, left_s in self._until_reached(count, timeout_s):
+        for changed, left_s in self._pending_changes(count, timeout_s):
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(_until(changed), left_s)
+                await asyncio.wait_for(_await_future(changed), left_s)
 
     def release(self) -> None:
         """Let the held calls go on, and hold no more."""
@@ -62,33 +62,35 @@ class Gate:
         with self._lock:
             if not self.is_open:
                 self._opened.set_result(None)
-                self._announce()
+                self._notify_waiters()
 
     def check(self) -> None:
-        """Fail, once, for a mistake that could not be raised to the test when it was made."""
+        """Raise, once, for a misuse that could not be reported to the test when it happened."""
         __tracebackhide__ = True
-        waits, self._waits = self._waits, []
-        overdue, self._overdue = self._overdue, False
-        if idle := [w for w in waits if inspect.getcoroutinestate(w) == inspect.CORO_CREATED]:
-            for waiting in idle:
+        waits, self._wait_coroutines = self._wait_coroutines, []
+        has_timed_out, self._has_timed_out = self._has_timed_out, False
+        if never_awaited := [
+            w for w in waits if inspect.getcoroutinestate(w) == inspect.CORO_CREATED
+        ]:
+            for waiting in never_awaited:
                 waiting.close()
             raise RuntimeError(
                 f"nothing waited for {self.name}: under an event loop, write `await gate.wait()`"
             )
-        if overdue:
+        if has_timed_out:
             raise self._never_released()
 
-    def stop(self) -> None:
-        """Keep the caller's thread here until the gate opens."""
-        with self._standing():
-            # It may be the very thread that was to release the gate.
+    def block(self) -> None:
+        """Block the calling thread until the gate opens."""
+        with self._counting_as_held():
+            # With a limit, since this may be the thread that was meant to release the gate.
             if wait([self._opened], MAX_BLOCKED_S).not_done:
-                self._overdue = True
+                self._has_timed_out = True
                 raise self._never_released()
 
-    async def stop_async(self) -> None:
-        with self._standing():
-            await _until(self._opened)
+    async def block_async(self) -> None:
+        with self._counting_as_held():
+            await _await_future(self._opened)
 
     def _never_released(self) -> TimeoutError:
         return TimeoutError(
@@ -97,23 +99,28 @@ class Gate:
         )
 
     @contextlib.contextmanager
-    def _standing(self) -> Iterator[None]:
+    def _counting_as_held(self) -> Iterator[None]:
         with self._lock:
             self._arrived += 1
             self._held += 1
-            self._announce()
+            self._notify_waiters()
         try:
             yield
         finally:
             with self._lock:
                 self._held -= 1
 
-    def _announce(self) -> None:
+    def _notify_waiters(self) -> None:
         changed, self._changed = self._changed, Future[None]()
         changed.set_result(None)
 
-    def _until_reached(self, count: int, timeout_s: float) -> Iterator[tuple[Future[None], float]]:
-        """What to wait for next, and for how long at most."""
+    def _pending_changes(
+        self, count: int, timeout_s: float
+    ) -> Iterator[tuple[Future[None], float]]:
+        """Until `count` calls have arrived, yield the future to wait on and the seconds left.
+
+        The sync and the async wait share this loop. Raises TimeoutError.
+        """
         __tracebackhide__ = True
         deadline_s = time.monotonic() + timeout_s
         while True:
@@ -134,7 +141,7 @@ class Gate:
             yield changed, left_s
 
 
-def _is_on_a_loop() -> bool:
+def _is_in_event_loop() -> bool:
     try:
         asyncio.get_running_loop()
     except RuntimeError:
@@ -142,12 +149,12 @@ def _is_on_a_loop() -> bool:
     return True
 
 
-async def _until(signal: Future[None]) -> None:
+async def _await_future(future: Future[None]) -> None:
     loop, arrived = asyncio.get_running_loop(), asyncio.Event()
 
     def wake(_: object) -> None:
         with contextlib.suppress(RuntimeError):  # the waiter's loop has been closed
             loop.call_soon_threadsafe(arrived.set)
 
-    signal.add_done_callback(wake)
+    future.add_done_callback(wake)
     await arrived.wait()

@@ -1,4 +1,4 @@
-"""The ways to misbehave. A new kind is one small class here and one line in `KINDS`."""
+"""The kinds of fault. A new kind is one small class here and one line in `KINDS`."""
 
 import asyncio
 import functools
@@ -36,17 +36,18 @@ class Fault(ABC):
     phases: ClassVar[tuple[Phase, ...]] = (Phase.BEFORE, Phase.AFTER)
     """The phases that make sense. The first is the default."""
     delivers: ClassVar[bool] = False
-    """Whether a patient caller still gets the real reply, whole."""
+    """Whether a caller that waits long enough still gets the whole real reply."""
     default_latency_ms: ClassVar[int] = 0
     default_times: ClassVar[int | None] = None
     suits_reads: ClassVar[bool] = True
     """Whether it is worth trying on a call that has no effect."""
     fate: ClassVar[str | None] = None
-    """For one that sends nothing, what became of the request or the reply: `dropped`."""
+    """For a fault that sends nothing: the word for what happened, such as `dropped`."""
     symptom: ClassVar[str | None] = None
-    """What the caller notices, where no status says it: `connection closed`, `not JSON`."""
+    """What the caller notices, if a status does not describe it, such as `connection closed`."""
     looks_like: ClassVar[str | None] = None
-    """For one that always has its effect: the fault that a caller takes for it, and has none."""
+    """For a fault under which the operation always runs: the name of a fault that looks the same
+    to the caller, but can keep the operation from running."""
     needs_release: ClassVar[bool] = False
     """Whether the call waits until a test releases it. An unattended run cannot use it."""
 
@@ -54,9 +55,9 @@ class Fault(ABC):
     async def respond(self, call: Interception) -> web.StreamResponse: ...
 
     def interrupt(self) -> None:
-        """Misbehave in a Python double, on the caller's thread. It may raise anything.
+        """Apply the fault to a Python double's call, on the caller's thread.
 
-        A fault that does not override this needs a socket.
+        It may raise anything. A fault that does not override this works only over HTTP.
         """
         raise NotImplementedError
 
@@ -79,7 +80,7 @@ class Fault(ABC):
 
 @attrs.frozen(kw_only=True)
 class Latency(Fault):
-    """Only the rule's wait. Slow is not failed, so the operation runs in either phase."""
+    """The real reply, after the rule's delay. The operation runs in either phase."""
 
     delivers = True
     looks_like = "hang"
@@ -158,7 +159,7 @@ class Throttle(Fault):
 
 @attrs.frozen(kw_only=True)
 class Malformed(Fault):
-    """A success that claims to be JSON."""
+    """A 200 whose body claims to be JSON, and is not."""
 
     symptom = "not JSON"
 
@@ -190,7 +191,7 @@ class Rst(Fault):
 
 @attrs.frozen(kw_only=True)
 class Hang(Fault):
-    """Silence, until the caller leaves."""
+    """No reply, until the caller disconnects."""
 
     fate = "withheld"
 
@@ -237,7 +238,7 @@ class Trickle(Fault):
 
 @attrs.frozen(kw_only=True)
 class Late(Fault):
-    """Held until the caller has given up on it. It then lands after the caller's next call."""
+    """No reply. Once the caller has disconnected, the operation runs after its next call."""
 
     phases = (Phase.BEFORE,)
     suits_reads = False
@@ -261,14 +262,14 @@ class Hold(Fault):
         return Gate()
 
     async def respond(self, call: Interception) -> web.StreamResponse:
-        await self.gate.stop_async()
+        await self.gate.block_async()
         return await call.real_reply()
 
     def interrupt(self) -> None:
-        self.gate.stop()
+        self.gate.block()
 
     async def interrupt_async(self) -> None:
-        await self.gate.stop_async()
+        await self.gate.block_async()
 
 
 KINDS: dict[str, type[Fault]] = {

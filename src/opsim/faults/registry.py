@@ -20,7 +20,7 @@ from opsim.journal.operations import Operations, matches_any
 from opsim_contracts import InvalidInputError
 from opsim_contracts.constraints import quote
 
-_MAX_REMEMBERED_PAIRS = 50_000
+_MAX_CACHED_MATCHES = 50_000
 
 
 class Injection(NamedTuple):
@@ -35,18 +35,19 @@ class Injection(NamedTuple):
         return self.rule.when.phase is Phase.AFTER
 
     def mark(self, call: Call) -> None:
+        """Record the fault in the call's journal entry."""
         when, fault = self.rule.when, self.rule.fault
         call.fate, call.symptom = fault.fate, fault.symptom
         call.rule, call.phase, call.fault = self.rule_id, when.phase.value, when.fault
 
-    def strike(self) -> None:
-        """Do to a Python call what the rule says."""
+    def apply(self) -> None:
+        """Apply the rule's delay and fault to a Python double's call."""
         __tracebackhide__ = True
         if self.delay_s:
             time.sleep(self.delay_s)
         self.rule.fault.interrupt()
 
-    async def strike_async(self) -> None:
+    async def apply_async(self) -> None:
         __tracebackhide__ = True
         if self.delay_s:
             await asyncio.sleep(self.delay_s)
@@ -55,7 +56,7 @@ class Injection(NamedTuple):
 
 @attrs.define(eq=False)
 class ActiveRule:
-    """A rule since it was added."""
+    """An installed rule, with its counters."""
 
     id: str
     rule: Rule
@@ -63,7 +64,9 @@ class ActiveRule:
     matched: int = 0
     fired: int = 0
     _added_s: float = attrs.field(factory=time.monotonic, init=False, repr=False)
-    _numbers: Counter[tuple[str, str | None]] = attrs.field(factory=Counter, init=False, repr=False)
+    _calls_so_far: Counter[tuple[str, str | None]] = attrs.field(
+        factory=Counter, init=False, repr=False
+    )
 
     @property
     def tenant(self) -> str | None:
@@ -75,6 +78,7 @@ class ActiveRule:
 
     @property
     def spent(self) -> bool:
+        """Whether it can never fire again."""
         if self.gate and self.gate.is_open:
             return True
         when = self.rule.when
@@ -83,11 +87,11 @@ class ActiveRule:
 
     def count(self, operation: str, tenant: str | None) -> None:
         self.matched += 1
-        self._numbers[operation, tenant] += 1
+        self._calls_so_far[operation, tenant] += 1
 
     def fire(self, operation: str, tenant: str | None) -> float | None:
-        """Take the call that was counted last, and give its delay in seconds; or decline it."""
-        when, call = self.rule.when, (operation, tenant, self._numbers[operation, tenant])
+        """Decide on the call that was counted last. If the rule fires, return its delay."""
+        when, call = self.rule.when, (operation, tenant, self._calls_so_far[operation, tenant])
         if self.matched <= when.skip or self.spent or when.chance("rate", *call) >= when.rate:
             return None
         self.fired += 1
@@ -101,23 +105,23 @@ class ActiveRule:
 
 
 class Faults:
-    """Safe to change from one thread while another serves calls."""
+    """The installed rules. One thread may change them while another serves calls."""
 
     def __init__(self, operations: Operations) -> None:
         self.backlog = Backlog()
-        self.gatekeeper: Callable[[], None] | None = None
+        self.before_python_call: Callable[[], None] | None = None
         """Called at the start of every Python call, before it is journalled. It may raise."""
         self._operations = operations
-        self._methods: frozenset[str] = frozenset()
-        self._served: frozenset[str] = frozenset()
+        self._python_operations: frozenset[str] = frozenset()
+        self._http_operations: frozenset[str] = frozenset()
         self._gates: list[Gate] = []
         self._closed = False
         self._lock = threading.Lock()
         self._ids = itertools.count(1)
         self._rules: dict[str, ActiveRule] = {}
-        self._expected: list[ActiveRule] = []
-        # Remembering who matches makes a rule free for the calls that it does not match.
-        self._matching: dict[tuple[bool, str | None, tuple[str, ...]], list[ActiveRule]] = {}
+        self._must_fire: list[ActiveRule] = []
+        # With this cache, a rule costs nothing on the calls that it does not match.
+        self._match_cache: dict[tuple[bool, str | None, tuple[str, ...]], list[ActiveRule]] = {}
 
     def add(self, fault: str, *, optional: bool = False, **fields: Any) -> ActiveRule:
         """Add a rule with the admin API's fields, in its spelling or in snake_case.
@@ -126,7 +130,7 @@ class Faults:
         """
         active = self.install(Rule.parse({"fault": fault, **fields}))
         if not optional:
-            self._expected.append(active)
+            self._must_fire.append(active)
         return active
 
     def hold(self, on: str, *, optional: bool = False, **fields: Any) -> Gate:
@@ -137,36 +141,39 @@ class Faults:
         return gate
 
     def declare(self, *, methods: Iterable[str] = (), served: Iterable[str] = ()) -> None:
-        """Say which operations are Python's, and which HTTP's. Raises if a rule is then unfit."""
-        self._methods, self._served = self._methods.union(methods), self._served.union(served)
+        """Name the Python methods and the HTTP operations. Raises if a rule cannot apply."""
+        self._python_operations, self._http_operations = (
+            self._python_operations.union(methods),
+            self._http_operations.union(served),
+        )
         for active in self:
-            self._check_fit(active.rule)
+            self._check_applicable(active.rule)
 
-    def _check_fit(self, rule: Rule) -> None:
+    def _check_applicable(self, rule: Rule) -> None:
         on, fault = rule.when.on, rule.fault
-        if fault.needs_socket and on != "*" and self._names_only(on, self._methods):
+        if fault.needs_socket and on != "*" and self._matches_only(on, self._python_operations):
             problem = f"{rule.when.fault} needs a socket, and {quote(on)} names only Python methods"
             raise InvalidInputError([("fault", f"{problem}; use error, latency or hold")])
-        if fault.needs_python and (on == "*" or self._names_only(on, self._served)):
+        if fault.needs_python and (on == "*" or self._matches_only(on, self._http_operations)):
             problem = f"is for Python doubles, and {quote(on)} names only requests"
             raise InvalidInputError([("exception", f"{problem}; name a method, or give a status")])
 
-    def _names_only(self, pattern: str, names: frozenset[str]) -> bool:
+    def _matches_only(self, pattern: str, names: frozenset[str]) -> bool:
         return matches_any(pattern, names) and not matches_any(pattern, {*self._operations} - names)
 
     def never_fired(self) -> list[ActiveRule]:
         """The rules from `add` that should have fired and did not, removed ones included."""
-        return [active for active in self._expected if not active.fired]
+        return [active for active in self._must_fire if not active.fired]
 
     def install(self, rule: Rule, *, mode: str | None = None) -> ActiveRule:
         self._operations.check(rule.when.on, before_calls=True)
-        self._check_fit(rule)
+        self._check_applicable(rule)
         with self._lock:
             active = ActiveRule(f"rule-{next(self._ids)}", rule, mode)
             if active.gate:
                 active.gate.name = f"the gate {rule.when.phase} {rule.when.on}"
             self._rules[active.id] = active
-            self._matching.clear()
+            self._match_cache.clear()
         return active
 
     def remove(self, rule: ActiveRule | str) -> None:
@@ -184,7 +191,7 @@ class Faults:
             removed = [active for active in self._rules.values() if condition(active)]
             for active in removed:
                 del self._rules[active.id]
-            self._matching.clear()
+            self._match_cache.clear()
         _open_gates(removed)
         return removed
 
@@ -192,7 +199,7 @@ class Faults:
         _open_gates(self)
 
     def close(self) -> None:
-        """Leave Python doubles alone from now on. Fails if a gate was misused."""
+        """Open the gates, and stop injecting into Python doubles. Raises if a gate was misused."""
         __tracebackhide__ = True
         self._closed = True
         self.open_gates()
@@ -221,15 +228,15 @@ class Faults:
     ) -> Injection | None:
         operation = names[0]
         with self._lock:
-            matching = self._matching.get(call := (is_method, tenant, names))
+            matching = self._match_cache.get(call := (is_method, tenant, names))
             if matching is None:
-                if len(self._matching) >= _MAX_REMEMBERED_PAIRS:
-                    self._matching.clear()
+                if len(self._match_cache) >= _MAX_CACHED_MATCHES:
+                    self._match_cache.clear()
                 matching = self._match(names, tenant)
                 if is_method:
                     matching = [active for active in matching if _reaches_methods(active.rule)]
-                self._matching[call] = matching
-            # All count the call, whichever takes it, so no rule shifts another's numbering.
+                self._match_cache[call] = matching
+            # Every rule counts the call, whichever fires, so none shifts another's numbering.
             for active in matching:
                 active.count(operation, tenant)
             for active in matching:
@@ -243,14 +250,14 @@ class Faults:
             for active in self._rules.values()
             if active.tenant in (None, tenant) and matches_any(active.rule.when.on, names)
         ]
-        # A tenant's own mode replaces everyone's, which could otherwise take all of its calls.
+        # A tenant's own mode replaces the global one, which could otherwise fire on every call.
         if any(active.mode and active.tenant for active in matching):
             return [active for active in matching if active.tenant or not active.mode]
         return matching
 
 
 def _reaches_methods(rule: Rule) -> bool:
-    # `*`, and so every mode, means the network: an outage does not take a test's own ledger down.
+    # `*`, which every mode uses, means HTTP only: an outage must not break Python doubles too.
     return rule.when.on != "*" and not rule.fault.needs_socket
 
 

@@ -30,7 +30,7 @@ class Trigger:
     jitter_ms: int = attrs.field(default=0, validator=DURATION_MS)
 
     def chance(self, purpose: str, operation: str, tenant: str | None, number: int) -> float:
-        """Uniform in [0, 1), from nothing that other traffic or another run could change."""
+        """A uniform number in [0, 1). It is a hash, so other traffic and reruns do not alter it."""
         source = f"{purpose} {self.seed} {tenant} {number} {operation}".encode(errors="replace")
         return (int.from_bytes(hashlib.blake2b(source, digest_size=8).digest()) >> 11) / 2**53
 
@@ -42,7 +42,7 @@ class Rule:
 
     @classmethod
     def parse(cls, fields: Mapping[str, Any]) -> Self:
-        """Read the admin API's JSON. The same names in snake_case are Python's keywords."""
+        """Read the admin API's JSON. Names in snake_case, from Python callers, work too."""
         given = {
             wire.camel_case(name): value for name, value in fields.items() if value is not None
         }
@@ -69,9 +69,14 @@ class Rule:
 
     def __str__(self) -> str:
         when = self.when
-        narrowing = {"tenant": when.tenant, "skip": when.skip or None, "times": when.times}
-        narrowing |= {"rate": None if when.rate == 1 else when.rate, "ttlMs": when.ttl_ms}  # type: ignore[dict-item]
-        details = "".join(f" {name}={v}" for name, v in narrowing.items() if v is not None)
+        limits = {
+            "tenant": when.tenant,
+            "skip": when.skip or None,
+            "times": when.times,
+            "rate": None if when.rate == 1 else when.rate,
+            "ttlMs": when.ttl_ms,
+        }
+        details = "".join(f" {name}={v}" for name, v in limits.items() if v is not None)
         return f"{when.fault} {when.phase} {when.on}{details}"
 
 

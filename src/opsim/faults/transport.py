@@ -1,7 +1,7 @@
-"""Replies that misuse the connection.
+"""Replies that close the connection, or send slowly.
 
-The journal is completed between `prepare` and `write_eof`. So each of these keeps for
-`write_eof` the step that lets the caller go on, and no caller can read an unfinished entry.
+The journal is completed between `prepare` and `write_eof`. So each of these delays its last step,
+the close or the last byte, until `write_eof`. A caller then never finds its own entry unfinished.
 """
 
 import asyncio
@@ -28,7 +28,7 @@ async def until_caller_leaves(request: web.BaseRequest) -> None:
 
 
 class Hangup(web.StreamResponse):
-    """Not one byte: the connection is closed, or reset."""
+    """Closes or resets the connection, without sending a byte."""
 
     def __init__(self, request: web.BaseRequest, *, reset: bool = False) -> None:
         super().__init__()
@@ -49,7 +49,7 @@ class Hangup(web.StreamResponse):
                 socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0)
             )
         elif transport.get_extra_info("sslcontext"):
-            transport.close()  # without TLS's own goodbye, a close looks like an error
+            transport.close()  # without TLS's close_notify, the client would report a TLS error
             return
         transport.abort()
 

@@ -1,4 +1,4 @@
-"""Brings a program's calls to real https addresses to the stand-ins, and lets no other escape."""
+"""Redirects a program's calls to real hosts to the stand-ins, and refuses its other calls."""
 
 from opsim.interception.environment import check_command, child_environment, intercepting_here
 from opsim.interception.hosts import WEB_PORTS, Hosts, Pattern, host_of, is_loopback, is_nearby

@@ -16,7 +16,7 @@ _CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----.+?-----END CERTIFICATE-
 
 
 class Authority:
-    """Makes each certificate and file once, as the explorer wants them for hundreds of runs."""
+    """Caches each certificate and file, since the explorer needs them for hundreds of runs."""
 
     def __init__(self) -> None:
         import trustme
@@ -26,7 +26,7 @@ class Authority:
         self._folder.chmod(0o755)  # nothing here is secret, and a client may change its user
         atexit.register(self._remove, os.getpid())
         self.file = self._write(self._ca.cert_pem.bytes(), ".pem")
-        """The authority's certificate alone."""
+        """The path of a PEM file that holds only the authority's certificate."""
         self.context_for = functools.lru_cache(maxsize=1024)(self._context_for)
         self.bundle_with = functools.cache(self._bundle_with)
         self.java_store_with = functools.cache(self._java_store_with)
@@ -36,23 +36,23 @@ class Authority:
         self._ca.issue_cert(host).configure_cert(context)
         return context
 
-    def _bundle_with(self, others: str | None) -> str:
-        """A file that also has the certificates of another, for hosts that are really reached."""
-        return self._write(self._ca.cert_pem.bytes() + _content(others), ".pem")
+    def _bundle_with(self, other_bundle: str | None) -> str:
+        """Write a bundle of our certificate and another bundle's, which passed hosts need."""
+        return self._write(self._ca.cert_pem.bytes() + _read_or_empty(other_bundle), ".pem")
 
     def _java_store_with(self, bundle: str, store: str | None, password: str) -> str:
-        """The certificates of a bundle and of the user's own PKCS12 store, as Java wants them."""
+        """Write a Java trust store with the certificates of a bundle and of the user's store."""
         from cryptography import x509
         from cryptography.hazmat.primitives.serialization import NoEncryption, pkcs12
 
         certificates = []
-        # Systems still trust roots that today's rules call malformed.
+        # System bundles hold old roots that `cryptography` warns about or rejects.
         with warnings.catch_warnings(action="ignore"):
-            for text in _CERTIFICATE.findall(_content(bundle)):
+            for text in _CERTIFICATE.findall(_read_or_empty(bundle)):
                 with contextlib.suppress(ValueError, x509.InvalidVersion):
                     certificates.append(x509.load_pem_x509_certificate(text))
             with contextlib.suppress(ValueError):
-                *_, own = pkcs12.load_key_and_certificates(_content(store), password.encode())
+                *_, own = pkcs12.load_key_and_certificates(_read_or_empty(store), password.encode())
                 certificates += own
         entries = [pkcs12.PKCS12Certificate(c, b"%d" % n) for n, c in enumerate(certificates)]
         return self._write(pkcs12.serialize_java_truststore(entries, NoEncryption()), ".p12")
@@ -63,12 +63,12 @@ class Authority:
         Path(file.name).chmod(0o644)
         return file.name
 
-    def _remove(self, owner: int) -> None:
-        if os.getpid() == owner:
+    def _remove(self, owner_pid: int) -> None:
+        if os.getpid() == owner_pid:  # and not a forked child
             shutil.rmtree(self._folder, ignore_errors=True)
 
 
-def _content(path: str | None) -> bytes:
+def _read_or_empty(path: str | None) -> bytes:
     with contextlib.suppress(OSError):
         return Path(path).read_bytes() if path else b""
     return b""
@@ -78,6 +78,6 @@ _authority = functools.cache(Authority)
 _lock = threading.Lock()
 
 
-def this_authority() -> Authority:
+def get_authority() -> Authority:
     with _lock:
         return _authority()

@@ -1,4 +1,4 @@
-"""Hosts as users name them, and what becomes of a call to one that no stand-in answers for."""
+"""Host patterns, and the user's choice to block or to pass the hosts that have no stand-in."""
 
 import contextlib
 import functools
@@ -51,14 +51,14 @@ def is_nearby(host: str) -> bool:
 
 @attrs.frozen
 class Pattern:
-    """A host, in which `*` stands for anything, and perhaps a port."""
+    """A host name, in which `*` matches anything, with an optional port."""
 
     glob: str
     port: int | None = None
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        """Also takes a URL with no path, since that is what people have at hand."""
+        """Read `host` or `host:port`. A URL with no path is accepted too."""
         with contextlib.suppress(ValueError):
             url = URL(text.strip() if "://" in text else f"//{text.strip()}")
             if is_host(host_of(url)) and url.path_qs in ("", "/") and not url.user:
@@ -79,7 +79,7 @@ class Treatment(Enum):
 
 @attrs.frozen
 class Hosts:
-    """What the user has said of hosts. The most exact pattern comes first."""
+    """The hosts that the user blocks or passes, with the most specific pattern first."""
 
     rules: tuple[tuple[Pattern, Treatment], ...] = ()
 
@@ -89,11 +89,13 @@ class Hosts:
         for pattern in map(Pattern.parse, passed):
             if rules.setdefault(pattern, Treatment.PASS) is Treatment.BLOCK:
                 raise SetupError(f"{pattern.glob} is both blocked and passed; choose one")
-        return cls(tuple(sorted(rules.items(), key=lambda rule: _vagueness(rule[0]))))
+        return cls(tuple(sorted(rules.items(), key=lambda rule: _most_specific_first(rule[0]))))
 
     def treatment(self, host: str, port: int | None = None) -> Treatment | None:
-        return next((way for pattern, way in self.rules if pattern.matches(host, port)), None)
+        return next(
+            (treatment for pattern, treatment in self.rules if pattern.matches(host, port)), None
+        )
 
 
-def _vagueness(pattern: Pattern) -> tuple[bool, int, bool]:
+def _most_specific_first(pattern: Pattern) -> tuple[bool, int, bool]:
     return "*" in pattern.glob, -len(pattern.glob), pattern.port is None

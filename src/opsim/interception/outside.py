@@ -1,4 +1,4 @@
-"""The way out, for the calls that are really to be made: directly, or by the user's own proxy."""
+"""Sends passed calls to their real hosts, directly or through the user's own proxy."""
 
 import asyncio
 import base64
@@ -26,7 +26,7 @@ class Asked:
 
     origin: URL
     proxy: URL | None
-    """The user's own, by which it would have gone."""
+    """The user's own proxy, if the request would have gone through one."""
 
     @property
     def host(self) -> str:
@@ -42,7 +42,7 @@ def real_url(request: web.Request) -> URL:
 
 class Outside:
     def __init__(self, variables: Mapping[str, str]) -> None:
-        """`variables` are the user's, from before any interception."""
+        """`variables` is the user's environment, without opsim's proxy settings."""
         self._proxies = {
             kind: value
             for kind in ("http", "https", "all", "no")
@@ -59,7 +59,7 @@ class Outside:
         return URL(proxy if "://" in proxy else f"http://{proxy}")
 
     async def connect(self, origin: URL) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
-        """Raises OSError."""
+        """Open a TCP connection to the real host. Raises OSError."""
         async with asyncio.timeout(_CONNECT_TIMEOUT_S):
             if (proxy := self.proxy_for(origin)) is None:
                 return await asyncio.open_connection(origin.raw_host, origin.port)
@@ -91,7 +91,7 @@ def _connect_request(origin: URL, proxy: URL) -> bytes:
 async def tunnel(
     client: socket.socket, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
 ) -> None:
-    """Copy bytes both ways, unread, until the far side has said all."""
+    """Copy bytes both ways, without inspecting them, until the real host closes."""
     loop = asyncio.get_running_loop()
 
     async def send() -> None:
@@ -100,7 +100,7 @@ async def tunnel(
                 writer.write(data)
                 await writer.drain()
             writer.write_eof()
-        except (OSError, RuntimeError):  # which is also how TLS says that it cannot half close
+        except (OSError, RuntimeError):  # the latter from a TLS stream, which cannot half-close
             writer.close()
 
     sending = asyncio.create_task(send())
@@ -114,7 +114,7 @@ async def tunnel(
 
 
 async def relay(request: web.Request) -> web.StreamResponse:
-    """Send on a request that came in no tunnel, once, and stream its reply back."""
+    """Forward a request that came without CONNECT, exactly once, and stream its reply back."""
     asked, reply = request[ASKED], web.StreamResponse()
     headers, body = onward_headers(request.headers), await request.read()
     for name in ("Content-Length", "Expect"):
@@ -137,5 +137,5 @@ async def relay(request: web.Request) -> web.StreamResponse:
             message = f"got no reply from {asked.origin}: {cause_of(error)}"
             return RefusalError.of_status(502, message).reply(request)
         if request.transport:
-            request.transport.abort()  # or a part would look like the whole
+            request.transport.abort()  # or the partial body would look complete
     return reply

@@ -64,8 +64,8 @@ class Channel:
         __tracebackhide__ = True
         layers = self._stage.layers
         faults: Faults | None = layers[0].journal.faults
-        if faults is not None and faults.gatekeeper is not None:
-            faults.gatekeeper()
+        if faults is not None and faults.before_python_call is not None:
+            faults.before_python_call()
         invocation = Invocation(
             self.name,
             self.method,

@@ -70,12 +70,12 @@ class FaultedCall:
     def _strike(self) -> None:
         __tracebackhide__ = True
         with self._journalled():
-            self._injection.strike()
+            self._injection.apply()
 
     async def _strike_async(self) -> None:
         __tracebackhide__ = True
         with self._journalled():
-            await self._injection.strike_async()
+            await self._injection.apply_async()
 
     @contextlib.contextmanager
     def _journalled(self) -> Iterator[None]:

@@ -1,4 +1,4 @@
-"""Bodies, between their bytes and their values."""
+"""Converts HTTP bodies between bytes and values: media types, charsets and compression."""
 
 import codecs
 import contextlib
@@ -28,7 +28,7 @@ else:
 FORM = "application/x-www-form-urlencoded"
 CODINGS = ("gzip", "x-gzip", "deflate", "br", "zstd")
 UNDONE_BY_SERVER = ("gzip", "deflate", "br", "zstd")
-"""aiohttp decompresses a request in these, and passes any other coding through."""
+"""The request codings that aiohttp's server decompresses itself. It passes any other through."""
 _TEXT = re.compile(r"^text/|[/+-](json|ndjson|xml|yaml|javascript|graphql|urlencoded)$")
 
 
@@ -41,7 +41,7 @@ def is_json(content_type: str) -> bool:
 
 
 def encode(value: Any, content_type: str) -> bytes:
-    """Bytes go as they are, and text in its charset. The rest is JSON, or else a form."""
+    """Bytes are kept, and text is encoded in its charset. Other values become a form or JSON."""
     if value is None or isinstance(value, bytes):
         return value or b""
     if isinstance(value, str):
@@ -66,7 +66,7 @@ def charset_of(content_type: str) -> str:
 
 
 def charset_for(body: bytes, content_type: str) -> str:
-    """The declared one, unless that does not fit a text. Latin-1 keeps any bytes as they are."""
+    """The declared charset or, for a text that is invalid in it, Latin-1, which loses no bytes."""
     try:
         body.decode(charset := charset_of(content_type))
     except UnicodeError:
@@ -76,7 +76,7 @@ def charset_for(body: bytes, content_type: str) -> str:
 
 
 def value_of(body: bytes, content_type: str) -> Any:
-    """As the journal shows it, but in its own charset."""
+    """The body as the journal shows it, but decoded in its declared charset."""
     charset = charset_for(body, content_type)
     if charset != "utf-8" and not bare_type(content_type).startswith("multipart/"):
         with contextlib.suppress(ValueError):
@@ -85,7 +85,7 @@ def value_of(body: bytes, content_type: str) -> Any:
 
 
 def request_body(body: bytes, content_type: str) -> Any:
-    """Its value, where a multipart form is its fields too.
+    """Like `value_of`, but a multipart form becomes a dict of its fields.
 
     As bytes it would hide its credentials from masking, and its random boundary would never match.
     """
@@ -96,14 +96,14 @@ def request_body(body: bytes, content_type: str) -> Any:
     fields: list[Any] = [
         (
             str(part.get_param("name", "", "Content-Disposition")),
-            _part(part.get_payload(decode=True), part.get_content_type()),
+            _part_value(part.get_payload(decode=True), part.get_content_type()),
         )
         for part in message.iter_parts()
     ]
     return grouped(fields) or body
 
 
-def _part(content: Any, content_type: str) -> Any:
+def _part_value(content: Any, content_type: str) -> Any:
     try:
         return body_view(content, content_type) if is_json(content_type) else content.decode()
     except (UnicodeDecodeError, AttributeError):
@@ -111,22 +111,22 @@ def _part(content: Any, content_type: str) -> Any:
 
 
 def can_read(coding: str) -> bool:
-    return all(each in CODINGS for each in _listed(coding))
+    return all(each in CODINGS for each in _split_codings(coding))
 
 
-def _listed(coding: str) -> list[str]:
+def _split_codings(coding: str) -> list[str]:
     return [name for each in coding.split(",") if (name := each.strip()) not in ("", "identity")]
 
 
 def compress(body: bytes, coding: str) -> bytes:
-    for each in _listed(coding) if can_read(coding) else ():
+    for each in _split_codings(coding) if can_read(coding) else ():
         body = _compressed(body, each)
     return body
 
 
 def decompress(body: bytes, coding: str) -> bytes:
     """Raises ValueError for a body that is not what its coding says, or that is too large."""
-    for each in reversed(_listed(coding)) if body and can_read(coding) else ():
+    for each in reversed(_split_codings(coding)) if body and can_read(coding) else ():
         try:
             body = _decompressed(body, each, MAX_BYTES + 1)
         except Exception:  # each library has errors of its own

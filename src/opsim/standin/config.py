@@ -1,4 +1,4 @@
-"""opsim.yaml, which says in a file what flags can say, and the stand-ins that both describe."""
+"""Reads opsim.yaml, merges it with the command line's flags, and builds the stand-ins."""
 
 import functools
 import re
@@ -19,8 +19,8 @@ from opsim_contracts.constraints import quote
 
 DEFAULT_FILE = "opsim.yaml"
 SOURCES = ("openapi", "corpus", "upstream")
-_FILES = ("openapi", "corpus", "capture", "state", "junit", "html")
-_LISTS = (
+_PATH_OPTIONS = ("openapi", "corpus", "capture", "state", "junit", "html")
+_LIST_OPTIONS = (
     "read",
     "key",
     "always_mask",
@@ -33,7 +33,7 @@ _LISTS = (
     "block",
     "pass",
 )
-_SHARED = ("validate", "state", "always_mask", "never_mask")
+_INHERITED_BY_APIS = ("validate", "state", "always_mask", "never_mask")
 _URL = re.compile(r"\w+://")
 
 
@@ -101,9 +101,9 @@ class _File(_Sources):
 @attrs.frozen(slots=False)
 class Config:
     options: Mapping[str, Any] = attrs.field(factory=dict)
-    """By the names of the flags, in snake_case."""
+    """The top-level settings, keyed by the names of their flags in snake_case."""
     apis: Mapping[str, Mapping[str, Any]] = attrs.field(factory=dict)
-    """Each one's arguments for `Standin`."""
+    """The arguments for each named API's `Standin`."""
     path: Path | None = None
 
     @classmethod
@@ -115,20 +115,25 @@ class Config:
         file = read_versioned(path, _File)
         try:
             apis = {
-                name: _given(wire.BY_HAND.read(api or {}, _Api, name=f"apis.{name}"), path.parent)
+                name: _options_of(
+                    wire.BY_HAND.read(api or {}, _Api, name=f"apis.{name}"), path.parent
+                )
                 for name, api in as_mapping(file.apis, "apis").items()
             }
-            return cls(_given(attrs.evolve(file, apis=None), path.parent), apis, path)
+            return cls(_options_of(attrs.evolve(file, apis=None), path.parent), apis, path)
         except ValueError as error:
             raise DocumentError(path, error) from None
 
     def with_flags(self, flags: Mapping[str, Any], apis: Iterable[str] = ()) -> Self:
-        """A flag adds to a list of the file's, and replaces anything else. `apis` are `--api`'s."""
+        """Merge in the flags, which extend the file's lists and replace its other values.
+
+        `apis` are the values of `--api`.
+        """
         options = {**self.options, **flags}
-        for name in flags.keys() & self.options.keys() & set(_LISTS):
+        for name in flags.keys() & self.options.keys() & set(_LIST_OPTIONS):
             options[name] = (*self.options[name], *flags[name])
         given: dict[str, dict[str, str]] = {}
-        for name, kind, source in map(_api_flag, apis):
+        for name, kind, source in map(_parse_api_flag, apis):
             if given.setdefault(name, {}).setdefault(kind, source) != source:
                 raise SetupError(f"--api gives {name} more than one {kind}")
         merged = {name: {**self.apis.get(name, {}), **api} for name, api in given.items()}
@@ -136,21 +141,25 @@ class Config:
 
     @functools.cached_property
     def standins(self) -> list[Standin]:
-        """The one without a name, if there is one, and then each API's."""
+        """The unnamed stand-in that top-level sources describe, if any, and then each API's."""
         options = self.options
-        own = {name: options[name] for name in (*SOURCES, "capture", "hosts") if options.get(name)}
-        described: dict[str | None, Mapping[str, Any]] = {None: own} if own else {}
+        unnamed = {
+            name: options[name] for name in (*SOURCES, "capture", "hosts") if options.get(name)
+        }
+        described: dict[str | None, Mapping[str, Any]] = {None: unnamed} if unnamed else {}
         described |= self.apis.items()
-        standins = [self._standin(name, api) for name, api in described.items()]
+        standins = [self._build_standin(name, api) for name, api in described.items()]
         variables = [standin.variable for standin in standins]
         if clash := next((name for name in variables if variables.count(name) > 1), None):
             raise SetupError(f"two APIs would both be at {clash}; rename one")
         headers = [f"headers.{name}" for name in options.get("idempotency_header", ())]
-        _declare(standins, read=options.get("read", ()), key=[*options.get("key", ()), *headers])
+        _add_shared_overrides(
+            standins, read=options.get("read", ()), key=[*options.get("key", ()), *headers]
+        )
         return standins
 
     def hosts(self, block: Iterable[str] = (), passed: Iterable[str] = ()) -> Hosts:
-        """What becomes of the hosts that no API answers for. The arguments add to the options."""
+        """The hosts to block and to pass: those in the options, and those in the arguments."""
         return Hosts.parse(
             block=[*self.options.get("block", ()), *as_texts(block, "block")],
             passed=[*self.options.get("pass", ()), *as_texts(passed, "pass")],
@@ -167,10 +176,13 @@ class Config:
         hint = wire.suggestion(name or "", filter(None, by_name))
         raise SetupError(f"name one of the APIs in {self.path}, not {quote(name)}; {hint}")
 
-    def _standin(self, name: str | None, api: Mapping[str, Any]) -> Standin:
-        arguments = {key: self.options[key] for key in _SHARED if key in self.options} | dict(api)
-        for key in arguments.keys() & self.options.keys() & api.keys() & set(_LISTS):
-            arguments[key] = (*api[key], *self.options[key]) if key in _SHARED else api[key]
+    def _build_standin(self, name: str | None, api: Mapping[str, Any]) -> Standin:
+        arguments = {
+            key: self.options[key] for key in _INHERITED_BY_APIS if key in self.options
+        } | dict(api)
+        for key in _INHERITED_BY_APIS:
+            if key in _LIST_OPTIONS and key in api and key in self.options:
+                arguments[key] = (*api[key], *self.options[key])
         try:
             return Standin(name=name, **arguments)
         except SetupError as error:
@@ -180,14 +192,14 @@ class Config:
             raise SetupError(f"{where}the API {name}: {error}") from None
 
 
-def _given(section: Any, folder: Path) -> dict[str, Any]:
-    """The fields that have a value. A file's name counts from the folder of opsim.yaml."""
+def _options_of(section: Any, folder: Path) -> dict[str, Any]:
+    """A section's fields that have a value, with paths resolved against opsim.yaml's folder."""
     given = {k: v for k, v in attrs.asdict(section, recurse=False).items() if v is not None}
     given.pop("version", None)
     given = {name.removesuffix("_"): value for name, value in given.items()}
-    for name in given.keys() & set(_LISTS):
+    for name in given.keys() & set(_LIST_OPTIONS):
         given[name] = as_texts(given[name], wire.camel_case(name))
-    for name in given.keys() & set(_FILES):
+    for name in given.keys() & set(_PATH_OPTIONS):
         if isinstance(given[name], str):
             given[name] = str(folder / Path(given[name]).expanduser())
     if "tenant" in given:
@@ -196,7 +208,7 @@ def _given(section: Any, folder: Path) -> dict[str, Any]:
     return given
 
 
-def _api_flag(text: str) -> tuple[str, str, str]:
+def _parse_api_flag(text: str) -> tuple[str, str, str]:
     """`NAME=SOURCE` as a name, the kind of source, and the source."""
     name, _, source = text.partition("=")
     if not source or _URL.match(text):
@@ -209,14 +221,18 @@ def _api_flag(text: str) -> tuple[str, str, str]:
     return name, "corpus" if is_corpus else "openapi", source
 
 
-def _declare(standins: list[Standin], *, read: Iterable[str], key: Iterable[str]) -> None:
-    """Give each stand-in the settings that are for all APIs. Each glob must suit one of them."""
-    if read and not standins:
-        raise SetupError("--read needs --api, --openapi, --corpus or --upstream")
+def _add_shared_overrides(
+    standins: list[Standin], *, read: Iterable[str], key: Iterable[str]
+) -> None:
+    """Give every stand-in the top-level `read` and `key`. Each glob must match in some API."""
+    if not standins:
+        if read:
+            raise SetupError("--read needs --api, --openapi, --corpus or --upstream")
+        return
     try:
         for standin in standins:
             standin.overrides.add(read=read, key=key)
-        for glob in [*read, *(text.rpartition("=")[0] or "*" for text in key)] if standins else []:
+        for glob in [*read, *(text.rpartition("=")[0] or "*" for text in key)]:
             Standin.check_glob(glob, standins)
     except ValueError as error:
         raise SetupError(str(error)) from None

@@ -23,32 +23,33 @@ class KeyedRequest:
     operation: Operation
     field: str
     key: Hashable
-    """With all that limits where it counts, such as the tenant."""
+    """The key's value together with its scope, such as the tenant and the operation."""
     digest: bytes
+    """A hash of the rest of the request, to notice a key that is reused for another one."""
 
     @classmethod
     def of(cls, operation: Operation, request: Message) -> Self | None:
         """None if the request has no key that the operation honours."""
-        meant, keys = split_request(operation, request)
+        content, keys = split_request(operation, request)
         if not (field := next((field for field in operation.key.fields if field in keys), None)):
             return None
-        scope = [meant.get("tenant"), operation.key.across_operations or operation.name]
+        scope = [content.get("tenant"), operation.key.across_operations or operation.name]
         if "dedup" in field.lower():
             # Such a key names an alert, which one request triggers and another resolves.
-            scope += [value for path, value in meant.items() if words_of(path)[-1:] == ["action"]]
-        digest = hashlib.sha256(ascii(sorted(meant.items())).encode()).digest()
+            scope += [value for path, value in content.items() if words_of(path)[-1:] == ["action"]]
+        digest = hashlib.sha256(ascii(sorted(content.items())).encode()).digest()
         return cls(operation, field, (*scope, keys[field]), digest)
 
 
 class StoredReplies:
-    """The reply to each key that was accepted. Past either bound the oldest are forgotten."""
+    """The reply to each key that was accepted. Beyond either limit, the oldest are evicted."""
 
     def __init__(self) -> None:
         self._replies: OrderedDict[Hashable, tuple[bytes, Reply]] = OrderedDict()
         self._bytes = 0
 
     def replay(self, request: KeyedRequest) -> Reply | None:
-        """Raises KeyReusedError if the key is another request's."""
+        """The stored reply, if any. Raises KeyReusedError if the key came with another request."""
         if request.key not in self._replies:
             return None
         digest, reply = self._replies[request.key]

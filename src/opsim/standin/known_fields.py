@@ -1,4 +1,4 @@
-"""Whether a field that the user names can be in a request, by a document or by a recording."""
+"""Checks a request field that the user names against a document or a recording, to catch typos."""
 
 import re
 from typing import Any
@@ -10,8 +10,8 @@ from opsim.values import leaves
 _STEP = re.compile(r"[^.\[\]]+")
 
 
-def documented_instead(field: str, operation: Operation) -> set[str] | None:
-    """The fields that the operation has in its place. None if it may have this one."""
+def documented_alternatives(field: str, operation: Operation) -> set[str] | None:
+    """None if the operation's requests may have this field, or else the fields to suggest."""
     part, *steps = _STEP.findall(field)
     try:
         parameters = {str(p.get("name")): True for p in operation.parameters if p.get("in") == part}
@@ -29,16 +29,16 @@ def documented_instead(field: str, operation: Operation) -> set[str] | None:
             if not schemas:
                 above = ".".join([part, *steps[:depth]])
                 return {f"{above}.{name}".replace(".[", "[") for name, _ in named}
-    except UnusableError:  # which a call will tell of
+    except UnusableError:  # reported when the operation is called
         pass
     return None
 
 
-def recorded_instead(field: str, request: Any) -> set[str] | None:
-    """The same for a recorded request."""
+def recorded_alternatives(field: str, request: Any) -> set[str] | None:
+    """None if the recorded request has this field, or else the fields to suggest."""
     steps = _STEP.findall(field)
     paths = {path for path, _ in leaves({steps[0]: request.get(steps[0])})}
-    # Either may be the start of the other: a body that was kept as text has no fields to see.
+    # A prefix either way is a match: a body that was recorded as text shows no fields.
     if any(all(map(str.__eq__, steps, _STEP.findall(path))) for path in paths):
         return None
     return paths

@@ -1,4 +1,4 @@
-"""Moves URLs from one origin to another, so that no reply leads a client to the real service."""
+"""Rewrites URLs from one origin to another, so that no reply links to the real service."""
 
 import functools
 import re
@@ -7,26 +7,26 @@ from urllib.parse import quote
 from aiohttp import web
 
 IN_FILES = "http://standin.invalid"
-"""Stands for the stand-in, whose port changes from run to run. The name can never resolve."""
+"""The stand-in's origin in recordings, since its real port varies. The name never resolves."""
 
 _HOST = re.compile(r"[\w.-]+(:\d{1,5})?|\[[0-9A-Fa-f:.]+\](:\d{1,5})?", re.ASCII)
 _COLON = r"(?::|%3A|%253A|&#x3A;|&#58;)"
 _SLASH = r"(?:\\{0,7}/|%2F|%252F|\\{1,2}u002F|&#x2F;|&#47;)"
-# A namespace only looks like an address.
+# An XML namespace looks like a URL, but must not change.
 _NAMESPACE = r"""(?P<namespace>(?:xmlns(?::\w+)?|targetNamespace)=["'][^"']*)"""
 
 
 def own_origin(request: web.Request) -> str:
-    """The stand-in, as its caller knows it."""
+    """The stand-in's origin, as its caller addressed it."""
     host = request.headers.get("Host", "")
     return f"{request.scheme}://{host if _HOST.fullmatch(host) else 'localhost'}"
 
 
 class Move:
-    """Rewrites the URLs in a text, be they plain, escaped for JSON or HTML, or percent-encoded."""
+    """Rewrites the URLs in a text, whether plain, escaped for JSON or HTML, or percent-encoded."""
 
     def __init__(self, source: str, target: str) -> None:
-        """Each may have a base path. A URL outside that of `source` moves all the same."""
+        """Both may have a base path. A URL outside the source's base path is rewritten too."""
         scheme, _, rest = source.partition("://")
         authority, slash, base = rest.partition("/")
         host, port = re.fullmatch(r"(.*?)(?::(\d+))?", authority).groups()  # type: ignore[union-attr]
@@ -43,10 +43,10 @@ class Move:
         )
 
     def __call__(self, text: str) -> str:
-        return self._url.sub(self._moved, text) if self._host in text.lower() else text
+        return self._url.sub(self._replacement, text) if self._host in text.lower() else text
 
     def in_bytes(self, data: bytes, charset: str = "utf-8") -> bytes:
-        """Binary data stays as it is, since another length would break it."""
+        """The same for a body. Binary data is left alone, since a new length would corrupt it."""
         try:
             text = data.decode(charset)
             moved = text if "\0" in text else self(text)
@@ -54,7 +54,7 @@ class Move:
         except UnicodeError:
             return data
 
-    def _moved(self, match: re.Match[str]) -> str:
+    def _replacement(self, match: re.Match[str]) -> str:
         if match["namespace"]:
             return match[0]
         url = self._target.replace("://", f"://{match['user'] or ''}", 1)

@@ -1,4 +1,4 @@
-"""What the user says of an API's operations, by glob."""
+"""The user's settings for an API's operations, each under a glob of operation names."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -22,7 +22,7 @@ def as_texts(value: Any, name: str) -> tuple[str, ...]:
 
 
 @attrs.frozen(kw_only=True)
-class _Written:
+class _OperationSettings:
     kind: Kind | None = None
     key: Any = None
     same: Any = None
@@ -34,7 +34,7 @@ class _Written:
 class Overrides:
     keys: DeclaredKeys = attrs.field(factory=DeclaredKeys)
     _settings: list[tuple[str, str, Any]] = attrs.field(factory=list)
-    """Each as a glob, the setting's name and its value."""
+    """Tuples of a glob, a setting's name and its value."""
 
     @property
     def globs(self) -> list[str]:
@@ -42,12 +42,12 @@ class Overrides:
 
     @property
     def reads(self) -> list[str]:
-        """The globs of the operations that are said to change nothing."""
+        """The globs of the operations that the user has declared to be reads."""
         return [glob for glob, _, value in self._settings if value is Kind.READ]
 
     @property
     def same(self) -> list[tuple[str, str]]:
-        """Each field that is said to make two calls one thing, with its glob."""
+        """Each field named in a `same` setting, with that setting's glob."""
         given = [(glob, value) for glob, name, value in self._settings if name == "same"]
         return [(field, glob) for glob, fields in given for field in fields or ()]
 
@@ -58,31 +58,36 @@ class Overrides:
         key: Iterable[str] = (),
         operations: Mapping[str, Any] = {},
     ) -> None:
-        """Raises ValueError."""
+        """Add settings as they are written in opsim.yaml. Raises ValueError."""
         self.keys |= DeclaredKeys.parse(key)
         self._settings += [(glob, "kind", Kind.READ) for glob in as_texts(read, "read")]
         for glob, value in operations.items():
             place = f"operations.{glob}"
-            written = wire.BY_HAND.read(value or {}, _Written, name=place)
+            written = wire.BY_HAND.read(value or {}, _OperationSettings, name=place)
             fields = as_texts(written.key, f"{place}.key")
             self.keys |= DeclaredKeys.parse([f"{glob}={field}" for field in fields])
             if not isinstance(written.reply, dict | None):
                 raise ValueError(f"{place}.reply must be a mapping, not {quote(written.reply)}")
-            same = tuple(_field(text, place) for text in as_texts(written.same, f"{place}.same"))
+            same = tuple(
+                _parse_same_field(text, place) for text in as_texts(written.same, f"{place}.same")
+            )
             settings = attrs.asdict(written, recurse=False) | {"same": same or None}
             self._settings += [(glob, name, value) for name, value in settings.items()]
 
     def get(self, setting: str, names: Iterable[str]) -> Any:
-        """Its value under the narrowest glob that matches one of an operation's names, or None."""
-        fitting = [
+        """A setting's value for the operation with these names, or None.
+
+        The glob with the most literal characters wins, and among equals the one added last.
+        """
+        candidates = [
             (len(glob.replace("*", "")), "*" not in glob, place, value)
             for place, (glob, name, value) in enumerate(self._settings)
             if name == setting and value is not None and any(matches(glob, n) for n in names)
         ]
-        return max(fitting)[-1] if fitting else None
+        return max(candidates)[-1] if candidates else None
 
 
-def _field(text: str, place: str) -> str:
+def _parse_same_field(text: str, place: str) -> str:
     part, dot, name = text.partition(".")
     if part not in _PARTS:
         hint = wire.suggestion(part, _PARTS)

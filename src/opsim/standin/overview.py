@@ -1,4 +1,4 @@
-"""The stand-ins' resources for people: masked, and one screen of one collection at a time."""
+"""The console's view of stored resources: the collections, and one's newest records, masked."""
 
 import hashlib
 from collections.abc import Mapping
@@ -37,14 +37,17 @@ async def read_overview(services: Mapping[str, Service], request: web.Request) -
             continue
         places, mask = iter(memory), service.masking.mask
         for place in islice(places, _MAX_COLLECTIONS):
-            # Not its path, which can hold a secret.
-            name = hashlib.sha256(repr((api, place)).encode()).hexdigest()[:16]
+            # A hash, since the path can hold a secret.
+            collection_id = hashlib.sha256(repr((api, place)).encode()).hexdigest()[:16]
             stored = memory.at(place)
-            if shown is None and query.collection in (None, name):
+            if shown is None and query.collection in (None, collection_id):
                 newest = islice(reversed(stored.items()), query.last)
-                shown, resources = name, [_masked(*pair, service.masking) for pair in newest]
+                shown, resources = (
+                    collection_id,
+                    [_masked(*pair, service.masking) for pair in newest],
+                )
             where = {"api": api, "tenant": mask(place.tenant) or None, "path": mask(place.path)}
-            collections.append({"id": name, **where, "count": len(stored)})
+            collections.append({"id": collection_id, **where, "count": len(stored)})
         more += sum(1 for _ in places)
     listed = {"apis": list(services), "collections": collections, "moreCollections": more}
     return json_reply(dump_json(listed | {"collection": shown, "resources": resources}))
@@ -53,6 +56,6 @@ async def read_overview(services: Mapping[str, Service], request: web.Request) -
 def _masked(key: str, resource: Resource, masking: Masking) -> dict[str, Any]:
     record = "(too large to show)"
     if len(resource.json) <= _MAX_RECORD_BYTES:
-        # As a reply's body is, and before the id, which may be one of its secrets.
+        # Mask the record first: that teaches the masker its secrets, and the id may be one.
         record = masking.mask(without_aside(resource.record), "body")
     return {"id": masking.mask(key), "status": resource.status.name.lower(), "record": record}

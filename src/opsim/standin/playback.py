@@ -1,4 +1,4 @@
-"""Answers from a corpus file. The simulation's strategies do all of the picking."""
+"""Answers requests from a corpus file. The corpus's strategies pick the entry."""
 
 import difflib
 import os
@@ -15,7 +15,7 @@ from aiohttp import web
 from opsim.corpus import Corpus, CorpusEntry, KeyLookup, Lookup, MissError, RecordedReplay
 from opsim.corpus.files import FileEntry, StrPath, issued_in, read_corpus_file
 from opsim.corpus.gaps import Gap, Outline, fill, outline
-from opsim.corpus.keys import ABSENT, Key, at_path
+from opsim.corpus.keys import Key
 from opsim.corpus.lookup import Cursors, Strategy
 from opsim.corpus.strategies import fields_of, key_of
 from opsim.documents import DocumentError
@@ -23,30 +23,30 @@ from opsim.interception import ASKED
 from opsim.masking import placeholder_for
 from opsim.standin.cookies import with_local_cookies
 from opsim.standin.dialects.corpora import is_named_by_dialect, without_rpc_ids
-from opsim.standin.messages import PARTS, Reply, coding_of, input_of, texts
+from opsim.standin.entry_inputs import check_strategy_fields, fields_to_match, request_of
+from opsim.standin.messages import Reply, coding_of, input_of
 from opsim.standin.origins import IN_FILES, move, own_origin
 from opsim.standin.routes import Routes
-from opsim.values import leaves
 from opsim_contracts.constraints import quote
-from opsim_contracts.wire import fold, suggestion
+from opsim_contracts.wire import suggestion
 
 _REQUEST_LINE = re.compile(r"([A-Za-z]+) +(/.*)")
 _OWN_HOST = IN_FILES.rpartition("/")[2]
-_HOLES = dict.fromkeys(Gap, "{secret}") | {Gap.UUID: "{id}", Gap.TIME: "{time}"}
+_GAP_PARAMETERS = dict.fromkeys(Gap, "{secret}") | {Gap.UUID: "{id}", Gap.TIME: "{time}"}
 
-_Numbered = tuple[int, FileEntry]
+_NumberedEntry = tuple[int, FileEntry]
 
 
 @attrs.frozen
 class EntryGroup:
-    """Those of an operation's entries that are told apart by the same fields."""
+    """The entries of one operation that are matched on the same request fields."""
 
     corpus: Corpus
     strategy: Strategy
     parts: tuple[str, ...]
-    """What of a request it has to see."""
+    """The parts of a request that those fields are in, such as `query` and `body`."""
     has_links: bool
-    """Whether a recorded request named the stand-in itself."""
+    """Whether a recorded request holds a URL of the stand-in itself."""
 
 
 class Playback:
@@ -55,11 +55,11 @@ class Playback:
         self._file = os.fspath(path)
         self._upstream = upstream
         self._routes = Routes[str]()
-        self._open_routes = Routes[tuple[str, Outline]]()
+        self._routes_with_gaps = Routes[tuple[str, Outline]]()
         """For recorded paths that hold a secret or a nonce."""
         self._groups: dict[str, list[EntryGroup]] = defaultdict(list)
         self._replies: dict[CorpusEntry, Reply] = {}
-        self._linking: set[CorpusEntry] = set()
+        self._entries_with_links: set[CorpusEntry] = set()
         self.lines: dict[str, str] = {}
         """The operation that each request line belongs to."""
         methods = read_corpus_file(path, exact=True)
@@ -68,7 +68,7 @@ class Playback:
             for name, (_, entries) in methods.items()
             if not (name in documented or _REQUEST_LINE.fullmatch(name))
             and is_named_by_dialect(name, entries)
-            # Beside a document, a name that is nearly one of its own is a slip.
+            # Beside a document, a name that is close to a documented one is a typo.
             and not difflib.get_close_matches(name, documented, cutoff=0.85)
         }
         self.recorded = {
@@ -76,32 +76,35 @@ class Playback:
             for name, (_, entries) in methods.items()
             if all(entry.recorded_at for entry in entries)
         }
-        """Whole requests, by operation. One that is written by hand may leave fields out."""
+        """The requests of each operation whose entries are all recordings, and so complete."""
         self._issued = issued_in(methods)
-        self._open: dict[tuple[str, Strategy], list[_Numbered]] = defaultdict(list)
+        self._entries_with_gaps: dict[tuple[str, Strategy], list[_NumberedEntry]] = defaultdict(
+            list
+        )
         try:
             for name, (choice, entries) in methods.items():
-                self._place = name
+                self._error_location = name
                 strategy = choice.strategy if choice else KeyLookup()
-                self._add(name, strategy, list(enumerate(entries, 1)), documented)
-            for (name, strategy), numbered in self._open.items():
+                self._add_operation(name, strategy, list(enumerate(entries, 1)), documented)
+            for (name, strategy), numbered in self._entries_with_gaps.items():
                 numbered.sort(key=lambda each: each[1].recorded_at.timestamp())  # type: ignore[union-attr]
-                self._add_group(name, strategy, numbered, name)
+                self._add_groups(name, strategy, numbered, name)
         except ValueError as error:
-            raise DocumentError(self._file, f"{self._place}: {error}") from None
+            raise DocumentError(self._file, f"{self._error_location}: {error}") from None
 
     def operations_at(self, method: str, raw_path: str) -> list[str]:
         names = [name for name, _ in self._routes.find(method, raw_path)]
-        for (name, shape), _ in self._open_routes.find(method, raw_path):
-            if name not in names and self._fits(shape, unquote(raw_path)):
+        for (name, shape), _ in self._routes_with_gaps.find(method, raw_path):
+            if name not in names and self._fills_gaps(shape, unquote(raw_path)):
                 names.append(name)
         return names
 
     def is_steady(self, name: str) -> bool:
+        """Whether the same request always gets the same entry."""
         return all(type(group.strategy) is KeyLookup for group in self._groups.get(name, ()))
 
-    def _fits(self, shape: Outline, path: str) -> bool:
-        """`/cards/search` is no `/cards/<token>`."""
+    def _fills_gaps(self, shape: Outline, path: str) -> bool:
+        """Whether the path fits the gaps: `/cards/search` must not match `/cards/<token>`."""
         if (fillings := fill(shape, path)) is None:
             return False
         gaps = (part for part in shape if isinstance(part, Gap))
@@ -138,9 +141,9 @@ class Playback:
 
     def _reply(self, entry: CorpusEntry, request: web.Request) -> Reply:
         reply = self._replies[entry]
-        if self._upstream:  # a released capture has its URLs as they came
+        if self._upstream:  # captures from earlier releases still hold the upstream's URLs
             reply = reply.moved(move(self._upstream, own_origin(request)))
-        if entry in self._linking:
+        if entry in self._entries_with_links:
             reply = reply.moved(move(IN_FILES, own_origin(request)))
         if entry.recorded_at and ASKED not in request:
             reply = with_local_cookies(reply)
@@ -151,86 +154,95 @@ class Playback:
             return reply.decompressed() if coding in str(recorded).lower() else reply
         return reply
 
-    def _add(
+    def _add_operation(
         self,
         name: str,
         strategy: Strategy,
-        entries: Sequence[_Numbered],
+        entries: Sequence[_NumberedEntry],
         documented: Mapping[str, str],
     ) -> None:
         line = _REQUEST_LINE.fullmatch(name)
         if line and "?" in name:
             raise ValueError("a name has no query; put that in an entry's input.query")
         if line:
-            self._route(name := f"{line[1].upper()} {line[2]}", line[1].upper(), line[2])
+            self._add_route(name := f"{line[1].upper()} {line[2]}", line[1].upper(), line[2])
         elif not (entries or name in documented):
-            raise ValueError(_unplaced(name, documented))
-        _check_fields(fields_of(strategy))
+            raise ValueError(_no_route_message(name, documented))
+        check_strategy_fields(fields_of(strategy))
         for number, entry in entries:
-            self._place = f"{name}, entry {number}"
-            input = _input(entry)
+            self._error_location = f"{name}, entry {number}"
+            input = request_of(entry)
             has_target = {"method", "path"} <= input.keys()
             if not line and name not in documented:
                 if has_target:
-                    self._route(name, input["method"], _encoded(input["path"]))
+                    self._add_route(name, input["method"], _encoded(input["path"]))
                 elif name not in self.named_by_dialect:
-                    raise ValueError(_unplaced(name, documented))
+                    raise ValueError(_no_route_message(name, documented))
             if entry.recorded_at and has_target and name not in documented:
-                family = self._route_openly(input, None if line else name)
-                # Each such path is a method of its own in the file, and all are one to a client.
-                if family and line:
-                    self._open[family, strategy].append((number, entry))
-        self._add_group(name, strategy, entries, documented.get(name, name))
+                shared_name = self._add_route_with_gaps(input, None if line else name)
+                # The file has one name for each such path, but they are all one operation.
+                if shared_name and line:
+                    self._entries_with_gaps[shared_name, strategy].append((number, entry))
+        self._add_groups(name, strategy, entries, documented.get(name, name))
 
-    def _route_openly(self, input: dict[str, Any], name: str | None) -> str | None:
-        """Let a path with other secrets or nonces find the operation, and give its name."""
+    def _add_route_with_gaps(self, input: dict[str, Any], name: str | None) -> str | None:
+        """If the path holds secrets or nonces, route it with any values, and return the name."""
         if not (found := outline("path", input["path"], recorded=True, issued=self._issued)):
             return None
-        template = "".join(_encoded(p) if isinstance(p, str) else _HOLES[p] for p in found[0])
+        template = "".join(
+            _encoded(p) if isinstance(p, str) else _GAP_PARAMETERS[p] for p in found[0]
+        )
         name = name or f"{input['method']} {template}"
-        self._open_routes.add(input["method"], template, (name, found[0]))
+        self._routes_with_gaps.add(input["method"], template, (name, found[0]))
         self.lines.setdefault(f"{input['method']} {template}", name)
         return name
 
-    def _add_group(
-        self, name: str, strategy: Strategy, entries: Sequence[_Numbered], line: str
+    def _add_groups(
+        self, name: str, strategy: Strategy, entries: Sequence[_NumberedEntry], line: str
     ) -> None:
-        named = fields_of(strategy)
-        by_entry = isinstance(strategy, KeyLookup | RecordedReplay) and not named
+        """Group the entries by the fields that they match on, the most fields first."""
+        strategy_fields = fields_of(strategy)
+        uses_entry_fields = isinstance(strategy, KeyLookup | RecordedReplay) and not strategy_fields
         corpora: dict[tuple[str, ...], Corpus] = {}
-        linked = set()
+        fields_with_links = set()
         for number, entry in entries:
-            self._place = f"{name}, entry {number}"
-            input = _input(entry)
-            if by_entry and entry.key is not None and not input:
+            self._error_location = f"{name}, entry {number}"
+            input = request_of(entry)
+            if uses_entry_fields and entry.key is not None and not input:
                 raise ValueError("give an input, or name the key's fields in the strategy")
-            fields = _telling(input, recorded=bool(entry.recorded_at)) if by_entry else tuple(named)
+            fields = (
+                fields_to_match(input, recorded=bool(entry.recorded_at))
+                if uses_entry_fields
+                else tuple(strategy_fields)
+            )
             if fields not in corpora:
                 corpora[fields] = corpus = Corpus(name)
-                corpus.key = Key(fields) if by_entry else key_of(strategy)
+                corpus.key = Key(fields) if uses_entry_fields else key_of(strategy)
                 corpus.issued = self._issued
                 corpus.index_by(corpus.key)
             added = corpora[fields].add(
                 input if fields else {},
                 tenant=entry.tenant,
-                key=None if by_entry else entry.key,
+                key=None if uses_entry_fields else entry.key,
                 recorded_at=entry.recorded_at,
                 origin=(self._file, number),
             )
             head = "HEAD" in (input.get("method"), line.partition(" ")[0])
             self._replies[added] = Reply.from_output(entry.output, head=head)
             if _OWN_HOST in repr(entry.output):
-                self._linking.add(added)
+                self._entries_with_links.add(added)
             if _OWN_HOST in repr(input):
-                linked.add(fields)
-        self._place = name
+                fields_with_links.add(fields)
+        self._error_location = name
         for fields, corpus in sorted(corpora.items(), key=lambda pair: -len(pair[0])):
             if unseen := corpus.fields_never_seen(corpus.key):
                 raise ValueError(f"no entry's input has the strategy's field {quote(unseen[0])}")
             parts = tuple(dict.fromkeys(field.partition(".")[0] for field in fields))
-            self._groups[name].append(EntryGroup(corpus, strategy, parts, fields in linked))
+            self._groups[name].append(
+                EntryGroup(corpus, strategy, parts, fields in fields_with_links)
+            )
 
-    def _route(self, name: str, method: str, template: str) -> None:
+    def _add_route(self, name: str, method: str, template: str) -> None:
         self._routes.add(method, template, name)
         self.lines[f"{method} {template}"] = name
 
@@ -239,56 +251,7 @@ def _encoded(path: str) -> str:
     return percent_encode(path, "/:@,;=+*")
 
 
-def _unplaced(name: str, documented: Mapping[str, str]) -> str:
+def _no_route_message(name: str, documented: Mapping[str, str]) -> str:
     if documented:
         return f"the OpenAPI document has no such operation; {suggestion(name, documented)}"
     return "name it like `GET /path`, or give its input a method and a path, or add --openapi"
-
-
-def _check_fields(fields: Sequence[str]) -> None:
-    for field in fields:
-        part = field.partition(".")[0]
-        if part not in PARTS:
-            raise ValueError(f"a request has no {quote(part)} to match; {suggestion(part, PARTS)}")
-        if part == "headers" and field != field.lower():
-            raise ValueError(f"write the strategy's field {quote(field)} in lower case")
-
-
-def _input(entry: FileEntry) -> dict[str, Any]:
-    """An entry's input, spelt as a request's will be."""
-    if entry.error is not None:
-        raise ValueError("HTTP has no `error`; give an output with a status, or use a fault rule")
-    if not isinstance(entry.input, dict | None):
-        raise ValueError(f"input must be a mapping, not {quote(entry.input)}")
-    input = {fold(part): value for part, value in (entry.input or {}).items()}
-    if unknown := sorted(input.keys() - PARTS):
-        raise ValueError(f"a request has no {quote(unknown[0])}; {suggestion(unknown[0], PARTS)}")
-    if "method" in input:
-        input["method"] = str(input["method"]).upper()
-    if "path" in input:
-        path = input["path"]
-        if not str(path).startswith("/") or ("?" in path and not entry.recorded_at):
-            raise ValueError(f"input.path starts with / and has no query, unlike {quote(path)}")
-    if "body" in input:
-        input["body"] = without_rpc_ids(input["body"])
-    if "query" in input:
-        input["query"] = texts(input["query"], "input.query")
-    if headers := texts(input.pop("headers", None), "input.headers"):
-        input["headers"] = {name.lower(): value for name, value in headers.items()}
-    return input
-
-
-def _telling(input: dict[str, Any], *, recorded: bool) -> tuple[str, ...]:
-    """The fields that a request must share with an entry."""
-    if recorded:
-        # Whole, or the recording of `?page=1` would also answer `?page=1&size=5`. Not the
-        # headers, which hold dates, request ids and the version of the client.
-        return tuple(part for part in PARTS if part in input and part != "headers")
-    return tuple(sorted({_reachable(input, path) for path, _ in leaves(input) if path}))
-
-
-def _reachable(input: dict[str, Any], path: str) -> str:
-    """A list is compared whole. So is what stands under a name that has a dot."""
-    while at_path(input, path) is ABSENT:
-        path = path[: max(path.rfind("."), path.rfind("["))]
-    return path

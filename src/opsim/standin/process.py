@@ -1,4 +1,4 @@
-"""Stand-ins as a process: each on a port of its own, with one admin API."""
+"""Serves stand-ins for `opsim standin`: each on its own port, with one admin API."""
 
 import contextlib
 from collections.abc import Mapping, Sequence
@@ -28,14 +28,14 @@ _UNUSABLE_SHOWN = 3
 async def serve(
     ports: Ports, listeners: Sequence[Listener], rig: Rig, standins: Sequence[Standin]
 ) -> None:
-    """The first stand-in is served at `ports`, and each other one at a listener."""
+    """The first stand-in is served at `ports`, and each of the others at one of `listeners`."""
     first, *others = standins
     apps = [first.create_app(rig, ports.own_paths), *(other.create_app(rig) for other in others)]
     services = {s.name or "standin": app[SERVICE] for s, app in zip(standins, apps, strict=True)}
     urls = [listener.url for listener in (ports.api, *listeners)]
     for standin in standins:
-        _check_upstream(standin, urls)
-    greeting = "\n".join(map(_greeting, standins, urls))
+        _check_upstream_is_not_self(standin, urls)
+    message = "\n".join(map(_startup_message, standins, urls))
 
     async def reset() -> None:
         for service in services.values():
@@ -45,17 +45,23 @@ async def serve(
         for listener, app in zip(listeners, apps[1:], strict=True):
             stack.push_async_callback((await listener.serve(app)).aclose)
         admin = Admin(rig, admin_token(), reset, StateRoutes(services).table())
-        await ports.serve(apps[0], admin, greeting)
+        await ports.serve(apps[0], admin, message)
 
 
-def _check_upstream(standin: Standin, urls: Sequence[str]) -> None:
-    there = standin.sources.url
-    for here in map(urlsplit, urls):
-        if there and there.port == here.port and there.host in (here.hostname, *_THIS_MACHINE):
-            raise SetupError(f"the upstream {there} is this stand-in itself; give another --port")
+def _check_upstream_is_not_self(standin: Standin, urls: Sequence[str]) -> None:
+    upstream = standin.sources.url
+    for own in map(urlsplit, urls):
+        if (
+            upstream
+            and upstream.port == own.port
+            and upstream.host in (own.hostname, *_THIS_MACHINE)
+        ):
+            raise SetupError(
+                f"the upstream {upstream} is this stand-in itself; give another --port"
+            )
 
 
-def _greeting(standin: Standin, url: str) -> str:
+def _startup_message(standin: Standin, url: str) -> str:
     name = f" as {standin.variable}" if standin.name else ""
     lines = [f"opsim standin is serving {url}{name} from {', '.join(standin.origins)}"]
     if unusable := standin.sources.unusable():

@@ -15,7 +15,7 @@ from opsim.standin.origins import IN_FILES, move, own_origin
 
 # A client's retry must find an answer, though the recorded run made the call only once.
 _STRATEGY = {"name": "recorded-replay", "atEnd": "repeat"}
-# Masking more than this would hold up the other calls for longer than a thread takes to start.
+# Larger calls are masked on a thread, since they would block the event loop for too long.
 _MAX_BYTES_IN_LOOP = 2**15
 
 
@@ -52,7 +52,7 @@ class Recorder:
             )
 
     def _note_bare_token(self, path: str, body: Any) -> None:
-        """A reply that is one random word has no name but its path's, as in `POST /issueToken`."""
+        """Treat a bare random word as a secret if the path says so, as in `POST /issueToken`."""
         name = path.rstrip("/").rpartition("/")[2]
         if (
             isinstance(body, str)

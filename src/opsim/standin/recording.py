@@ -1,4 +1,4 @@
-"""A recording of all that a program calls: a corpus for each host, and the opsim.yaml for them."""
+"""The files that `opsim record` writes: a corpus for each host, and an opsim.yaml naming them."""
 
 import io
 import operator
@@ -24,17 +24,17 @@ _MAX_NAME_LENGTH = 56
 
 class Recording:
     def __init__(self, config: Path, folder: Path, *, overwrite: bool) -> None:
-        """Raises SetupError now, before any real call, if there is no room for it."""
+        """Raises SetupError, before any real call is made, if the files cannot be written."""
         self._config, self._folder = config, folder
         self.files: dict[str, Path] = {}
-        """By the name of each API."""
+        """The corpus file of each API, by the API's name."""
         self._replacements: dict[str, Path] = {}
-        """Where the calls go meanwhile, for the hosts that have a recording already."""
+        """For each API that has a recording already, the temporary file for its new one."""
         self.kept: set[str] = set()
         """The APIs whose earlier recording stays, because no call got a reply."""
         self._yaml = YAML()  # which keeps the user's comments
         self._placeholders = Placeholders()
-        self._masks: dict[str, Any] = {}
+        self._masking_options: dict[str, Any] = {}
         earlier = [path for path in (config, *sorted(folder.glob("*.yaml"))) if path.exists()]
         if earlier and not overwrite:
             raise SetupError(
@@ -49,25 +49,27 @@ class Recording:
         self._document = self._yaml.load(text)
 
     def keep(self, **lists: Iterable[str]) -> None:
-        """Settings that a replay needs too, by their names in opsim.yaml."""
+        """Store the settings that a replay also needs in opsim.yaml, under these names."""
         for name, values in lists.items():
             if values:
-                self._document[_spelling(self._document, name)] = list(dict.fromkeys(values))
+                self._document[_existing_spelling(self._document, name)] = list(
+                    dict.fromkeys(values)
+                )
         always, never = lists.get("alwaysMask", ()), lists.get("neverMask", ())
-        self._masks = {"always_mask": always, "never_mask": never}
-        # One for all hosts: a token from one is sent to another, and must be the same in both.
+        self._masking_options = {"always_mask": always, "never_mask": never}
+        # Shared by all hosts: a token that one issues and another receives needs one placeholder.
         self._placeholders = Placeholders(Masking(always, never))
 
     def note_secrets(self, variables: Mapping[str, str], argv: Sequence[str]) -> None:
-        """The program may send what it was given under a name that tells nothing."""
+        """Learn the secrets given to the program, which may send them under harmless names."""
         for name, value in [*sorted(variables.items()), ("", list(argv))]:
             self._placeholders.hide(operator.methodcaller("field", name, value))
 
     def standin_for(self, origin: URL) -> Standin:
-        """One that forwards to a host, and records. The files name it from now on."""
+        """Make a stand-in that forwards to this origin and records, and add it to opsim.yaml."""
         host = str(origin.with_host(host_of(origin)).host_subcomponent)
         address = host if origin.port in WEB_PORTS else f"{host}:{origin.port}"
-        name = self._free_name(address)
+        name = self._unused_name(address)
         file = capture = self._folder / f"{name}.yaml"
         try:
             self._folder.mkdir(parents=True, exist_ok=True)
@@ -80,17 +82,17 @@ class Recording:
                 capture=capture,
                 hosts=[address],
                 placeholders=self._placeholders,
-                **self._masks,
+                **self._masking_options,
             )
             self.files[name] = file
             self._replacements |= {name: capture} if capture != file else {}
-            self._name_in_config(name, address, file)
+            self._add_to_config(name, address, file)
         except OSError as error:
             raise DocumentError(error.filename or file, error.strerror) from None
         return standin
 
     def replace_earlier(self) -> None:
-        """Once the captures are closed."""
+        """Replace the earlier recordings with the new ones. Call this after the last call."""
         for name, capture in self._replacements.items():
             if read_corpus_file(capture):
                 capture.replace(self.files[name])
@@ -99,27 +101,30 @@ class Recording:
                 self.kept.add(name)
 
     def counts(self, name: str) -> dict[str, int]:
-        """How many calls to each operation its file holds."""
+        """How many calls to each operation this API's file holds."""
         methods = read_corpus_file(self.files[name])
         return {operation: len(entries) for operation, (_, entries) in methods.items()}
 
-    def _free_name(self, address: str) -> str:
+    def _unused_name(self, address: str) -> str:
         name = re.sub(r"[^\w.]", "-", address)[:_MAX_NAME_LENGTH]
         name = name if name[0].isalpha() and "." in name else f"host-{name}"
         taken = {re.sub(r"\W", "_", other) for other in self.files}
         names = (f"{name}-{number}" if number > 1 else name for number in range(1, len(taken) + 2))
         return next(name for name in names if re.sub(r"\W", "_", name) not in taken)
 
-    def _name_in_config(self, name: str, address: str, file: Path) -> None:
-        key = _spelling(self._document, "apis")
+    def _add_to_config(self, name: str, address: str, file: Path) -> None:
+        key = _existing_spelling(self._document, "apis")
         apis = self._document[key] = self._document.get(key) or {}
         api = apis[name] = apis.get(name) or {}
-        api[_spelling(api, "hosts")] = api.get(_spelling(api, "hosts")) or [address]
-        api[_spelling(api, "corpus")] = os.path.relpath(file, self._config.parent)
+        api[_existing_spelling(api, "hosts")] = api.get(_existing_spelling(api, "hosts")) or [
+            address
+        ]
+        api[_existing_spelling(api, "corpus")] = os.path.relpath(file, self._config.parent)
         self._yaml.dump(self._document, text := io.StringIO())
         self._config.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(self._config, text.getvalue())
 
 
-def _spelling(mapping: dict[str, Any], name: str) -> str:
+def _existing_spelling(mapping: dict[str, Any], name: str) -> str:
+    """The key as the user has written it, such as `always_mask` for `alwaysMask`."""
     return next((key for key in mapping if fold(str(key)) == fold(name)), name)

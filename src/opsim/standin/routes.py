@@ -19,20 +19,20 @@ class Routes(Generic[T]):
     def __init__(self) -> None:
         self._literal: dict[str, Routes[T]] = {}
         self._templated: dict[tuple[str, ...], Routes[T]] = {}
-        """By the texts around the segment's parameters."""
+        """Keyed by the literal texts around the segment's parameters, the longest first."""
         self._targets: dict[str, list[T]] = {}
 
     def add(self, method: str, template: str, target: T) -> None:
         node = self
         for segment in template.split("/"):
-            texts = tuple(map(unquote, _PARAMETER.split(segment)[::2]))
-            if len(texts) == 1:
-                node = node._literal.setdefault(texts[0], Routes())
+            literals = tuple(map(unquote, _PARAMETER.split(segment)[::2]))
+            if len(literals) == 1:
+                node = node._literal.setdefault(literals[0], Routes())
                 continue
-            if texts not in node._templated:
-                branches = [*node._templated.items(), (texts, Routes[T]())]
+            if literals not in node._templated:
+                branches = [*node._templated.items(), (literals, Routes[T]())]
                 node._templated = dict(sorted(branches, key=lambda b: -len("".join(b[0]))))
-            node = node._templated[texts]
+            node = node._templated[literals]
         if target not in (targets := node._targets.setdefault(method, [])):
             targets.append(target)
 
@@ -42,6 +42,7 @@ class Routes(Generic[T]):
             yield target, tuple(map(unquote, values))
 
     def find_escaped(self, method: str, raw_path: str) -> Iterator[tuple[T, tuple[str, ...]]]:
+        """Like `find`, but the values stay percent-encoded."""
         return self._find(method, raw_path.split("/"), ())
 
     def _find(
@@ -53,15 +54,18 @@ class Routes(Generic[T]):
         plain = unquote(segments[0])
         if node := self._literal.get(plain):
             yield from node._find(method, segments[1:], values)
-        for texts, node in self._templated.items():
+        for literals, node in self._templated.items():
             # Some clients escape the template's own text too, such as the colon of `{id}:cancel`.
-            found = _between(texts, segments[0]) or _between(texts, plain.replace("%", "%25"))
+            found = _parameter_values(literals, segments[0]) or _parameter_values(
+                literals, plain.replace("%", "%25")
+            )
             if found:
                 yield from node._find(method, segments[1:], (*values, *found))
 
 
-def _between(texts: Sequence[str], segment: str) -> list[str] | None:
-    first, *middle, last = texts
+def _parameter_values(literals: Sequence[str], segment: str) -> list[str] | None:
+    """The non-empty texts between `literals`, or None if the segment does not match them."""
+    first, *middle, last = literals
     if not (segment.startswith(first) and segment.endswith(last)):
         return None
     rest, values = segment[len(first) : len(segment) - len(last)], []

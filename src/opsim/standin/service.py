@@ -26,7 +26,7 @@ from opsim.standin.routing import BODY, ROUTE, Route
 from opsim.standin.sources import Sources
 from opsim.standin.state.memory import Memory
 from opsim.standin.upstream import Upstream
-from opsim.standin.wording import ApiWording, with_own_shape
+from opsim.standin.wording import ApiWording, refusal_in_api_shape
 from opsim_contracts.constraints import quote
 
 _MAX_BYTES_NOTED = 2**16
@@ -97,7 +97,7 @@ class Service:
             # A resource that is gone is the API's own answer. Anything else is news from us.
             if refusal.status == 404 and route.plan.documented:
                 return ApiWording().error(request, refusal)
-            return with_own_shape(request, refusal)
+            return refusal_in_api_shape(request, refusal)
 
     async def _answer_read(
         self, asked: Hashable, request: web.Request, route: Route, call: Call

@@ -20,7 +20,7 @@ from opsim.journal import KeyRule, Kind
 from opsim.journal.operations import UNKNOWN, Operations, matches
 from opsim.masking import Masking
 from opsim.standin.dialects import Reading
-from opsim.standin.known_fields import documented_instead, recorded_instead
+from opsim.standin.known_fields import documented_alternatives, recorded_alternatives
 from opsim.standin.messages import Reply
 from opsim.standin.openapi import Api, Match, Selectors
 from opsim.standin.playback import Playback
@@ -132,8 +132,8 @@ class Sources:
                 continue
             if _DIALECT_PATH.search(line):  # a dialect gives a request's fields other names
                 return
-            found = [documented_instead(field, op) for op in documented if op.name == name]
-            found += [recorded_instead(field, request) for request in recorded.get(name, ())]
+            found = [documented_alternatives(field, op) for op in documented if op.name == name]
+            found += [recorded_alternatives(field, request) for request in recorded.get(name, ())]
             others += found or [None]
         if others and None not in others:
             hint = suggestion(field, set().union(*filter(None, others)))

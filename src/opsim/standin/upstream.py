@@ -21,8 +21,8 @@ from opsim.standin.messages import Reply, coding_of
 from opsim.standin.origins import Move, move, own_origin
 from opsim_contracts.constraints import quote
 
-_LINKS = ("location", "content-location", "link")
-_CLIMB = re.compile(r"[/\\]\.\.(?:[/\\;]|$)")
+_LINK_HEADERS = ("location", "content-location", "link")
+_PARENT_SEGMENT = re.compile(r"[/\\]\.\.(?:[/\\;]|$)")
 
 
 def parse_upstream(text: str) -> URL:
@@ -52,7 +52,7 @@ class Upstream:
         self._session: aiohttp.ClientSession | None = None
 
     async def forward(self, request: web.Request, body: bytes) -> Reply:
-        """URLs of the upstream come back as the stand-in's, and the other way round."""
+        """Rewrites the stand-in's URLs to the upstream's, and back again in the reply."""
         asked = request.get(ASKED)
         if asked and asked.host == host_of(self._url):  # the caller named the upstream itself
             return await self._send(request, real_url(request), body, asked.proxy)
@@ -96,9 +96,9 @@ class Upstream:
             await self._session.close()
 
     def _target(self, request: web.Request, outward: Move) -> URL:
-        """Built from parts: no request line, be it `//host/` or absolute, can change the host."""
+        """Built from parts, so that a `//host/` or absolute request line cannot change the host."""
         asked = request.rel_url
-        if self._base and _CLIMB.search(unquote(asked.raw_path)):
+        if self._base and _PARENT_SEGMENT.search(unquote(asked.raw_path)):
             message = f"a path with `..` could leave the upstream's base path {self._base}"
             raise RefusalError.of_status(400, message)
         return URL.build(
@@ -110,10 +110,10 @@ class Upstream:
         )
 
     def _without_base(self, received: MultiMapping[str]) -> CIMultiDict[str]:
-        """A link such as `/v1/next` would get the base path a second time."""
+        """Strip the base path from links such as `/v1/next`, or following one would double it."""
         base = re.compile(rf"(?:^|(?<=<)){re.escape(self._base)}(?:/|(?=[?#>]|$))")
         return CIMultiDict(
-            (name, base.sub("/", value) if self._base and name.lower() in _LINKS else value)
+            (name, base.sub("/", value) if self._base and name.lower() in _LINK_HEADERS else value)
             for name, value in received.items()
         )
 
@@ -126,5 +126,5 @@ class Upstream:
             kept = [o for o in offers if bodies.bare_type(o) in (*bodies.CODINGS, "identity")]
             headers["Accept-Encoding"] = ",".join(kept).strip() or "identity"
         # Of two headers whose names differ only in case, aiohttp's client would keep the last.
-        spelt = {name.lower(): name for name in headers}
-        return CIMultiDict([(spelt[name.lower()], value) for name, value in headers.items()])
+        spelling = {name.lower(): name for name in headers}
+        return CIMultiDict([(spelling[name.lower()], value) for name, value in headers.items()])

@@ -1,4 +1,4 @@
-"""Errors in the API's own shape, so that its SDKs take them for errors."""
+"""Errors in the API's own shape, so that its SDKs recognise them."""
 
 import contextlib
 
@@ -17,7 +17,7 @@ from opsim_contracts import wire
 class ApiWording:
     def error(self, request: web.Request, refusal: RefusalError) -> web.Response:
         """The document's response for the status, or else the dialect's or the vendor's."""
-        reply = _in_own_shape(request, refusal)
+        reply = _api_error(request, refusal)
         return _with_headers(reply, refusal) if reply else refusal.reply(request)
 
     def soft_error(self, request: web.Request) -> web.Response | None:
@@ -33,9 +33,9 @@ class ApiWording:
         return None
 
 
-def with_own_shape(request: web.Request, refusal: RefusalError) -> web.Response:
-    """A refusal of ours, with the fields by which SDKs know an error and in which they show why."""
-    if reply := _in_own_shape(request, refusal):
+def refusal_in_api_shape(request: web.Request, refusal: RefusalError) -> web.Response:
+    """opsim's own refusal, merged into the API's error body so that an SDK shows our message."""
+    if reply := _api_error(request, refusal):
         with contextlib.suppress(ValueError):
             if isinstance(theirs := parse_json(reply.body.decode()), dict):
                 ours = refusal.body(request)
@@ -47,13 +47,13 @@ def with_own_shape(request: web.Request, refusal: RefusalError) -> web.Response:
     return _with_headers(reply, refusal) if reply else refusal.reply(request)
 
 
-def _in_own_shape(request: web.Request, refusal: RefusalError) -> Reply | None:
+def _api_error(request: web.Request, refusal: RefusalError) -> Reply | None:
     route, body = request[ROUTE], request[BODY]
     documented, vendor = route.plan.documented, route.plan.vendor
     if reply := documented and documented.error(refusal.status):
         return route.dialect.addressed(reply, body) if route.dialect else reply
-    if spoken := route.dialect and route.dialect.error(request, body, refusal):
-        return spoken
+    if dialect_error := route.dialect and route.dialect.error(request, body, refusal):
+        return dialect_error
     if vendor and vendor.error is not None:
         return Reply.from_output({"status": refusal.status, "body": vendor.error})
     return None

@@ -70,7 +70,7 @@ class Interceptor:
             await proxy.aclose()
 
     @property
-    def takes_the_rest(self) -> bool:
+    def serves_unknown_hosts(self) -> bool:
         return self.discover is not None
 
     def serves(self, host: str, port: int | None) -> bool:

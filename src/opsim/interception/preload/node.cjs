@@ -1,4 +1,4 @@
-// Leads Node's connections to opsim, since Node ignores proxy variables. Loaded by NODE_OPTIONS.
+// Redirects connections to opsim, since Node ignores proxy variables. NODE_OPTIONS loads this.
 "use strict";
 
 const fs = require("fs");
@@ -13,7 +13,7 @@ function install(settings) {
     return { name, port, passes };
   });
 
-  function catches(host, port) {
+  function intercepts(host, port) {
     const name = String(host || "").toLowerCase().replace(/\.$/, "");
     const rule = rules.find((each) => each.name.test(name) && [null, port].includes(each.port));
     if (LOCAL.test(name) || (rule && rule.passes)) return false;
@@ -26,7 +26,7 @@ function install(settings) {
     const given = Array.isArray(args[0]) ? args[0] : args;
     const options = typeof given[0] === "object" ? given[0] : { port: given[0], host: given[1] };
     const { host, port, path } = options || {};
-    if (path || typeof host !== "string" || !catches(host, Number(port))) {
+    if (path || typeof host !== "string" || !intercepts(host, Number(port))) {
       return connect.apply(this, args);
     }
     const proxy = { host: "127.0.0.1", port: settings.port, family: 4, localAddress: undefined };

@@ -1,4 +1,4 @@
-"""Leads the Python clients that ignore proxy variables to opsim, and makes them trust it.
+"""Redirects the Python clients that ignore proxy variables to opsim, and makes them trust it.
 
 Python runs this at start-up, because its folder is on PYTHONPATH. That may be any Python from 3.6
 on, with no opsim installed. A module is patched only once the program imports it: gevent must be
@@ -15,20 +15,23 @@ if TYPE_CHECKING:
 else:
     Any = object  # for the annotations, without the cost of importing typing
 
-_INHERITED = object()
-# What a caught name resolves to. Not the proxy itself, since anyio keeps only the address and not
-# the port. It is on loopback, so a connection that nothing redirects goes nowhere.
-_MARK = "127.79.80.83"
+_WAS_INHERITED = object()
+# An intercepted name resolves to this address, and `connect` then redirects it to the proxy. It
+# cannot resolve to the proxy itself, since anyio keeps the resolved address but not the port. The
+# address is on loopback, so a connection that escapes the redirect goes nowhere.
+_MARKER_ADDRESS = "127.79.80.83"
 
 
 class Preload:
+    """Patches the network modules. As an import hook, it also patches those imported later."""
+
     def __init__(self, settings: Any, exempt: "Callable[[], bool]" = bool) -> None:
         self._settings, self._exempt = settings, exempt
         self._proxy = "127.0.0.1", settings["port"]
         self._passed_addresses: set[str] = set()
         self._originals: list[tuple[Any, str, Any]] = []
         self._is_installed = False
-        self._waiting = {
+        self._patches = {
             "socket": self._patch_socket,
             "gevent.socket": self._patch_socket,
             "ssl": self._patch_ssl,
@@ -38,71 +41,74 @@ class Preload:
 
     def install(self) -> None:
         self._is_installed = True
-        for name in [name for name in self._waiting if name in sys.modules]:
-            self._waiting.pop(name)(sys.modules[name])
+        for name in [name for name in self._patches if name in sys.modules]:
+            self._patches.pop(name)(sys.modules[name])
         sys.meta_path.insert(0, self)
 
     def remove(self) -> None:
-        self._is_installed = False  # for whoever has kept a patched function
+        self._is_installed = False  # a patched function that someone has kept must do nothing
         sys.meta_path[:] = [finder for finder in sys.meta_path if finder is not self]
         for owner, name, original in reversed(self._originals):
-            if original is _INHERITED:
+            if original is _WAS_INHERITED:
                 delattr(owner, name)
             else:
                 setattr(owner, name, original)
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
-        """Python's import system asks this first."""
-        if name not in self._waiting:
+        """The import hook: wrap the loader of a module that is to be patched."""
+        if name not in self._patches:
             return None
         others = sys.meta_path[sys.meta_path.index(self) + 1 :]
         specs = (f.find_spec(name, path, target) for f in others if hasattr(f, "find_spec"))
         spec = next(filter(None, specs), None)
         if spec and spec.loader:
-            spec.loader = _PatchingLoader(spec.loader, self._waiting[name])  # type: ignore[assignment]
+            spec.loader = _PatchingLoader(spec.loader, self._patches[name])  # type: ignore[assignment]
         return spec
 
-    def _catches(self, host: Any, port: Any) -> bool:
-        name, number = _name(host), str({"http": 80, "https": 443}.get(port, port))
+    def _intercepts(self, host: Any, port: Any) -> bool:
+        name, number = _normalised(host), str({"http": 80, "https": 443}.get(port, port))
         if not self._is_installed or self._exempt() or not number.isdigit():
             return False
         if _is_local(name):
-            return name == _MARK
-        rule = self._rule(name, int(number))
-        if name in self._passed_addresses or (rule and rule[2]):
+            return name == _MARKER_ADDRESS
+        names_port, is_passed = self._first_rule(name, int(number))
+        if is_passed or name in self._passed_addresses:
             return False
-        return int(number) in self._settings["webPorts"] or bool(rule and rule[1])
+        return names_port or int(number) in self._settings["webPorts"]
 
-    def _rule(self, name: str, port: Any) -> Any:
+    def _first_rule(self, name: str, port: Any) -> "tuple[bool, bool]":
+        """Whether the first rule that matches names a port, and whether it passes the host."""
         from fnmatch import fnmatchcase
 
-        rules = self._settings["rules"]
-        return next((r for r in rules if fnmatchcase(name, r[0]) and r[1] in (None, port)), None)
+        for glob, rule_port, is_passed in self._settings["rules"]:
+            if fnmatchcase(name, glob) and rule_port in (None, port):
+                return bool(rule_port), is_passed
+        return False, False
 
-    def _resolved(self, host: Any, port: Any, found: Any) -> Any:
-        """A client connects to an address, by which a passed host must still be known."""
-        rule = self._rule(_name(host), port)
-        if rule and rule[2]:
+    def _remember_if_passed(self, host: Any, port: Any, found: Any) -> Any:
+        """`connect` sees only an address, so keep the addresses that a passed host resolves to."""
+        _, is_passed = self._first_rule(_normalised(host), port)
+        if is_passed:
             self._passed_addresses.update(each[4][0] for each in found)
         return found
 
     def _replace(self, owner: Any, name: str, value: Any) -> None:
-        self._originals.append((owner, name, vars(owner).get(name, _INHERITED)))
+        self._originals.append((owner, name, vars(owner).get(name, _WAS_INHERITED)))
         setattr(owner, name, value)
 
     def _patch_socket(self, socket: Any) -> None:
         resolve = socket.getaddrinfo
 
         def getaddrinfo(host: Any, port: Any, *args: Any, **kwargs: Any) -> Any:
-            if self._catches(host, port) and not _may_be_own_address(socket, host):
-                return resolve(_MARK, port, socket.AF_INET, socket.SOCK_STREAM)
-            return self._resolved(host, port, resolve(host, port, *args, **kwargs))
+            if self._intercepts(host, port) and not _may_be_own_address(socket, host):
+                return resolve(_MARKER_ADDRESS, port, socket.AF_INET, socket.SOCK_STREAM)
+            return self._remember_if_passed(host, port, resolve(host, port, *args, **kwargs))
 
         def redirecting(original: Any) -> Any:
             def connect(sock: Any, address: Any) -> Any:
                 prefix = {socket.AF_INET: "", socket.AF_INET6: "::ffff:"}.get(sock.family)
                 is_tcp = prefix is not None and sock.type == socket.SOCK_STREAM
-                if is_tcp and self._catches(*address[:2]):
+                if is_tcp and self._intercepts(*address[:2]):
                     address = f"{prefix}{self._proxy[0]}", self._proxy[1]
                 return original(sock, address)
 
@@ -126,27 +132,27 @@ class Preload:
             self._replace(ssl.SSLContext, name, trusting(getattr(ssl.SSLContext, name)))
 
     def _patch_uvloop(self, uvloop: Any) -> None:
-        """It resolves and connects without the socket module."""
+        """uvloop resolves and connects without the socket module."""
         resolve, connect = uvloop.Loop.getaddrinfo, uvloop.Loop.create_connection
 
         async def getaddrinfo(loop: Any, host: Any, port: Any, **kwargs: Any) -> Any:
-            if self._catches(host, port):
-                return await resolve(loop, _MARK, port, type=kwargs.get("type", 0))
-            return self._resolved(host, port, await resolve(loop, host, port, **kwargs))
+            if self._intercepts(host, port):
+                return await resolve(loop, _MARKER_ADDRESS, port, type=kwargs.get("type", 0))
+            return self._remember_if_passed(host, port, await resolve(loop, host, port, **kwargs))
 
         def create_connection(
             loop: Any, protocol_factory: Any, host: Any = None, port: Any = None, **kwargs: Any
         ) -> Any:
             if host and kwargs.get("ssl") and kwargs.get("server_hostname") is None:
                 kwargs["server_hostname"] = host
-            address = self._proxy if self._catches(host, port) else (host, port)
+            address = self._proxy if self._intercepts(host, port) else (host, port)
             return connect(loop, protocol_factory, *address, **kwargs)
 
         self._replace(uvloop.Loop, "getaddrinfo", getaddrinfo)
         self._replace(uvloop.Loop, "create_connection", create_connection)
 
     def _patch_aiohttp(self, resolver: Any) -> None:
-        """With aiodns installed, it asks a name server itself."""
+        """With aiodns installed, aiohttp would query a name server without `getaddrinfo`."""
         original = resolver.AsyncResolver.resolve
 
         def resolve(own: Any, *args: Any, **kwargs: Any) -> Any:
@@ -170,7 +176,7 @@ class _PatchingLoader:
         self._patch(module)
 
 
-def _name(host: Any) -> str:
+def _normalised(host: Any) -> str:
     name = host.decode("latin-1") if isinstance(host, bytes) else str(host or "")
     return name.lower().rstrip(".")
 
@@ -187,13 +193,16 @@ def _is_local(name: str) -> bool:
 
 
 def _may_be_own_address(socket: Any, host: Any) -> bool:
-    """A server resolves the address that it is about to bind. To connect to it is still caught."""
-    name = _name(host)
+    """Whether this may be a server that resolves its own address in order to bind it.
+
+    That needs the real answer. A `connect` to the address is still intercepted.
+    """
+    name = _normalised(host)
     return ":" in name or name.replace(".", "").isdigit() or name == socket.gethostname().lower()
 
 
 def _run_the_next_sitecustomize() -> None:
-    """The user's own, or the system's, which this one hides."""
+    """Import the user's or the system's sitecustomize, which this one shadows."""
     here, this = os.path.dirname(__file__), sys.modules.pop(__name__)  # noqa: PTH120
     sys.path[:] = [folder for folder in sys.path if folder != here]
     try:
