@@ -2,6 +2,7 @@
 
 import contextlib
 import difflib
+import operator
 import re
 from collections.abc import Callable, Iterable
 from datetime import MAXYEAR, MINYEAR, UTC, datetime
@@ -160,7 +161,22 @@ class Reader:
         spellings = {fold(name): name for name in fields} if self._by_hand else {}
         shorthand = getattr(cls, "shorthand", None) if self._by_hand else None
 
-        def structure(value: object, _: object) -> object:
+        readers = {name: (field.name, hooks[name], field.type) for name, field in fields.items()}
+
+        def structure(value: Any, _: object) -> object:
+            # Most input is right as it stands. Only the rest needs its problems collected.
+            if type(value) is dict and not self._by_hand:
+                try:
+                    arguments = {}
+                    for key, item in value.items():
+                        argument, hook, kind = readers[key]
+                        arguments[argument] = hook(item, kind)
+                    return cls(**arguments)
+                except (KeyError, TypeError, ValueError):
+                    pass
+            return structure_with_problems(value)
+
+        def structure_with_problems(value: object) -> object:
             if shorthand and not isinstance(value, dict | list):
                 value = {shorthand: value}
             if not isinstance(value, dict):
@@ -211,17 +227,23 @@ def parse_object(body: bytes) -> dict[str, Any]:
     return value
 
 
-_writer = cattrs.Converter(unstruct_collection_overrides={tuple: list})
-_writer.register_unstructure_hook_factory(
-    attrs.has,
-    lambda cls: make_dict_unstructure_fn(
-        cls,
-        _writer,
-        **{field.name: override(rename=camel_case(field.name)) for field in attrs.fields(cls)},  # type: ignore[arg-type]
-    ),
-)
-_writer.register_unstructure_hook(Identifier, str)
-_writer.register_unstructure_hook(datetime, format_instant)
+def _new_writer(write_instant: Callable[[datetime], object]) -> cattrs.Converter:
+    writer = cattrs.Converter(unstruct_collection_overrides={tuple: list})
+
+    def object_hook(cls: Any) -> Callable[[Any], object]:
+        renames: dict[str, Any] = {
+            field.name: override(rename=camel_case(field.name)) for field in attrs.fields(cls)
+        }
+        return make_dict_unstructure_fn(cls, writer, **renames)
+
+    writer.register_unstructure_hook_factory(attrs.has, object_hook)
+    writer.register_unstructure_hook(Identifier, str)
+    writer.register_unstructure_hook(datetime, write_instant)
+    return writer
+
+
+_for_python = _new_writer(format_instant)
+_for_orjson = _new_writer(operator.methodcaller("astimezone", UTC))
 
 STRICT = Reader()
 BY_HAND = Reader(by_hand=True)
@@ -229,8 +251,8 @@ BY_HAND = Reader(by_hand=True)
 
 def to_json(value: object) -> Any:
     """A contract, or a list of them, as plain JSON values."""
-    return _writer.unstructure(value)
+    return _for_python.unstructure(value)
 
 
 def dumps(value: object) -> bytes:
-    return orjson.dumps(_writer.unstructure(value))
+    return orjson.dumps(_for_orjson.unstructure(value), option=orjson.OPT_UTC_Z)

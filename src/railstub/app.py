@@ -1,4 +1,5 @@
-import os
+import functools
+import random
 from collections.abc import Callable
 from datetime import UTC, datetime
 
@@ -11,6 +12,7 @@ from railstub.replies import api_errors, error_reply, json_reply
 from railstub.settings import Settings
 
 _READER = wire.Reader(ignore_extra=True)
+_NOW = functools.partial(datetime.now, UTC)
 
 
 def create_app(
@@ -18,11 +20,12 @@ def create_app(
     *,
     decider: ChaosDecider | None = None,
     on_payment: Callable[[Payment], object] = lambda _: None,
-    now: Callable[[], datetime] = lambda: datetime.now(UTC),
+    now: Callable[[], datetime] = _NOW,
 ) -> web.Application:
     """The rail. `decider`, `on_payment` and `now` are seams for tests, not settings."""
     settings, decider = settings or Settings(), decider or RandomDecider()
     paid = RecentRefs()
+    references = random.Random()  # its own, so that nobody's seed makes a reference repeat
 
     async def submit(request: web.Request) -> web.Response:
         command = _READER.loads(await request.read(), SubmitCommand)
@@ -30,7 +33,7 @@ def create_app(
             return error_reply(402, "declined", "the payment was declined")
         # A repeat gets a fresh reference on purpose. Answering with the first would make the
         # rail safe to retry, and hide the caller's bug.
-        reference, accepted_at = f"rail-{os.urandom(16).hex()}", now()
+        reference, accepted_at = f"rail-{references.getrandbits(128):032x}", now()
         on_payment(
             Payment(
                 client_ref=command.client_ref,

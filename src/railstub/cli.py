@@ -1,7 +1,5 @@
 import asyncio
-import os
 import signal
-import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -9,10 +7,10 @@ import click
 import uvloop
 from aiohttp import web
 
-from opsim_contracts import Payment, wire
 from opsim_contracts.constraints import ConstraintError
 from railstub.app import create_app
 from railstub.settings import Settings
+from railstub.statement import Statement
 
 
 def _checked(_context: click.Context, option: click.Parameter, value: float) -> float:
@@ -45,22 +43,15 @@ def _setting(name: str, meaning: str) -> Callable[..., Any]:
 @_setting("duplicate_ack_rate", "Pay this share of repeats again, 0 to 1.")
 def main(host: str, port: int, **settings: float) -> None:
     """Serve a hostile payment rail. Its statement goes to standard output."""
-    app = create_app(Settings(**settings), on_payment=_write_statement)
+    statement = Statement()
+    app = create_app(Settings(**settings), on_payment=statement.add)
+    app.on_response_prepare.append(statement.before_reply)
     try:
         uvloop.run(_serve(app, host, port))
     except OSError as error:
         raise click.ClickException(f"cannot listen on {host} port {port}: {error}") from None
-
-
-def _write_statement(payment: Payment) -> None:
-    line = wire.dumps(payment) + b"\n"
-    try:
-        while line:
-            line = line[os.write(sys.stdout.fileno(), line) :]
-    except OSError as error:
-        # A payment that no statement shows could never be reconciled.
-        click.echo(f"Error: cannot write the statement: {error.strerror}", err=True)
-        os._exit(1)
+    finally:
+        statement.write()
 
 
 async def _serve(app: web.Application, host: str, port: int) -> None:

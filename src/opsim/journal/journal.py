@@ -81,7 +81,8 @@ class Journal:
         call.output = output
         call.delivered = delivered
         call.duration_ms = int((time.perf_counter() - call.started_s) * 1e6) / 1000
-        self.grow(call, size_bytes)
+        if size_bytes:
+            self.grow(call, size_bytes)
 
     def _evict(self) -> None:
         while len(self._calls) > self._max_entries or self._bytes > self._max_bytes:
