@@ -1,34 +1,29 @@
 """One run of a client, in a clean world, under one schedule."""
 
 import time
-from collections.abc import Callable
 from typing import Any
 
 import attrs
 
 from opsim.clients import Client
-from opsim.clients.watchdog import Stopped
 from opsim.clock import Clock
 from opsim.errors import ExploreError
 from opsim.explore.baseline import Baseline
-from opsim.explore.checks.storms import MAX_ATTEMPTS, Attempts
 from opsim.explore.history import History
 from opsim.explore.limits import Limits
+from opsim.explore.monitor import RunMonitor
 from opsim.explore.names import OperationNames
 from opsim.explore.process_faults import rule_for
 from opsim.explore.schedule import Schedule
 from opsim.explore.settings import Settings
 from opsim.explore.workers import Worker, WorkerGroup
-from opsim.faults.middleware import CALL
-from opsim.journal import Call, Entry, Journal
+from opsim.journal import Journal
 from opsim.journal.operations import Operations
-from opsim.server.listener import worker_of
-from opsim.server.observer import Served
 from opsim.testing import Sandbox
 from opsim_contracts.tenants import SEED_INSTANT
 
-_JOURNAL_BOUNDS = 200_000, 2**30
-_BACKING_OFF_AFTER_S = 0.1
+_MAX_CALLS = 200_000
+_MAX_JOURNAL_BYTES = 2**30
 
 
 class Runner:
@@ -39,24 +34,24 @@ class Runner:
         self.operations = Operations()
         """What the doubles of the last clean run declared."""
         self._settings = settings
-        self._watches: set[_Watch] = set()
+        self._monitors: set[RunMonitor] = set()
         self._abandoned: ExploreError | None = None
 
     @property
     def sleeping(self) -> int:
         """How many runs are backing off or paused, and so need no core."""
-        return sum(watch.is_sleeping for watch in list(self._watches))
+        return sum(monitor.is_sleeping for monitor in list(self._monitors))
 
     def abandon(self, why: ExploreError) -> None:
         """End the runs that are going on, and any that are about to start. They raise `why`."""
         self._abandoned = self._abandoned or why
-        for watch in list(self._watches):
-            watch.group.stop("abandoned")
+        for monitor in list(self._monitors):
+            monitor.group.stop("abandoned")
 
     def run(self, schedule: Schedule, baseline: Baseline | None = None) -> History:
         """Without a baseline it is a clean run: one worker, with one life."""
         clock, settings = Clock(SEED_INSTANT), self._settings
-        journal = Journal(*_JOURNAL_BOUNDS, now=clock.now)
+        journal = Journal(_MAX_CALLS, _MAX_JOURNAL_BYTES, now=clock.now)
         with Sandbox(
             clock=clock, journal=journal, keys=settings.keys, config=settings.config
         ) as box:
@@ -69,39 +64,38 @@ class Runner:
                 pause_s=settings.pause_s,
                 silence_s=self.limits.silence_s(schedule),
             )
-            self._watches.add(watch := _Watch(group, self.names, baseline, settings.allow))
+            self._monitors.add(monitor := RunMonitor(group, self.names, baseline, settings.allow))
             try:
-                history = self._play(schedule, watch)
+                history = self._run_client(schedule, monitor)
             finally:
-                self._watches.discard(watch)
+                self._monitors.discard(monitor)
             if not schedule.steps:
                 self.operations = journal.operations
             self.limits.note(history)
-            complaint = self.client.check(box, lambda: _for_own_check(history))
+            complaint = self.client.check(box, lambda: _describe_for_check(history))
             return attrs.evolve(history, failed_check=complaint)
 
-    def _play(self, schedule: Schedule, watch: "_Watch") -> History:
-        group, box = watch.group, watch.group.box
+    def _run_client(self, schedule: Schedule, monitor: RunMonitor) -> History:
+        group, box = monitor.group, monitor.group.box
         self._check_not_abandoned()
         self.client.prepare(box)
         box.journal.clear()
         # A workflow may add the double that has these operations only once it runs.
         box.journal.operations.declare(step.operation for step in schedule.steps)
         steps = {box.faults.install(rule_for(step, group)).id: step for step in schedule.steps}
-        box.rig.watchers.append(watch.on_served)
-        box.faults.before_python_call = watch.on_python_call
+        box.rig.watchers.append(monitor.on_served)
+        box.faults.before_python_call = monitor.on_python_call
         started_s = time.perf_counter()
         ending = group.run()
         ended_s, box.faults.before_python_call = time.perf_counter(), None
         self._check_not_abandoned()
         _settle(box, schedule)
         box.faults.clear()
-        calls = [
-            c for c in box.journal.calls() if group.last_seq is None or c.seq <= group.last_seq
-        ]
+        last_seq = box.journal.last_seq if group.last_seq is None else group.last_seq
+        calls = [call for call in box.journal.calls() if call.seq <= last_seq]
         return History(
             schedule=schedule,
-            entries=list(map(watch.entry, calls)),
+            entries=list(map(monitor.entry, calls)),
             ending=ending,
             cut_short_for=group.cut_short_for,
             duration_s=group.exceeded_limit_s or ended_s - started_s,
@@ -116,74 +110,6 @@ class Runner:
     def _check_not_abandoned(self) -> None:
         if self._abandoned:
             raise self._abandoned
-
-
-class _Watch:
-    """Follows a run's calls as they end."""
-
-    def __init__(
-        self,
-        group: WorkerGroup,
-        names: OperationNames,
-        baseline: Baseline | None,
-        is_allowed: Callable[[str, str], bool],
-    ) -> None:
-        self.group = group
-        self._names, self._is_allowed = names, is_allowed
-        self._attempts = Attempts(baseline) if baseline else None
-        self._workers: dict[int, Worker] = {}
-        self._decoded: dict[tuple[int, float], Entry] = {}
-        self._counted = 0
-        self._failed_s: float | None = None
-
-    @property
-    def is_sleeping(self) -> bool:
-        quiet_s = time.monotonic() - (self._failed_s or float("inf"))
-        return quiet_s > _BACKING_OFF_AFTER_S or any(
-            worker.pause_ended for worker in self.group.workers
-        )
-
-    def entry(self, call: Call) -> Entry:
-        version = call.seq, call.effect_s  # an app may record an effect after it has replied
-        group, entry = self.group, self._decoded.get(version) or call.entry()
-        if entry.duration_ms is not None and not entry.fault:
-            self._decoded[version] = entry
-        worker, operation = self._workers.get(call.seq), self._names.normalize(call.operation)
-        if len(group.workers) == group.max_lives == 1 and operation == call.operation:
-            return entry
-        worker = worker or group.workers[0]
-        return attrs.evolve(
-            entry,
-            operation=operation,
-            worker=worker.number if len(group.workers) > 1 else None,
-            life=worker.life_of(call.seq) if len(worker.life_starts) > 1 else None,
-        )
-
-    def on_served(self, served: Served) -> None:
-        if (call := served.request.get(CALL)) is None:
-            return
-        worker = self._workers[call.seq] = self.group.workers[worker_of(served.request) - 1]
-        worker.writes += call.effect is not None
-        self._failed_s = None if call.delivered else time.monotonic()
-        self._hear(worker)
-
-    def on_python_call(self) -> None:
-        if self.group.box.rig.traffic.is_closed:
-            raise Stopped
-        self._hear(self.group.workers[0])
-
-    def _hear(self, worker: Worker) -> None:
-        if worker.watchdog:
-            worker.watchdog.reset_silence()
-        journal = self.group.box.journal
-        if self._attempts is None or journal.last_seq <= MAX_ATTEMPTS:
-            return
-        for call in journal.calls(after=self._counted):
-            if call.duration_ms is None and not call.fault:
-                return  # its outcome is yet to come
-            self._counted, entry = call.seq, self.entry(call)
-            if self._attempts.add(entry) and not self._is_allowed("retry-storm", entry.operation):
-                self.group.stop("retry-storm")
 
 
 def _settle(box: Sandbox, schedule: Schedule) -> None:
@@ -202,7 +128,7 @@ def _settle(box: Sandbox, schedule: Schedule) -> None:
         raise ExploreError(reason, "Give the client a smaller task.")
 
 
-def _for_own_check(history: History) -> dict[str, Any]:
+def _describe_for_check(history: History) -> dict[str, Any]:
     return {
         "schedule": str(history.schedule),
         "exitCode": history.ending.exit_code,

@@ -48,8 +48,9 @@ class Entry:
     key_reused: bool = False
     """Whether it was refused because its idempotency key belongs to another request."""
     fate: str | None = None
+    """What a fault did to the request or the reply, in a word: `dropped`."""
     symptom: str | None = None
-    """With `fate`, the fault's own words, as `Fault` describes them."""
+    """What the caller noticed of the fault: `connection closed`."""
     worker: int | None = None
     """In the explorer, which of several workers made it."""
     life: int | None = None
@@ -128,12 +129,14 @@ class Call:
     symptom: str | None = None
     delivered: bool = False
     kept: bool = True
+    """False once the journal has evicted or cleared it."""
     verified: bool = False
+    """Whether a check of the verifier has matched it."""
     masking: Masking = USUAL
 
     @property
     def names(self) -> tuple[str, ...]:
-        """Its operation, and that one's aliases."""
+        """The name of its operation, and the aliases."""
         return (self.operation, *self.declared.aliases) if self.declared else (self.operation,)
 
     def take_effect(self, effect: Callable[[], Effect]) -> None:

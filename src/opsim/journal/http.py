@@ -11,7 +11,7 @@ import orjson
 from opsim.documents import too_deep
 from opsim.json_text import read_number
 
-# What a float may not give back as it was written. Without any, orjson's value will do.
+# A number whose digits a float may change. A body without one can be left to orjson.
 _EXACT_NUMBER = re.compile(rb"[:,\[]\s*-?\d++(?:\.\d|[eE]|(?<=\d{19}))|^\s*-?\d")
 
 

@@ -1,5 +1,6 @@
 """The bounded, thread-safe list of calls."""
 
+import itertools
 import threading
 import time
 from collections import Counter, deque
@@ -57,7 +58,7 @@ class Journal:
         simulated: bool = True,
         size_bytes: int = 0,
     ) -> Call:
-        """List a call from its arrival."""
+        """Add a call as it arrives. `finish` completes it."""
         with self._lock:
             self._seq += 1
             call = Call(self._seq, self._now(), operation, tenant, input, simulated, size_bytes)
@@ -103,7 +104,7 @@ class Journal:
             return self._evictions.total()
 
     def evicted_of(self, operation: str, tenant: str | None = None) -> int:
-        """The most evicted calls that can have been to this operation or glob, by this tenant."""
+        """An upper bound on the evicted calls to this operation or glob, by this tenant."""
         with self._lock:
             return sum(
                 count
@@ -113,12 +114,12 @@ class Journal:
 
     def calls(self, operation: str = "*", tenant: str | None = None, after: int = 0) -> list[Call]:
         with self._lock:
-            calls = list(self._calls)
+            # From the newest, so that polling with `after` costs no more as the journal grows.
+            newer = list(itertools.takewhile(lambda call: call.seq > after, reversed(self._calls)))
         return [
             call
-            for call in calls
-            if call.seq > after
-            and tenant in (None, call.tenant)
+            for call in reversed(newer)
+            if tenant in (None, call.tenant)
             and (operation == "*" or matches_any(operation, call.names))
         ]
 

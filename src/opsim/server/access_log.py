@@ -54,8 +54,8 @@ class AccessLog:
     def flush(self) -> None:
         lines, self._lines, self._flush_due = self._lines, [], None
         if len(self._waiting) < _MAX_WAITING_BYTES:
-            shown = functools.cache(_shown)  # most lines of one flush repeat a few paths
-            self._waiting += b"".join([_format(shown, *line) for line in lines])
+            masked = functools.cache(_masked)  # most lines of one flush repeat a few paths
+            self._waiting += b"".join([_format(masked, *line) for line in lines])
         elif not self._overflowed:
             self._overflowed = True
             print("Standard output is not being read: dropping access lines.", file=sys.stderr)
@@ -74,7 +74,7 @@ class AccessLog:
 
 
 def _format(
-    shown: Callable[[str], str],
+    masked: Callable[[str], str],
     at_s: float,
     method: str,
     path: str,
@@ -88,9 +88,9 @@ def _format(
     line = {
         "time": datetime.fromtimestamp(at_s, UTC),
         "method": method,
-        "path": shown(path),
+        "path": masked(path),
         "status": status,
-        "operation": operation and shown(operation),
+        "operation": operation and masked(operation),
         "tenant_id": tenant,
         "correlation_id": correlation_id,
         "fault": fault,
@@ -99,5 +99,5 @@ def _format(
     return orjson.dumps(line, option=_OPTIONS)
 
 
-def _shown(text: str) -> str:
+def _masked(text: str) -> str:
     return str(mask(text))[:_MAX_PATH]

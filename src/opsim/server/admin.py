@@ -63,7 +63,7 @@ class Admin:
         app = web.Application(middlewares=[self._guard])
         app.add_routes(
             [
-                web.get("", _lead_to_console),
+                web.get("", _redirect_to_console),
                 web.get("/", _show_console),
                 web.get("/fault-kinds", _list_kinds),
                 web.get("/faults", self._get_mode),
@@ -162,7 +162,7 @@ def _gate_of(active: ActiveRule) -> Gate:
     return active.gate
 
 
-async def _lead_to_console(_request: web.Request) -> web.Response:
+async def _redirect_to_console(_request: web.Request) -> web.Response:
     # Relative, so that it also leads there behind a proxy that adds a prefix.
     return web.Response(status=307, headers={"Location": "admin/"})
 

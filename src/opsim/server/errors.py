@@ -25,7 +25,7 @@ def route_runner(on_crash: Callable[[Exception], None], *, transactional: bool) 
     async def run_route(request: web.Request, handler: Handler) -> web.StreamResponse:
         exchange = CURRENT.get(None) if transactional else None
         if exchange:
-            exchange.protected = True
+            exchange.in_transaction = True
         try:
             return await handler(request)
         except _REFUSALS as error:
@@ -39,7 +39,7 @@ def route_runner(on_crash: Callable[[Exception], None], *, transactional: bool) 
             return _crash_reply(request, error)
         finally:
             if exchange:
-                exchange.protected = False
+                exchange.in_transaction = False
                 if exchange.ended:
                     raise asyncio.CancelledError
 

@@ -23,7 +23,7 @@ from opsim.server.repeats import Repeat
 from opsim.values import snapshot
 
 BODY_TIMEOUT_S = 30
-_NO_REPLY = {"status": 200, "headers": {}, "body": None}
+_EMPTY_REPLY = {"status": 200, "headers": {}, "body": None}
 
 CURRENT: contextvars.ContextVar["Exchange"] = contextvars.ContextVar("exchange")
 
@@ -34,14 +34,14 @@ def record_effect(effect: Effect | Mapping[str, Any]) -> None:
     In a plain mapping, `action` says it in a word, and the request stands for the intent.
     """
     call = CURRENT.get().call
-    call.take_effect(partial(_recorded, effect, call.declared, call.input))
+    call.take_effect(partial(_build_effect, effect, call.declared, call.input))
 
 
-def _recorded(effect: Effect | Mapping[str, Any], operation: Any, request: Source) -> Effect:
+def _build_effect(effect: Effect | Mapping[str, Any], operation: Any, request: Source) -> Effect:
     if isinstance(effect, Effect):
         return attrs.evolve(effect, details=snapshot(effect.details))
     details = snapshot(dict(effect))
-    inferred = inferred_effect(operation, request(), _NO_REPLY, is_real=False)
+    inferred = inferred_effect(operation, request(), _EMPTY_REPLY, is_real=False)
     action = str(details.pop("action", "took effect"))
     return attrs.evolve(inferred, action=action, details=details, evidence=None)
 
@@ -54,7 +54,7 @@ class Exchange:
         "call",
         "ended",
         "finished",
-        "protected",
+        "in_transaction",
         "status",
         "task",
     )
@@ -68,7 +68,7 @@ class Exchange:
         headers = pack_headers(request.raw_headers)
         target = request.rel_url.raw_path_qs
         view = partial(request_view, request.method, target, headers)
-        # A call is listed from its arrival, so it has this name until its body has been read.
+        # The journal has the call at once. Its name may change when the body has been read.
         operation = double.identify(request, b"")
         size_bytes = len(headers) + len(target)
         self.call = journal.begin(operation.name, tenant, view, size_bytes=size_bytes)
@@ -77,8 +77,8 @@ class Exchange:
         CURRENT.set(self)
         self.task = asyncio.current_task()
         self.status: int | None = None
-        self.protected = False
-        """Set while the call is in a transaction, which must run to its end."""
+        self.in_transaction = False
+        """While this is set, `end` waits for the call and does not cancel it."""
         self.ended = False
         self.finished: asyncio.Event | None = None
 
@@ -87,7 +87,7 @@ class Exchange:
         if self.finished is None:
             self.finished = asyncio.Event()
             self.ended = True
-            if self.task and not self.protected:
+            if self.task and not self.in_transaction:
                 self.task.cancel()
         return self.finished
 
@@ -101,7 +101,7 @@ class Exchange:
             except RefusalError as refusal:
                 reply = refusal.reply(request)
             except asyncio.CancelledError:
-                self._survive_ending()
+                self._absorb_cancellation()
                 message = "the call was ended, because its world was reset or its server stopped"
                 reply = RefusalError(503, "call_ended", message).reply(request)
             if type(reply) is Repeat:
@@ -117,7 +117,7 @@ class Exchange:
             return reply
         except (ConnectionError, asyncio.CancelledError) as error:
             if isinstance(error, asyncio.CancelledError):
-                self._survive_ending()
+                self._absorb_cancellation()
             self.call.delivered = False
             return Hangup(request)
         finally:
@@ -126,7 +126,8 @@ class Exchange:
             if self.finished:
                 self.finished.set()
 
-    def _survive_ending(self) -> None:
+    def _absorb_cancellation(self) -> None:
+        """Go on after a cancellation that came from `end`. Any other is raised again."""
         if not (self.ended and self.task):
             raise asyncio.CancelledError
         self.task.uncancel()

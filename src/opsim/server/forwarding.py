@@ -16,10 +16,10 @@ _MAX_HEADER_BYTES = 2**16
 
 
 class DroppedError(Exception):
-    """Not one of aiohttp's errors, after some of which it would send the request again."""
+    """Raised in place of the aiohttp errors after which it would send the request again."""
 
 
-async def _once(
+async def _send_once(
     request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
 ) -> aiohttp.ClientResponse:
     try:
@@ -32,7 +32,7 @@ def new_session() -> aiohttp.ClientSession:
     return aiohttp.ClientSession(
         # A kept connection can go stale, and the request that finds that out cannot be sent again.
         connector=aiohttp.TCPConnector(limit=0, force_close=True),
-        middlewares=[_once],
+        middlewares=[_send_once],
         cookie_jar=aiohttp.DummyCookieJar(),
         skip_auto_headers=("Accept", "Accept-Encoding", "Content-Type", "User-Agent"),
         auto_decompress=False,
@@ -51,7 +51,7 @@ def onward_headers(headers: MultiMapping[str]) -> CIMultiDict[str]:
 
 
 def cause_of(error: Exception) -> str:
-    """In our words, since aiohttp's can quote the URL, with the credentials in its query."""
+    """Why a request failed. aiohttp's own message can quote the URL, credentials included."""
     match error:
         case DroppedError():
             return str(error)

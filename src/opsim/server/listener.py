@@ -26,10 +26,10 @@ class Connection(web.RequestHandler):
 
     __slots__ = ("worker",)
     worker: int
-    """Each racing worker calls a port of its own, which is how its calls are known."""
+    """In the explorer, the worker that is calling. Each has ports of its own."""
 
     def log_exception(self, *args: Any, **kwargs: Any) -> None:
-        # aiohttp drains a body that we refused as undecodable, and trips over it again.
+        # aiohttp reads the rest of a body that we refused as undecodable, and fails on it again.
         if not isinstance(kwargs.get("exc_info"), web.RequestPayloadError | HttpProcessingError):
             super().log_exception(*args, **kwargs)
 

@@ -1,4 +1,4 @@
-"""The outermost middleware: it lists each call, and tells the watchers when it is over."""
+"""The outermost middleware: it journals each call, and tells the watchers when it is over."""
 
 import asyncio
 import itertools
@@ -41,7 +41,7 @@ class Observer:
         self._id_prefix = "" if repeatable else f"{secrets.token_hex(4)}-"
         self._call_numbers, self._page_numbers = itertools.count(1), itertools.count(1)
 
-    def rewind(self) -> None:
+    def restart_numbering(self) -> None:
         if not self._id_prefix:
             self._call_numbers = itertools.count(1)
 
@@ -53,8 +53,8 @@ class Observer:
             if traffic.is_closed:
                 return Hangup(request)
             tenant = _tenant(request)
-            while traffic.pause and traffic.pause[0] in (None, tenant):
-                await traffic.pause[1].wait()
+            while traffic.pause and traffic.pause.tenant in (None, tenant):
+                await traffic.pause.over.wait()
             correlation_id = self._correlate(request, own=False)
             exchange = Exchange(self._journal, request, double, tenant)
             traffic.in_flight.add(exchange)
@@ -62,7 +62,7 @@ class Observer:
                 return await exchange.answer(handler, correlation_id if echo_correlation else None)
             finally:
                 traffic.in_flight.discard(exchange)
-                exchange.task = None  # its context holds the exchange: a cycle for the collector
+                exchange.task = None  # breaks a cycle: the task's context holds the exchange
                 call = exchange.call
                 duration_s = time.perf_counter() - call.started_s
                 self._report(
@@ -71,11 +71,11 @@ class Observer:
 
         return serve_call
 
-    def sorter(self, is_own: Callable[[str], bool], serve_call: Middleware) -> Middleware:
-        """Tells a double's own pages, which are only logged, from calls."""
+    def dispatcher(self, is_own: Callable[[str], bool], serve_call: Middleware) -> Middleware:
+        """Gives calls to `serve_call`. The double's own pages are only logged."""
 
         @web.middleware
-        def sort(request: web.Request, handler: Handler) -> Awaitable[web.StreamResponse]:
+        def dispatch(request: web.Request, handler: Handler) -> Awaitable[web.StreamResponse]:
             if is_own(request.path):
                 return self._serve_page(request, handler)
             if isinstance(request.protocol, Connection):
@@ -83,7 +83,7 @@ class Observer:
             # aiohttp's test server cancels the handler of a caller who left. Its write must land.
             return asyncio.shield(serve_call(request, handler))
 
-        return sort
+        return dispatch
 
     async def _serve_page(self, request: web.Request, handler: Handler) -> web.StreamResponse:
         started_s = time.perf_counter()

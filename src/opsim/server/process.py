@@ -52,8 +52,8 @@ def run_until_stopped(main: Coroutine[Any, Any, None]) -> None:
     uvloop.run(run())
 
 
-def _spare_the_collector() -> None:
-    """Walking every module and the whole journal, again and again, stalls calls for nothing."""
+def _collect_garbage_less_often() -> None:
+    """A full collection walks every module and the whole journal, and calls wait meanwhile."""
     gc.freeze()
     gc.set_threshold(20_000, 20, 100)
 
@@ -94,6 +94,6 @@ class Ports:
                 admin.rig.wrap(admin_app, own_paths=["/"])
                 stack.push_async_callback((await self.admin.serve(admin_app)).aclose)
             stack.push_async_callback((await self.api.serve(app)).aclose)
-            _spare_the_collector()
+            _collect_garbage_less_often()
             say(f"{greeting}\nAdmin API and console: {self.admin.url}{ADMIN_PATH}/")
             await asyncio.Future()

@@ -63,7 +63,7 @@ class Rig:
             *double.middlewares,
             route_runner(self.crashes.append, transactional=transactional),
         ]
-        app.middlewares[:0] = [self._observer.sorter(is_own, observe), *inner]
+        app.middlewares[:0] = [self._observer.dispatcher(is_own, observe), *inner]
         if double.handler:
             app.router.add_route("*", r"/{path:[\s\S]*}", double.handler)
             app[SHORTCUT] = Shortcut(is_own, chain([observe, *inner], double.handler))
@@ -82,7 +82,7 @@ class Rig:
             self.journal.clear(tenant)
             if tenant is None:
                 self.clock.reset()
-                self._observer.rewind()
+                self._observer.restart_numbering()
 
     async def _shut_down(self, _app: web.Application) -> None:
         with contextlib.suppress(TimeoutError):

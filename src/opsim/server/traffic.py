@@ -3,24 +3,30 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator
+from typing import NamedTuple
 
 from opsim.server.exchange import Exchange
+
+
+class Pause(NamedTuple):
+    tenant: str | None
+    """Whose calls must wait. None stands for everyone."""
+    over: asyncio.Event
 
 
 class Traffic:
     def __init__(self) -> None:
         self.in_flight: set[Exchange] = set()
-        self.pause: tuple[str | None, asyncio.Event] | None = None
-        """The tenant whose calls must wait, or None for all, and the event that ends the wait."""
+        self.pause: Pause | None = None
         self.is_closed = False
-        """While set, calls are dropped unlisted: they come from a client that counts as dead."""
+        """While set, calls are dropped and not journalled: their client counts as crashed."""
         self._pausing = asyncio.Lock()
 
     @contextlib.asynccontextmanager
     async def paused(self, tenant: str | None) -> AsyncIterator[None]:
         """End the calls in flight, and make new ones wait until the block is over."""
         async with self._pausing:
-            self.pause = tenant, (over := asyncio.Event())
+            self.pause = Pause(tenant, over := asyncio.Event())
             try:
                 await self.end_calls(tenant)
                 yield
@@ -29,6 +35,6 @@ class Traffic:
                 over.set()
 
     async def end_calls(self, tenant: str | None = None) -> None:
-        ending = [call.end() for call in list(self.in_flight) if tenant in (None, call.call.tenant)]
+        ending = [each.end() for each in list(self.in_flight) if tenant in (None, each.call.tenant)]
         for finished in ending:
             await finished.wait()

@@ -15,7 +15,7 @@ from opsim.server.double import Double
 
 
 def double_of(app: web.Application, name: str, keys: DeclaredKeys) -> Double:
-    """Its effects are inferred, as an upstream's are, until it records one of its own."""
+    """Effects are inferred from requests and replies, until the app calls `record_effect`."""
     inferred: list[Call] = []
     records_effects = False
 

@@ -159,7 +159,7 @@ class Standin:
 
 
 async def _close_after_failure(request: web.Request, reply: web.StreamResponse) -> None:
-    """Stripe's SDK for Node leaves a reply that it retries unread, and cannot exit till then."""
+    """Stripe's Node SDK never reads a reply that it retries, and cannot exit until it closes."""
     if ASKED in request and (reply.status in (409, 429) or reply.status >= 500):
         reply.headers["Connection"] = "close"
         reply.force_close()

@@ -26,7 +26,7 @@ def coding_of(headers: Mapping[str, str]) -> str:
 
 @attrs.frozen
 class Reply:
-    """Ready for the wire, any number of times."""
+    """An encoded reply, which can be sent any number of times."""
 
     status: int
     headers: MultiMapping[str]
@@ -46,7 +46,9 @@ class Reply:
         for name, values in texts(fields.headers, "output.headers").items():
             for value in values if isinstance(values, list) else [values]:
                 if not _HEADER_NAME.fullmatch(name) or UNSENDABLE.search(value):
-                    raise ValueError(f"the header {quote(name)} holds a character that HTTP bars")
+                    raise ValueError(
+                        f"the header {quote(name)} holds a character that HTTP forbids"
+                    )
                 if name.lower() not in HOP_BY_HOP and (head or name.lower() != "content-length"):
                     headers.add(name, value)
         if isinstance(fields.body, str):
@@ -54,8 +56,8 @@ class Reply:
         elif not isinstance(fields.body, bytes | None):
             headers.setdefault("Content-Type", "application/json")
         try:
-            spelt = fields.charset and f"text/plain; charset={fields.charset}"
-            body = bodies.encode(fields.body, spelt or headers.get("Content-Type", ""))
+            with_charset = fields.charset and f"text/plain; charset={fields.charset}"
+            body = bodies.encode(fields.body, with_charset or headers.get("Content-Type", ""))
         except TypeError as error:
             raise ValueError(f"output.body is neither JSON, text nor bytes: {error}") from None
         return cls(fields.status, headers, body and bodies.compress(body, coding_of(headers)))
@@ -65,7 +67,7 @@ class Reply:
         names = {name.lower(): self.headers.getall(name) for name in self.headers}
         headers = {name: found[0] if len(found) == 1 else found for name, found in names.items()}
         if not all(map(_HEADER_NAME.fullmatch, headers)):  # the whole file would be refused
-            raise ValueError("a header's name holds a character that HTTP bars")
+            raise ValueError("a header's name holds a character that HTTP forbids")
         body = bodies.decompress(self.body, coding_of(self.headers))
         if body:
             headers.pop("content-length", None)
@@ -74,7 +76,7 @@ class Reply:
         output = {"status": self.status, "headers": headers}
         if (charset := bodies.charset_for(body, content_type)) != bodies.charset_of(content_type):
             return output | {"body": body.decode(charset), "charset": charset}
-        return output | {"body": _exact(body, content_type)}
+        return output | {"body": _lossless_value(body, content_type)}
 
     def moved(self, move: Move) -> Self:
         """With the URLs in its headers and its body rewritten."""
@@ -96,8 +98,8 @@ class Reply:
         return attrs.evolve(self, headers=headers, body=bodies.decompress(self.body, coding))
 
 
-def _exact(body: bytes, content_type: str) -> Any:
-    """A value, unless that would change the bytes, by their spacing for one. Then it is text."""
+def _lossless_value(body: bytes, content_type: str) -> Any:
+    """The parsed body if encoding it gives the same bytes again, and otherwise its text."""
     value = bodies.value_of(body, content_type)
     if bodies.encode(value, content_type) == body:
         return value
@@ -112,7 +114,7 @@ class _Output:
     headers: Any = None
     body: Any = None
     charset: str | None = None
-    """Of a text that is not in the one that its Content-Type gives."""
+    """The body's real charset, where its Content-Type names another."""
 
 
 def texts(values: Any, name: str) -> dict[str, str | list[str]]:

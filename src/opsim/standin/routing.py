@@ -41,8 +41,8 @@ class Router:
     _routes: dict[Plan, Route] = attrs.field(factory=dict, init=False)
 
     def identify(self, request: web.Request, body: bytes) -> Operation:
-        says_more = body or request.method != "GET" or request.rel_url.raw_query_string
-        reading = recognise(request, body) if says_more else None
+        may_be_dialect = body or request.method != "GET" or request.rel_url.raw_query_string
+        reading = recognise(request, body) if may_be_dialect else None
         plan = self._sources.plan_for(request, reading)
         if (route := self._routes.get(plan)) is None:
             if len(self._routes) >= _MAX_ROUTES:

@@ -37,18 +37,18 @@ _VARIABLE = re.compile(r"\{[^}]*\}")
 
 @attrs.frozen(eq=False, kw_only=True)
 class Plan:
-    """All that follows from a request's method, its path, its selectors and its dialect."""
+    """Which operation a request calls, and which sources can answer it."""
 
     name: str
     aliases: tuple[str, ...]
     kind: Kind
     key: KeyRule
     in_corpus: list[tuple[str, str]]
-    """The corpus's names to try, each with the path to show it."""
+    """The corpus's operations to try, each with the path to match its entries against."""
     documented: Match | None
     vendor: Vendor | None
     is_notification: bool
-    """MCP's, which is acknowledged even if no source has it."""
+    """An MCP notification is acknowledged even if no source has it."""
 
 
 class Sources:
@@ -65,7 +65,7 @@ class Sources:
         self.document_path = None if openapi is None else Path(openapi).absolute()
         self._api = None if openapi is None else Api(openapi, validate=validate)
         self.hosts = tuple(self._own_hosts() if hosts is None else map(Pattern.parse, hosts))
-        """Those that it answers for, when a program is intercepted."""
+        """The hosts that it answers for when a program is intercepted."""
         self._collections = Collections(self._api) if self._api else None
         self.lines = dict(self._api.lines) if self._api else {}
         """The operation of each request line that is known ahead."""
@@ -78,12 +78,12 @@ class Sources:
             name = self._make_plan(method, path, frozenset(), None, None).name
             self.lines.setdefault(line, line if name == UNKNOWN else name)
         by_dialect = self._playback.named_by_dialect if self._playback else set()
-        carriers = [line for line in self.lines if _DIALECT_PATH.search(line)]
-        self._names = {*self.lines.values(), *by_dialect, *carriers}
-        self._may_speak = bool(self.url or carriers or by_dialect)
+        dialect_lines = [line for line in self.lines if _DIALECT_PATH.search(line)]
+        self._names = {*self.lines.values(), *by_dialect, *dialect_lines}
+        self._may_use_dialect = bool(self.url or dialect_lines or by_dialect)
 
     def _own_hosts(self) -> Iterator[Pattern]:
-        """The upstream's and the document's. Loopback is not intercepted."""
+        """The hosts of the upstream and of the document, except loopback."""
         names = list(self._api.hosts) if self._api else []
         servers = self._api.document.root.get("servers") if self._api else None
         urls = (
@@ -102,7 +102,7 @@ class Sources:
     def declare_operations(self, operations: Operations, prefix: str) -> None:
         operations.declare(prefix + name for name in self._names)
         operations.forwarding_prefixes |= {prefix} if self.url else set()
-        operations.dialect_prefixes |= {prefix} if self._may_speak else set()
+        operations.dialect_prefixes |= {prefix} if self._may_use_dialect else set()
 
     def new_store(self, state: Any) -> Store | None:
         """`state` is False for none, True for an empty one, or its resources. Raises ValueError."""
@@ -126,6 +126,7 @@ class Sources:
         """Raises ValueError if it is certain that no operation under the glob has the field."""
         documented = self._api.operations if self._api else []
         recorded = self._playback.recorded if self._playback and not self.url else {}
+        # For each request, the fields that it has in place of `field`; None if it may have that.
         others: list[set[str] | None] = []
         for line, name in self.lines.items():
             if not (matches(glob, name) or matches(glob, prefix + name)):
@@ -191,13 +192,17 @@ class Sources:
     ) -> Plan:
         selectors |= reading.selectors if reading else frozenset()
         match = self._api.find(method, raw_path, selectors) if self._api else None
-        spoken = reading.name if reading else None
-        in_corpus = self._in_corpus(method, raw_path, match, spoken)
+        dialect_name = reading.name if reading else None
+        in_corpus = self._in_corpus(method, raw_path, match, dialect_name)
         line = f"{method} {match.operation.template if match else raw_path}"
-        plain = match.name if match else next((n for n, _ in in_corpus if n != spoken), line)
-        is_notification = bool(spoken and spoken.startswith("notifications/"))
-        name = (spoken or plain) if match or in_corpus or self.url or is_notification else UNKNOWN
-        aliases = (*reading.aliases, plain, line) if reading and spoken else ()
+        plain = match.name if match else next((n for n, _ in in_corpus if n != dialect_name), line)
+        is_notification = bool(dialect_name and dialect_name.startswith("notifications/"))
+        name = (
+            (dialect_name or plain)
+            if match or in_corpus or self.url or is_notification
+            else UNKNOWN
+        )
+        aliases = (*reading.aliases, plain, line) if reading and dialect_name else ()
         hosts = [*(match.hosts if match else ()), *([str(self.url.host)] if self.url else [])]
         hosts += [host] if host else [pattern.glob for pattern in self.hosts]
         base = self.url.raw_path.rstrip("/") if self.url and self.url.host != host else ""
@@ -217,15 +222,15 @@ class Sources:
         )
 
     def _in_corpus(
-        self, method: str, raw_path: str, match: Match | None, spoken: str | None
+        self, method: str, raw_path: str, match: Match | None, dialect_name: str | None
     ) -> list[tuple[str, str]]:
         if self._playback is None:
             return []
         found, by_dialect = [], self._playback.named_by_dialect
         for path in dict.fromkeys([raw_path, match.path if match else raw_path]):
             names = [*self._playback.operations_at(method, path), *([match.name] if match else [])]
-            # The other operations behind this path are no answer to this one.
-            own = [spoken] if spoken and spoken in by_dialect else []
+            # Of the dialect's operations at this path, only the one that was called may answer.
+            own = [dialect_name] if dialect_name and dialect_name in by_dialect else []
             found += [
                 (n, path) for n in dict.fromkeys([*own, *names]) if n in own or n not in by_dialect
             ]

@@ -3,8 +3,8 @@
 import contextlib
 import itertools
 import re
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 from urllib.parse import parse_qsl
 
 from aiohttp import web
@@ -35,7 +35,7 @@ class Api:
         self._validate = validate
         self._routes = Routes[tuple[Operation, str]]()
         self._selectors: Selectors = frozenset()
-        self._lost_paths: dict[str, str] = {}
+        self._unusable_paths: dict[str, str] = {}
         try:
             paths = self.document.mapping(self.document.root.get("paths"), "`paths`")
         except UnusableError as error:
@@ -58,17 +58,17 @@ class Api:
         """Yields each operation with each of its base paths."""
         template, _, query = written.replace("#", "?").partition("?")
         template = "/" + template.removeprefix("/")
-        is_lost = False
+        is_unusable = False
         try:
             item = self.document.mapping(item, "a path")
-        except UnusableError as error:  # its methods are unknown, so each of them tells the cause
-            self._lost_paths[f"* {written}"] = str(error)
-            item, is_lost = dict.fromkeys(_METHODS, item), True
+        except UnusableError as error:  # its methods are unknown, so all of them report the error
+            self._unusable_paths[f"* {written}"] = str(error)
+            item, is_unusable = dict.fromkeys(_METHODS, item), True
         selectors = frozenset(parse_qsl(query, keep_blank_values=True))
         self._selectors |= selectors
         nodes = {key: node for key, node in item.items() if key.lower() in _METHODS}
         for key, node in (nodes | members(item, "additionalOperations")).items():
-            with contextlib.suppress(UnusableError):  # which its reply will tell of
+            with contextlib.suppress(UnusableError):  # a call to it reports the error
                 node = self.document.mapping(node, "the operation")
             line = f"{key.upper()} {template}"
             given = node.get("operationId") if isinstance(node, dict) else None
@@ -90,7 +90,7 @@ class Api:
                 path_item=item,
                 written=node,
             )
-            if not is_lost:
+            if not is_unusable:
                 self.operations.append(operation)
             self._routes.add(operation.method, template, (operation, ""))
             for base in dict.fromkeys(base for _, base in addresses if base):
@@ -113,32 +113,44 @@ class Api:
 
         Nothing is generated, so a schema that no value fits is found only when it is called.
         """
-        return self._lost_paths | unusable(self.document, self.schemas, self.operations)
+        return self._unusable_paths | unusable(self.document, self.schemas, self.operations)
 
     def selectors_in(self, request: web.Request) -> Selectors:
         return self._selectors and self._selectors.intersection(request.query.items())
 
     def find(self, method: str, raw_path: str, selectors: Selectors) -> Match | None:
-        found = list(self._routes.find_escaped(method, raw_path))
-        if found := [
-            each for each in found if not _is_other_action(each[0][0].selectors, selectors)
-        ]:
-            template = found[0][0][0].template
-            found = [each for each in found if each[0][0].template == template]
-            (operation, base), values = min(
-                found,
-                key=lambda each: (
-                    len(each[0][0].selectors - selectors),
-                    -len(each[0][0].selectors),
-                ),
-            )
-            names = parameter_names(base + operation.template)
-            path = "/" + "/".join(raw_path.split("/")[base.count("/") + 1 :])
-            variants = [other for (other, _), _ in found if other.is_variant]
-            named = dict(zip(names, values, strict=True))
-            return Match(operation.name, path, operation, named, variants)
+        candidates = [
+            _Candidate(operation, base, values)
+            for (operation, base), values in self._routes.find_escaped(method, raw_path)
+            if not _is_other_action(operation.selectors, selectors)
+        ]
+        if candidates:
+            return _best_match(candidates, raw_path, selectors)
+        # A HEAD is answered as a GET. So is a POST to Slack, which takes either for every method.
         read = self.find("GET", raw_path, selectors) if method in ("HEAD", "POST") else None
         return read if read and (method == "HEAD" or SLACK in read.hosts) else None
+
+
+class _Candidate(NamedTuple):
+    operation: Operation
+    base: str
+    path_values: Sequence[str]
+
+
+def _best_match(candidates: list[_Candidate], raw_path: str, selectors: Selectors) -> Match:
+    """Of the operations with the most specific path, the one whose selectors fit best."""
+
+    def misfit(candidate: _Candidate) -> tuple[int, int]:
+        wanted = candidate.operation.selectors
+        return len(wanted - selectors), -len(wanted)
+
+    template = candidates[0].operation.template
+    candidates = [each for each in candidates if each.operation.template == template]
+    operation, base, values = min(candidates, key=misfit)
+    path = "/" + "/".join(raw_path.split("/")[base.count("/") + 1 :])
+    parameters = dict(zip(parameter_names(base + template), values, strict=True))
+    variants = [each.operation for each in candidates if each.operation.is_variant]
+    return Match(operation.name, path, operation, parameters, variants)
 
 
 def _is_other_action(documented: Selectors, sent: Selectors) -> bool:
