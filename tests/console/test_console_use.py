@@ -189,3 +189,27 @@ def test_stand_ins_resources_show_masked_and_bounded(page, parcels):
     assert "27182" not in parcels.get("/sim/admin/resources").text
     parcels.post("/sim/admin/reset")
     expect(page.locator("#resources li")).to_have_count(0)
+
+
+def test_numbers_keep_their_digits_whatever_is_beside_them(console, simulator):
+    simulator.post("/x", data='{"fault":"a","phase":"b","n":1.0}')
+    simulator.post("/x", data='{"n":123456789012345.1234567}')
+    expect(console.locator(".call")).to_have_count(2)
+    for summary in console.locator(".call summary").all():
+        summary.click()
+    expect(console.locator(".bodies")).to_contain_text(["123456789012345.1234567", '"n": 1.0'])
+
+
+def test_row_has_room_for_what_was_asked_and_no_field_hides_another(console, simulator):
+    key = "0192f3a4-5b6c-4d7e-8f90-a1b2c3d4e5f6"
+    simulator.post("/kv/a?key=q", headers=keyed(key), json={"path": "/b", "key": "c"})
+    expect(console.locator(".call .asked small")).to_have_text(
+        "path=/kv/a key=0192…e5f6 query.key=q body.path=/b body.key=c"
+    )
+
+
+def test_link_with_a_bad_filter_still_opens_the_whole_console(page, simulator):
+    page.goto(f"{simulator.url}/sim/admin/#tenant=ACME")
+    expect(page.locator("#no-calls")).to_contain_text("tenant must match")
+    expect(page.locator("[name=fault]")).to_have_value("drop")
+    expect(page.locator("#services")).to_contain_text("payment-gateway")

@@ -230,6 +230,12 @@ def test_ordinary_text_and_paths_show_as_people_write_them(page, show):
     assert (path in stray, title in created) == (True, True)
 
 
+def test_right_to_left_value_is_laid_out_by_itself(page, show):
+    show(explored(create_with("ab", "سلام دنیا!"), replay="incidents.create#1=drop-after"))
+    for value in page.locator(".finding h2 bdi"), page.locator(".asked bdi").first:
+        expect(value).to_have_css("direction", "rtl")
+
+
 @pytest.mark.parametrize(
     ("options", "title"),
     [
@@ -265,6 +271,11 @@ def test_search_that_ends_early_leaves_no_verdict_and_why(page, tmp_path, option
     page.goto(html.as_uri())
     expect(page.locator(".verdict")).to_contain_text(re.compile(f"No verdict.*{reason}", re.S))
     assert re.search(f'message="no verdict: [^"]*{reason}', junit.read_text())
+
+
+def test_reason_for_no_verdict_keeps_ordinary_text_and_escapes_controls(page, run_and_show):
+    run_and_show(script="printf '5\u202f000 山田\u3000太郎 \\033[2J'; exit 3")
+    assert "5\u202f000 山田\u3000太郎 \\x1b[2J" in page.locator(".gaps").text_content()
 
 
 def test_red_cell_leads_to_its_finding_and_its_replay_line(page, show):

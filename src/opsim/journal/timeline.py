@@ -66,7 +66,10 @@ def arguments(entry: Entry) -> dict[str, Any]:
     has_target = asked["path"].count("/") > 1 or not fields or entry.operation == UNKNOWN
     target = {"path": asked["path"]} if has_target else {}
     key = asked["headers"].get("idempotency-key")
-    return {**target, **({"key": key} if key else {}), **asked["query"], **fields}
+    shown = target | ({"key": key} if key else {})
+    for part, values in ("query", asked["query"]), ("body", fields):
+        shown |= {f"{part}.{name}" if name in shown else name: v for name, v in values.items()}
+    return shown
 
 
 def _outcome(entry: Entry, *, again: bool = False) -> str:

@@ -9,6 +9,7 @@ from opsim.faults import KINDS
 from opsim.journal import Call, Entry, Kind
 from opsim.journal.evidence import RepeatOutcome
 from opsim.journal.http import HttpInput
+from opsim.journal.operations import UNKNOWN
 from opsim.journal.sameness import Repeat
 from opsim.journal.timeline import arguments, brief
 from opsim.views.words import legible_path, pairs
@@ -48,7 +49,7 @@ def row_of(entry: Entry, repeat: Repeat | None) -> dict[str, Any]:
         "double": entry.double,
         "operation": legible_path(mask(entry.operation)),
         "tenant": entry.tenant,
-        "asked": _with_short_uuids(pairs(asked, last=[path])),
+        "asked": _with_short_uuids(pairs(asked, last=[path] if entry.operation != UNKNOWN else [])),
         "rule": entry.rule,
         "fault": entry.fault,
         "phase": entry.phase,

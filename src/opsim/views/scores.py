@@ -51,7 +51,9 @@ def summary(scores: Scores) -> str:
 
 def of_unknown(scores: Scores) -> str:
     unknown = scores.unknown
-    return f"{indented(unknown.reason, '', 200)}\n{mask(unknown.settle)}" if unknown else ""
+    return (
+        f"{indented(unknown.reason, '', 200)}\n{printable(mask(unknown.settle))}" if unknown else ""
+    )
 
 
 def as_json(scores: Scores) -> dict[str, Any]:

@@ -5,7 +5,7 @@
 let token = null;
 
 /** A request that failed. Its status is 0 if there was no answer. */
-class Refusal extends Error {
+class RequestError extends Error {
   constructor(status, message) {
     super(message);
     this.status = status;
@@ -21,8 +21,8 @@ function urlOf({ path, query = {} }) {
 async function send(request) {
   const { method = "GET", body } = request;
   const sentToken = token;
-  const unanswered = () => Promise.reject(new Refusal(0, "No answer from the server"));
-  // A header's value is bytes, and the server compares those of UTF-8.
+  const unanswered = () => Promise.reject(new RequestError(0, "No answer from the server"));
+  // fetch sends each character of a header as one byte, and the server expects UTF-8.
   const bytes = String.fromCharCode(...new TextEncoder().encode(token ?? ""));
   const reply = await fetch(urlOf(request), {
     method,
@@ -34,17 +34,17 @@ async function send(request) {
   const text = await reply.text().catch(unanswered);
   const value = reply.headers.get("Content-Type")?.includes("json") ? parseJson(text) : text;
   if (reply.status === 401 && sentToken === token) askForToken();
-  if (!reply.ok) throw new Refusal(reply.status, value.message ?? `The server answered ${reply.status}.`);
+  if (!reply.ok) throw new RequestError(reply.status, value.message ?? `The server answered ${reply.status}.`);
   return value;
 }
 
-const shellWord = (text) => (/^[\w./:-]+$/.test(text) ? text : `'${text.replaceAll("'", `'\\''`)}'`);
+const shellQuoted = (text) => (/^[\w./:-]+$/.test(text) ? text : `'${text.replaceAll("'", `'\\''`)}'`);
 
 function curl(request) {
   return [
-    `curl -X ${request.method} ${shellWord(urlOf(request))}`,
+    `curl -X ${request.method} ${shellQuoted(urlOf(request))}`,
     token !== null && `-H "Authorization: Bearer $SIM_ADMIN_TOKEN"`,
-    request.body && `-d ${shellWord(JSON.stringify(request.body))}`,
+    request.body && `-d ${shellQuoted(JSON.stringify(request.body))}`,
   ].filter(Boolean).join(" ");
 }
 
@@ -52,20 +52,23 @@ function curl(request) {
  * Runs `refresh` again and again, one run at a time, while the page is in view. A slow answer
  * means a busy server, so the pause grows with it. Returns a function that asks for a run now.
  */
-function poll(refresh, { leastMs, mostMs }) {
-  let timer, running = false, again = false;
+function poll(refresh, { minPauseMs, maxPauseMs }) {
+  let timer, running = false, runAgain = false;
   async function run() {
     clearTimeout(timer);
-    if (running) return void (again = true);
+    if (running) {
+      runAgain = true;
+      return;
+    }
     if (document.hidden || byId("login").open) return;
     running = true;
     const started = performance.now();
     try {
       await refresh();
     } finally {
-      const pauseMs = Math.min(mostMs, Math.max(leastMs, 2 * (performance.now() - started)));
-      timer = setTimeout(run, again ? 0 : pauseMs);
-      running = again = false;
+      const pauseMs = Math.min(maxPauseMs, Math.max(minPauseMs, 2 * (performance.now() - started)));
+      timer = setTimeout(run, runAgain ? 0 : pauseMs);
+      running = runAgain = false;
     }
   }
   document.addEventListener("visibilitychange", run);

@@ -37,30 +37,30 @@ function updateCall(call, row) {
   for (const [mark, on] of Object.entries(marks)) call.classList.toggle(mark, on);
   call.firstChild.replaceChildren(
     el("span.when", el("b", `#${row.seq}`), el("small", localTime(row.at))),
-    el("span.asked", el("b", row.operation), row.tenant && el("span.tenant", row.tenant), el("small", row.asked)),
+    el("span.asked", el("b", row.operation), row.tenant && el("span.tenant", row.tenant), el("small", withIsolatedValues(row.asked))),
     el("span.fault", row.fault && el("span.chip.injected", `${row.fault} ${row.phase}`)),
-    el("span.got", el("b", row.got), !pending && el("small", duration(row.durationMs))),
+    el("span.got", el("b", row.got), !pending && el("small", duration(plainNumber(row.durationMs)))),
     el("span.changed", whatChanged(row, pending)),
   );
   call.showBodies();
 }
 
 function whatChanged(row, pending) {
-  const why = pending || row.landsLater ? " yet" : row.replayed ? ": a replay" : "";
+  const suffix = pending || row.landsLater ? " yet" : row.replayed ? ": a replay" : "";
   const lost = row.lost && el("span.chip.warn", "reply lost");
   if (row.mayHaveActed) return [el("b.action", "sent upstream"), lost, el("small", "it may have taken effect")];
-  if (row.action === null) return el("span.nothing", `no effect${why}`);
+  if (row.action === null) return el("span.nothing", `no effect${suffix}`);
   return [
     el("b.action", row.repeated ? `${row.action} again` : row.action),
     lost,
     row.repeatOf && callLink("a.chip.bad", "repeats", row.repeatOf),
     row.mayRepeat && callLink("a.chip.warn", "may repeat", row.mayRepeat),
     row.replayed && el("span.chip", "nothing new"),
-    el("small", row.changed),
+    el("small", withIsolatedValues(row.changed)),
   ];
 }
 
-/** It leads to the console's search for that call. */
+/** A link that makes the console search for call `seq`. */
 const callLink = (selector, words, seq) =>
   Object.assign(el(selector, `${words} #${seq}`), { href: `#${new URLSearchParams({ search: `#${seq}` })}`, tabIndex: -1 });
 
@@ -70,20 +70,20 @@ const duration = (ms) => (ms < 1000 ? `${ms.toFixed(ms < 10 ? 1 : 0)} ms` : `${(
 
 function bodies({ input, output, error, effect, durationMs }) {
   const isHttp = Boolean(input?.method && input.headers);
-  const silence = durationMs === null ? "Nothing yet." : "Nothing.";
+  const nothing = durationMs === null ? "Nothing yet." : "Nothing.";
   const part = (title, text) => el("section", el("h4", title), el("pre", clipped(text)));
-  const reply = output === null ? silence : isHttp ? message(output.status, output) : pretty(output);
+  const reply = output === null ? nothing : isHttp ? message(output.status, output) : pretty(output);
   return [
     part("Request", isHttp ? message(requestLine(input), input) : pretty(input)),
     part("Reply", error ? `${error}\n\n${reply}` : reply),
-    part("Effect", effect === null ? silence : pretty(effect)),
+    part("Effect", effect === null ? nothing : pretty(effect)),
   ];
 }
 
 const pairs = (fields) =>
   Object.entries(fields).flatMap(([name, values]) => [values].flat().map((value) => [unmarkedKey(name), value]));
 
-/** The journal has the target decoded, so whatever would now read as its syntax is escaped again. */
+/** The journal holds the path and the query decoded, so characters that are URL syntax are escaped again. */
 function requestLine({ method, path, query }) {
   const escaped = (text) => String(text).replace(/[%&=+#\x00-\x20]/g, encodeURIComponent);
   const asked = pairs(query).map((pair) => pair.map(escaped).join("=")).join("&");

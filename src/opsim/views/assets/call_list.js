@@ -3,18 +3,18 @@
 const filters = byId("filters");
 const callList = byId("calls");
 let shownCalls = new Map();
-let pagesBack = []; // the `before` of each older page that has been turned to
+let olderPages = []; // for each press of Older, the `before` that selects its page
 let paused = false;
-let turnsWanted = 0; // presses of Older that wait for a page to load
-let isTurning = false;
+let queuedOlderPresses = 0; // made while a page was loading
+let isPageLoading = false;
 
-/** Rows must not slide away from someone who is reading them. */
-const isHeld = () =>
+/** The list takes no new rows while it is paused, or while a call is open or has the focus. */
+const isFrozen = () =>
   shownCalls.size > 0 && (paused || Boolean(callList.querySelector("[open], :focus-visible")));
 
 function timelineQuery() {
   const { tenant, search, only } = filters.elements;
-  const before = isHeld() ? Math.max(...shownCalls.keys()) + 1 : pagesBack.at(-1);
+  const before = isFrozen() ? Math.max(...shownCalls.keys()) + 1 : olderPages.at(-1);
   return { tenant: tenant.value.trim(), search: search.value.trim(), only: only.value, before };
 }
 
@@ -38,23 +38,23 @@ async function readTimeline() {
 }
 
 function showCalls({ rows, counts, older, newer, evicted }, problem) {
-  if (turnsWanted && older) {
-    turnsWanted -= 1;
-    pagesBack = [...pagesBack, rows[0].seq];
+  if (queuedOlderPresses && older) {
+    queuedOlderPresses -= 1;
+    olderPages = [...olderPages, rows[0].seq];
     return refreshNow();
   }
-  turnsWanted = 0;
-  const held = isHeld();
+  queuedOlderPresses = 0;
+  const frozen = isFrozen();
   const present = new Map(rows.toReversed().map((row) => [row.seq, row]));
-  if (!held) {
+  if (!frozen) {
     const element = (row) => shownCalls.get(row.seq) ?? callElement(row, () => readEntry(row));
     shownCalls = new Map([...present].map(([seq, row]) => [seq, element(row)]));
     setChildren(callList, [...shownCalls.values()]);
     makeTabStop(callList.querySelector("summary:focus") ?? callList.querySelector("summary"));
   }
-  if (isTurning) showTopOfList();
-  isTurning = false;
-  // Only a full page can have left out a call that the journal still holds.
+  if (isPageLoading) showTopOfList();
+  isPageLoading = false;
+  // A call that is missing from the answer has left the journal, unless it moved to an older page.
   const isGone = (seq) => !present.has(seq) && !(older && seq < rows[0].seq);
   for (const [seq, call] of shownCalls) {
     call.classList.toggle("gone", isGone(seq));
@@ -66,7 +66,7 @@ function showCalls({ rows, counts, older, newer, evicted }, problem) {
     count.classList.toggle("some", value > 0);
   }
   const { tenant, search, only } = timelineQuery();
-  const isFiltered = tenant || search || only !== "all" || pagesBack.length;
+  const isFiltered = tenant || search || only !== "all" || olderPages.length;
   const empty = isFiltered ? "No call matches." : "No calls yet. They show here as they arrive.";
   setText(byId("no-calls"), shownCalls.size ? "" : (problem ?? empty));
   showButtons(older, newer);
@@ -81,7 +81,7 @@ function showCalls({ rows, counts, older, newer, evicted }, problem) {
 
 /** While a page loads, its counts are not known, and there may well be older calls. */
 function showButtons(older = true, newer = 0) {
-  const isBack = pagesBack.length + turnsWanted > 0, behind = paused || isHeld() || isBack;
+  const isBack = olderPages.length + queuedOlderPresses > 0, behind = paused || isFrozen() || isBack;
   setText(byId("follow"), behind ? `Resume${newer ? ` (${number(newer)} newer)` : ""}` : "Pause");
   byId("follow").classList.toggle("primary", behind);
   byId("older").ariaDisabled = !older;
@@ -113,12 +113,12 @@ function writeFiltersToAddress() {
   history.replaceState(null, "", `#${new URLSearchParams(given)}`);
 }
 
-/** Drops the rows on show, whatever holds them, for the newest or for a page further back. */
-function turnTo(pages = []) {
-  pagesBack = pages;
+/** Replaces the rows, even frozen ones, with the newest page or with the last of `pages`. */
+function loadPage(pages = []) {
+  olderPages = pages;
   paused = false;
-  turnsWanted = 0;
-  isTurning = true;
+  queuedOlderPresses = 0;
+  isPageLoading = true;
   shownCalls = new Map();
   showButtons();
   refreshNow();
@@ -129,31 +129,31 @@ filters.oninput = () => {
   clearTimeout(typing);
   typing = setTimeout(() => {
     writeFiltersToAddress();
-    turnTo();
+    loadPage();
   }, 150);
 };
 onhashchange = () => {
   readFiltersFromAddress();
-  turnTo();
+  loadPage();
 };
 filters.onsubmit = (event) => event.preventDefault();
 byId("follow").onclick = ({ target }) => {
-  if (target.classList.contains("primary")) return turnTo();
+  if (target.classList.contains("primary")) return loadPage();
   paused = true;
   showButtons();
   refreshNow();
 };
 byId("older").onclick = ({ target }) => {
   if (target.ariaDisabled === "true") return;
-  if (isTurning) turnsWanted += 1;
-  else turnTo([...pagesBack, Math.min(...shownCalls.keys())]);
+  if (isPageLoading) queuedOlderPresses += 1;
+  else loadPage([...olderPages, Math.min(...shownCalls.keys())]);
 };
 byId("newer").onclick = () => {
-  if (turnsWanted) turnsWanted -= 1;
-  else turnTo(pagesBack.slice(0, -1));
+  if (queuedOlderPresses) queuedOlderPresses -= 1;
+  else loadPage(olderPages.slice(0, -1));
 };
 document.querySelector(".skip").onclick = (event) => {
-  event.preventDefault(); // which would put the rules' title in place of the filters
+  event.preventDefault(); // following the link would replace the filters in the address
   byId("rules-title").focus();
 };
 callList.addEventListener("focusin", ({ target }) => target.matches("summary") && makeTabStop(target));

@@ -1,52 +1,59 @@
-// Keeping the console in step with a server that may want a token, go away, or come back as another.
-
-const login = byId("login");
-let server = null;
-let operations = [];
+// Polls the server, which may want a token, stop answering, or restart.
 
 const SLOW_MS = 2000;
+const login = byId("login");
+let serverId = null;
+let operations = [];
 
 async function refresh() {
-  const slow = setTimeout(() => isLinkDown() || showLink("warn", "Waiting for the server"), SLOW_MS);
+  const slow = setTimeout(() => isDisconnected() || showConnection("warn", "Waiting for the server"), SLOW_MS);
   try {
+    if (serverId === null) await startAfresh();
     const [view, rules] = await Promise.all([readTimeline(), send({ path: "rules" })]);
-    if (view && view.server !== server) return await meet(view.server);
+    if (view && view.server !== serverId) return await startAfresh();
     if (view) {
       showCalls(view);
       suggest("operations", [...operations, ...view.rows.map((row) => row.operation)]);
       suggest("tenants", [...tenants, ...view.rows.map((row) => row.tenant)]);
     }
     showRules(rules);
-    if (isLinkDown()) recover();
-    showLink("good", "Live");
+    if (isDisconnected()) clearOldProblems();
+    showConnection("good", "Live");
   } catch (error) {
-    showLink("bad", error.status === 401 ? "Waiting for the token" : error.message);
-    if (!(error instanceof Refusal)) throw error;
+    showConnection("bad", error.status === 401 ? "Waiting for the token" : error.message);
+    if (!(error instanceof RequestError)) throw error;
   } finally {
     clearTimeout(slow);
   }
 }
 
-const isLinkDown = () => byId("link").classList.contains("bad");
+const isDisconnected = () => byId("link").classList.contains("bad");
 
-/** What was said while the server was away is no longer true. */
-function recover() {
+/** The errors that were shown while the server was away are no longer true. */
+function clearOldProblems() {
   for (const problem of document.querySelectorAll("main .problem")) problem.textContent = "";
-  rereadWorld();
+  reloadPanels();
 }
 
-/** A new process numbers its calls and rules from 1 again, so nothing on show is its own. */
-async function meet(newServer) {
-  const [kinds, names] = await Promise.all([send({ path: "fault-kinds" }), send({ path: "operations" })]);
-  server = newServer;
+/** At the start, and after a restart: a new process numbers its calls and rules from 1 again. */
+async function startAfresh() {
+  const requests = [{ path: "timeline", query: { last: 1 } }, { path: "fault-kinds" }, { path: "operations" }];
+  const [view, kinds, names] = await Promise.all(requests.map(send));
+  serverId = view.server;
   operations = names;
+  hasTenants = hasResources = true; // until the server answers 404 for one of them
   showKinds(kinds);
   showRules([]);
-  rereadWorld();
-  turnTo();
+  reloadPanels();
+  loadPage();
 }
 
-function showLink(state, text) {
+function reloadPanels() {
+  refreshTenantNow();
+  refreshResourcesNow();
+}
+
+function showConnection(state, text) {
   byId("link").className = `link ${state}`;
   setText(byId("link"), text);
   document.body.classList.toggle("stale", state !== "good");
@@ -63,10 +70,10 @@ login.onclose = () => {
   byId("token").value = "";
   for (const form of document.forms) form.showCurl?.();
   refreshNow();
-  if (server) rereadWorld();
+  if (serverId) reloadPanels();
 };
 
-const refreshNow = poll(refresh, { leastMs: 1000, mostMs: 4000 });
+const refreshNow = poll(refresh, { minPauseMs: 1000, maxPauseMs: 4000 });
 byId("address").textContent = location.host;
 readFiltersFromAddress();
 refreshNow();

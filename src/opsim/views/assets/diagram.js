@@ -1,10 +1,11 @@
 // One run as a sequence diagram: a lane for each life of each worker, and one for each double.
 
-const MOST_LANES_SIDE_BY_SIDE = 3;
+const MAX_LANES_SIDE_BY_SIDE = 3;
 
 /** It opens with the calls that matter, and a button shows the others. */
 function diagram(title, { callers, doubles, steps, ending }) {
   const lanes = [...callers, ...doubles];
+  /** The style sheet draws the node from lane `from` to lane `lane`. */
   const place = (node, lane, from = 0) => {
     node.style.setProperty("--lane", lane / (lanes.length - 1 || 1));
     node.style.setProperty("--from", from / (lanes.length - 1 || 1));
@@ -28,7 +29,7 @@ function diagram(title, { callers, doubles, steps, ending }) {
   const more = button(".quiet", toggle);
   more.hidden = !steps.some((step) => step.matters === false);
   toggle();
-  return el(lanes.length > MOST_LANES_SIDE_BY_SIDE ? "figure.wide" : "figure",
+  return el(lanes.length > MAX_LANES_SIDE_BY_SIDE ? "figure.wide" : "figure",
     el("figcaption", more, title), body, ending && el("p.ending", `The client ${ending}.`));
 }
 
@@ -44,7 +45,7 @@ function folded(steps) {
   return kept;
 }
 
-/** The moment at which a call that was held up took effect. */
+/** The step at which a delayed write took effect. */
 function landingElement({ operation, action, repeated, delivered, got }, caller) {
   return el(`div.call.effect.landing${repeated ? ".repeated" : ""}`,
     el("span", el("b", operation), " lands now", delivered && `, and ${caller} gets ${got}`), el("b.action", repeated ? `${action} again` : action));

@@ -1,4 +1,4 @@
-// Building elements. A string only ever becomes a text node: nothing here parses markup.
+// Elements and text, for every page. A string only ever becomes a text node: nothing parses markup.
 
 const byId = (id) => document.getElementById(id);
 
@@ -38,34 +38,36 @@ const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "
 const markNumericKeys = (json) => json.replace(/([{,])"((?:\\u0000)*\d+)":/g, '$1"\\u0000$2":');
 const unmarkedKey = (name) => name.replace(/^\0(?=\0*\d+$)/, "");
 
-/** What `parseJson` read, as it was written. */
+/** Indented JSON for what `parseJson` read, with its keys and digits as they were written. */
 function pretty(value) {
   if (typeof value === "string") return value;
   return JSON.stringify(value, null, 2).replace(/^( *)"\\u0000((?:\\u0000)*\d+)":/gm, '$1"$2":');
 }
 
-/** With the letters and spaces that a URL escapes. */
+/** Decodes escaped spaces and non-ASCII letters. Unlike decodeURIComponent, it never throws. */
 const legiblePath = (path) =>
   path.replace(/(%[89A-F][0-9A-F]|%20)+/gi, (escapes) => new URLSearchParams(`text=${escapes}`).get("text"));
 
 /** JSON.parse, but keys keep their order, and a number such as `10.10` or 2**60 keeps its digits. */
 function parseJson(json) {
-  const text = markNumericKeys(json);
-  // A reviver is slow on a large document, and digits inside a string do not need one.
-  if (!JSON.rawJSON || !/(^|[:,[])-?(\d{16}|[\d.]+[eE]|\d+\.(\d*0\b|0{5}|\d{8}))/.test(text)) return JSON.parse(text);
-  return JSON.parse(text, function (_name, value, { source }) {
-    if (typeof value !== "number" || String(value) === source) return value;
-    // The page computes with the fractions of a call or a rule. Any others it only shows.
-    const isOurs = "fault" in this && "phase" in this && Math.abs(value) < 2 ** 53;
-    return isOurs ? value : JSON.rawJSON(source);
+  return JSON.parse(markNumericKeys(json), (_name, value, context) => {
+    const losesDigits = typeof value === "number" && JSON.rawJSON && String(value) !== context.source;
+    return losesDigits ? JSON.rawJSON(context.source) : value;
   });
 }
+
+/** A number from `parseJson`, to compute with. Any other value is left as it is. */
+const plainNumber = (value) => (JSON.isRawJSON?.(value) ? Number(value.rawJSON) : value);
+
+/** Isolates each quoted value, so that right-to-left text is not mixed up with its neighbours. */
+const withIsolatedValues = (text) =>
+  text.split(/("(?:[^"\\]|\\.)*")/).map((part, index) => (index % 2 ? el("bdi", part) : part));
 
 /** A line to copy. Its text is that of its `code` element. */
 function commandLine(text) {
   const code = el("code", text);
   const copy = button(".quiet", async () => {
-    // Selecting it serves where there is no clipboard: on plain HTTP from another machine.
+    // Select it too, since a page on plain HTTP from another machine has no clipboard.
     getSelection().selectAllChildren(code);
     const copied = await navigator.clipboard?.writeText(code.textContent).then(() => true, () => false);
     copy.textContent = copied ? "Copied" : "Selected";

@@ -1,12 +1,12 @@
 // The mode, the rules, and the controls that change them.
 
 const MAX_RULES_SHOWN = 100;
-const USUAL_FIELDS = { skip: 0, rate: 1, seed: 0, latencyMs: 0, jitterMs: 0 };
-const NOT_DETAILS = ["id", "fault", "phase", "on", "mode", "fired", "matched", "spent", "held"];
+const RULE_DEFAULTS = { skip: 0, rate: 1, seed: 0, latencyMs: 0, jitterMs: 0 };
+const FIELDS_SHOWN_ELSEWHERE = ["id", "fault", "phase", "on", "mode", "fired", "matched", "spent", "held"];
 const modeForm = byId("set-mode");
 const ruleForm = byId("add-rule");
 let faultKinds = [];
-let chosenPhase = null; // it outlasts a fault that does not have it
+let chosenPhase = null; // the user's choice, kept while a fault without that phase is selected
 let shownRules = new Map();
 
 /** Makes a form send `request()`, and show it as curl. `question()` is asked first, if given. */
@@ -36,7 +36,7 @@ function control(form, request, { question, done } = {}) {
   return form;
 }
 
-/** The fields that are in use and filled in. What is no number goes as typed, to be refused. */
+/** The filled fields. Text that is no valid number is sent as typed, so that the server refuses it. */
 function fieldsOf(form) {
   const filled = [...new FormData(form)].map(([name, text]) => [name, text.trim()]).filter(([, text]) => text);
   const isNumber = (name, text) => form.elements[name].inputMode && /^-?(\d+\.?\d*|\.\d+)$/.test(text);
@@ -65,15 +65,15 @@ function showKindFields() {
   phase.replaceChildren(...kind.phases.map((name) => new Option(name, name, false, name === chosenPhase)));
   latencyMs.placeholder = kind.latencyMs;
   byId("own-fields").replaceChildren(
-    ...Object.entries(kind.fields).map(([name, usual]) =>
-      el("label", name, Object.assign(el("input"), { name, inputMode: "decimal", placeholder: usual ?? "none" })),
+    ...Object.entries(kind.fields).map(([name, defaultValue]) =>
+      el("label", name, Object.assign(el("input"), { name, inputMode: "decimal", placeholder: defaultValue ?? "none" })),
     ),
   );
 }
 
 function ruleElement(rule) {
   const details = Object.entries(rule)
-    .filter(([name, value]) => !NOT_DETAILS.includes(name) && USUAL_FIELDS[name] !== value)
+    .filter(([name, value]) => !FIELDS_SHOWN_ELSEWHERE.includes(name) && RULE_DEFAULTS[name] !== plainNumber(value))
     .map(([name, value]) => `${name}=${pretty(value)}`);
   const form = el(
     "form.rule",
@@ -93,7 +93,7 @@ function ruleElement(rule) {
 /** Why a rule for one tenant may never fire. */
 function tenantHint({ tenant, matched }) {
   if (!tenant || matched) return "";
-  if (!hasWorld) return `No call with the header X-Tenant-Id: ${tenant} has matched yet.`;
+  if (!hasTenants) return `No call with the header X-Tenant-Id: ${tenant} has matched yet.`;
   if (!tenants.length || tenants.includes(tenant)) return "";
   return `There is no tenant ${tenant}. Known: ${tenants.slice(0, 5).join(", ")}${tenants.length > 5 ? ", …" : "."}`;
 }
@@ -121,7 +121,8 @@ ruleForm.elements.fault.oninput = showKindFields;
 ruleForm.elements.phase.oninput = ({ target }) => (chosenPhase = target.value);
 showModeFields();
 
-// The second click of a double one lands on whatever has moved under the pointer since the first.
+// Ignore the second click of a double click, and a held Enter key. They would act twice, or on
+// the rule that has moved into the place of a removed one.
 const controls = document.querySelector("aside");
 controls.addEventListener("click", (event) => event.detail > 1 && event.target.matches("button") && event.preventDefault());
 controls.addEventListener("keydown", (event) => event.repeat && event.key === "Enter" && event.preventDefault());
@@ -138,7 +139,7 @@ control(byId("reset"), () => ({ method: "POST", path: "reset" }), {
       ? "Clear the rules and the journal?"
       : "Delete every tenant, in a kept database too, restore the seed data, and clear the rules and the journal?",
   done: () => {
-    turnTo();
-    rereadWorld();
+    loadPage();
+    reloadPanels();
   },
 });

@@ -4,21 +4,22 @@
 const OUTCOMES = {
   broke: ["✕", "broke a check"],
   deeper: ["!", "broke one only with a further fault"],
-  unfired: ["?", "proves nothing"],
+  inconclusive: ["?", "proves nothing"],
   held: ["✓", "held"],
   untried: ["○", "left untried"],
   unplanned: ["·", "not part of this search"],
 };
 
+/** A node has the trial of its own schedule, if that was run, and counts of the trials below it. */
 function scheduleTree(trials) {
-  const node = (steps) => ({ steps, children: new Map(), trial: null, below: 0, brokeBelow: 0, unfiredBelow: 0 });
+  const node = (steps) => ({ steps, children: new Map(), trial: null, below: 0, brokeBelow: 0, inconclusiveBelow: 0 });
   const root = node([]);
   for (const trial of trials) {
     let at = root;
     for (const step of trial.steps) {
       at.below += 1;
       at.brokeBelow += trial.checks.length > 0;
-      at.unfiredBelow += !trial.fired || trial.doubts.length > 0;
+      at.inconclusiveBelow += !trial.fired || trial.doubts.length > 0;
       const name = step.join("=");
       if (!at.children.has(name)) at.children.set(name, node([...at.steps, step]));
       at = at.children.get(name);
@@ -30,34 +31,34 @@ function scheduleTree(trials) {
 
 const scheduleOf = (steps) => steps.map((step) => step.join("=")).join(",");
 
-function outcomeOf({ trial, brokeBelow, unfiredBelow }) {
+function outcomeOf({ trial, brokeBelow, inconclusiveBelow }) {
   if (trial?.checks.length) return "broke";
   if (brokeBelow) return "deeper";
-  return trial?.fired === false || trial?.doubts.length || unfiredBelow ? "unfired" : "held";
+  return trial?.fired === false || trial?.doubts.length || inconclusiveBelow ? "inconclusive" : "held";
 }
 
 /** What became of a schedule, and of those that extend it. */
-function verdictOn({ trial, below, brokeBelow, unfiredBelow }) {
-  const own = !trial ? "Not run alone." : trial.checks.length ? `Broke ${trial.checks.join(" and ")}.` 
+function describeOutcome({ trial, below, brokeBelow, inconclusiveBelow }) {
+  const own = !trial ? "Not run alone." : trial.checks.length ? `Broke ${trial.checks.join(" and ")}.`
     : trial.doubts.length ? `Unknown: ${trial.doubts.join(" and ")} could not tell.` : trial.fired ? "Held." : "";
   const further = brokeBelow ? `${number(brokeBelow)} broke a check` : "none broke a check";
   return [
     own,
     trial?.fired === false && "A fault never fired.",
-    below && `Of ${counted(below, "longer schedule")}, ${further}${unfiredBelow ? `; ${number(unfiredBelow)} proved nothing` : ""}.`,
+    below && `Of ${counted(below, "longer schedule")}, ${further}${inconclusiveBelow ? `; ${number(inconclusiveBelow)} proved nothing` : ""}.`,
   ].filter(Boolean).join(" ");
 }
 
 /** A schedule's outcome, with the way to its findings and the line that replays it. */
-function answerElement(node, findingLink) {
+function outcomeElement(node, findingLink) {
   const { findings = [], replay } = node.trial ?? {};
   return el("div.answer",
-    el("p", el("code", scheduleOf(node.steps) || "no faults"), " ", verdictOn(node)),
+    el("p", el("code", scheduleOf(node.steps) || "no faults"), " ", describeOutcome(node)),
     findings.map((index) => el("p", findingLink(index))),
     replay && commandLine(replay));
 }
 
-/** `calls` and `untried` get a row, though nothing was run. `opened` names the cells to open, in turn. */
+/** `calls` and `untried` get rows even if nothing was run on them. `opened` has a cell to open for each level. */
 function gridElement(parent, { faults, findingLink, calls = [], untried = [], opened = [] }) {
   const tried = [...parent.children.values()].map(({ steps }) => steps.at(-1)[0]);
   const isEvery = (call) => call.endsWith("#*");
@@ -68,7 +69,7 @@ function gridElement(parent, { faults, findingLink, calls = [], untried = [], op
 
   function open(node, cell, further = []) {
     for (const other of table.querySelectorAll("button")) other.ariaPressed = other === cell;
-    next.replaceChildren(answerElement(node, findingLink));
+    next.replaceChildren(outcomeElement(node, findingLink));
     if (node.children.size) next.append(gridElement(node, { faults, findingLink, opened: further }));
   }
 
@@ -83,17 +84,17 @@ function gridElement(parent, { faults, findingLink, calls = [], untried = [], op
     const label = {
       broke: node.trial?.checks.join(", "),
       deeper: `${number(node.brokeBelow)} of ${number(node.below)} broke`,
-      unfired: node.trial?.fired === false ? "never fired" : node.trial?.doubts.length ? "unknown" : "incomplete",
+      inconclusive: node.trial?.fired === false ? "never fired" : node.trial?.doubts.length ? "unknown" : "incomplete",
       held: node.below && `+${number(node.below)}`,
     }[outcome];
     const choose = () => {
       open(node, cell);
       next.firstChild.scrollIntoView({ block: "nearest" });
     };
-    // One that only leads to longer schedules was not run itself, so it cannot be said to hold.
+    // A schedule that was run only as the start of longer ones cannot be said to hold.
     const look = outcome === "held" && !node.trial ? "untried" : outcome;
     const cell = button(`.cell.${look}`, choose, el("b", OUTCOMES[look][0]), label && ` ${label}`);
-    cell.title = cell.ariaLabel = `${scheduleOf(node.steps)}: ${verdictOn(node)}`;
+    cell.title = cell.ariaLabel = `${scheduleOf(node.steps)}: ${describeOutcome(node)}`;
     if (name === opened[0]) openFirst = () => open(node, cell, opened.slice(1));
     return cell;
   }

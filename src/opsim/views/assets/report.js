@@ -4,7 +4,7 @@ const report = parseJson(byId("data").textContent);
 
 const link = (href, text) => Object.assign(el("a", text), { href });
 const findingLink = (index) => link(`#finding-${index + 1}`, report.findings[index].headline);
-const under = (schedule) => (schedule && schedule !== "none" ? ["Under ", el("code", schedule)] : "With no faults");
+const runTitle = (schedule) => (schedule && schedule !== "none" ? ["Under ", el("code", schedule)] : "With no faults");
 const facts = (selector, rows) =>
   el(selector, Object.entries(rows).flatMap(([name, value]) => (value ? [el("dt", name), el("dd", value)] : [])));
 
@@ -12,9 +12,9 @@ function findingElement({ headline, sentence, detail, schedule, cure, replay, ru
   const card = el(
     "article.card.finding",
     el("p.headline", headline),
-    el("h2", sentence),
+    el("h2", withIsolatedValues(sentence)),
     el("p.detail", detail),
-    el("div.runs", diagram(under(schedule), run), clean.steps.length > 0 && diagram("The clean run", clean)),
+    el("div.runs", diagram(runTitle(schedule), run), clean.steps.length > 0 && diagram("The clean run", clean)),
     facts("dl", { Cure: cure, Replay: commandLine(replay) }),
   );
   return Object.assign(card, { id: `finding-${index + 1}` });
@@ -22,7 +22,7 @@ function findingElement({ headline, sentence, detail, schedule, cure, replay, ru
 
 function unknownElement({ title, schedule, reason, settle, run }) {
   return el("div.gaps", el("p", title && el("b", `${title}: `), reason), el("p", el("b", "To settle it: "), settle),
-    run && el("details", el("summary", "The run"), diagram(under(schedule), run)));
+    run && el("details", el("summary", "The run"), diagram(runTitle(schedule), run)));
 }
 
 function verdictElement({ verdict, limits, findings, unknowns, moreUnknowns, depth, trials }) {
@@ -58,11 +58,11 @@ function searchFacts({ command, isCommandExact, options, checks, checksOff, cove
 
 function triedElement({ trials, untried, faults, calls, depth, isPartial }) {
   const inGrid = (trial) => !trial.isSweep && trial.steps.length > 0;
-  const gridded = trials.filter(inGrid), others = trials.filter((trial) => !inGrid(trial));
-  // What takes more than one fault is out of sight in the first grid, so open the way to it.
-  const hidden = gridded.find(({ steps, checks }) => steps.length > 1 && (checks.length || depth === null));
-  const opened = hidden?.steps.map((step) => step.join("="));
-  const hasLonger = gridded.some(({ steps }) => steps.length > 1);
+  const gridTrials = trials.filter(inGrid), others = trials.filter((trial) => !inGrid(trial));
+  // The first grid shows only single faults, so open the cells that lead to a longer broken schedule.
+  const nested = gridTrials.find(({ steps, checks }) => steps.length > 1 && (checks.length || depth === null));
+  const opened = nested?.steps.map((step) => step.join("="));
+  const hasLonger = gridTrials.some(({ steps }) => steps.length > 1);
   const broken = others.filter(({ checks }) => checks.length).length;
   const card = el(
     "section.card.tried",
@@ -75,11 +75,11 @@ function triedElement({ trials, untried, faults, calls, depth, isPartial }) {
       el("p.note", "Each cell is one fault on one call. Choose one for its outcome",
         hasLonger ? ", and the longer schedules that start with it; +n counts those that held." : "."),
       legend(),
-      gridElement(scheduleTree(gridded), { faults, findingLink, calls, untried, opened }),
+      gridElement(scheduleTree(gridTrials), { faults, findingLink, calls, untried, opened }),
     ],
     others.length > 0 && el("details.sweeps",
       el("summary", `${counted(others.length, "more schedule")}, with faults on many calls at once or on none: ${broken ? number(broken) : "none"} broke a check`),
-      others.map((trial) => answerElement({ steps: trial.steps, trial }, findingLink))),
+      others.map((trial) => outcomeElement({ steps: trial.steps, trial }, findingLink))),
   );
   return Object.assign(card, { id: "tried" });
 }
@@ -88,7 +88,7 @@ function triedElement({ trials, untried, faults, calls, depth, isPartial }) {
 function runsElement({ replayed, clean, trials }) {
   if (!clean.steps.length) return null;
   const cleanRun = diagram("The clean run", clean);
-  return replayed ? el("div.runs", diagram(under(scheduleOf(trials[0].steps)), replayed), cleanRun) : cleanRun;
+  return replayed ? el("div.runs", diagram(runTitle(scheduleOf(trials[0].steps)), replayed), cleanRun) : cleanRun;
 }
 
 const runs = !report.findings.length && runsElement(report);

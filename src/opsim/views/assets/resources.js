@@ -1,9 +1,9 @@
 // A stand-in's stored resources. The simulator has none, and then none of this shows.
 
 const collectionChoice = byId("collection");
-const STATUS_WORDS = { deleted: "deleted", assumed: "changed, never seen made" };
-let hasResources = true;
-let shownCollections = "";
+const STATUS_WORDS = { deleted: "deleted", assumed: "changed, but not created here" };
+let hasResources = false;
+let shownCollectionIds = "";
 let shownResources = new Map();
 
 async function refreshResources() {
@@ -14,7 +14,7 @@ async function refreshResources() {
     const view = await send({ path: "resources", query: { collection: chosen } });
     if (chosen === collectionChoice.value) showResources(view);
   } catch (error) {
-    if (!(error instanceof Refusal)) throw error;
+    if (!(error instanceof RequestError)) throw error;
     hasResources = error.status !== 404;
     if (hasResources) problem = error.message;
     else byId("stored").hidden = true;
@@ -27,8 +27,8 @@ function showResources({ apis, collections, moreCollections, collection, resourc
   collectionChoice.hidden = !collections.length;
   const label = ({ api, tenant, path }) => [apis.length > 1 && `${api}:`, legiblePath(path), tenant && `(${tenant})`].filter(Boolean).join(" ");
   const version = String(collections.map(({ id }) => id));
-  if (version !== shownCollections) {
-    shownCollections = version;
+  if (version !== shownCollectionIds) {
+    shownCollectionIds = version;
     collectionChoice.replaceChildren(...collections.map((each) => new Option(label(each), each.id, false, each.id === collection)));
     if (collections.length && !collection) return refreshResourcesNow(); // the chosen one is gone
   }
@@ -51,5 +51,5 @@ function resourceElement({ id, status, record }) {
   return el("li", el("details", summary, el("pre", text)));
 }
 
-const refreshResourcesNow = poll(refreshResources, { leastMs: 2000, mostMs: 6000 });
+const refreshResourcesNow = poll(refreshResources, { minPauseMs: 2000, maxPauseMs: 6000 });
 collectionChoice.onchange = refreshResourcesNow;

@@ -1,79 +1,73 @@
 // A tenant's services and incidents. A stand-in has no tenants, and then none of this shows.
 
-const MAX_THINGS_SHOWN = 50;
+const MAX_ITEMS_SHOWN = 50;
 const HEALTH_CHIPS = { HEALTHY: "good", DEGRADED: "warn", DOWN: "bad" };
 const tenantChoice = byId("world-tenant");
 let tenants = [];
-let hasWorld = true;
-let shownWorld = "";
+let hasTenants = false;
+let shownTenantJson = "";
 
-async function refreshWorld() {
-  if (!hasWorld) return;
+async function refreshTenant() {
+  if (!hasTenants) return;
   let names, problem = "";
   try {
-    showTenants((names = await send({ path: "tenants" })));
+    names = await send({ path: "tenants" });
+    showTenants(names);
     byId("world").hidden = false;
     await readTenant(tenantChoice.value);
   } catch (error) {
-    if (!(error instanceof Refusal)) throw error;
+    if (!(error instanceof RequestError)) throw error;
     if (error.status === 404 && !names) {
-      hasWorld = false;
+      hasTenants = false;
       byId("world").hidden = true;
     }
-    if (hasWorld) problem = error.message;
+    if (hasTenants) problem = error.message;
   }
   setText(byId("world-problem"), problem);
 }
 
 async function readTenant(name) {
-  const state = name && (await send({ path: `tenants/${encodeURIComponent(name)}`, query: { last: MAX_THINGS_SHOWN } }));
-  if (name === tenantChoice.value) showWorld(state || { services: [], incidents: [] });
+  const state = name && (await send({ path: `tenants/${encodeURIComponent(name)}`, query: { last: MAX_ITEMS_SHOWN } }));
+  if (name === tenantChoice.value) showTenant(state || { services: [], incidents: [] });
 }
 
 function showTenants(names) {
   if (String(names) === String(tenants)) return;
   const chosen = tenantChoice.value || byId("filters").elements.tenant.value;
-  if (!names.includes(chosen)) shownWorld = "";
   tenants = names;
   tenantChoice.replaceChildren(...names.map((name) => new Option(name, name, false, name === chosen)));
 }
 
-function showWorld({ services, incidents, olderIncidents = 0 }) {
+function showTenant({ services, incidents, olderIncidents = 0 }) {
   const version = JSON.stringify([services, incidents, olderIncidents]);
-  if (version === shownWorld) return;
-  shownWorld = version;
-  showThings("services", services, services.length, ({ serviceId, health, deployments }) => [
+  if (version === shownTenantJson) return;
+  shownTenantJson = version;
+  showList("services", services, services.length, ({ serviceId, health, deployments }) => [
     el("span", el("b", serviceId), el("small", deployments.at(-1)?.version)),
     el(`span.chip.${HEALTH_CHIPS[health]}`, health),
   ]);
-  showThings("incidents", incidents.toReversed(), incidents.length + olderIncidents, ({ id, title, serviceId, severity, status, notes }) => [
+  showList("incidents", incidents.toReversed(), incidents.length + olderIncidents, ({ id, title, serviceId, severity, status, notes }) => [
     el("span", el("b", title), el("small", [id, serviceId, notes.length && counted(notes.length, "note")].filter(Boolean).join(" · "))),
     el("span.chip", severity),
     el(status === "RESOLVED" ? "span.chip.good" : "span.chip", status),
   ]);
 }
 
-function showThings(id, things, count, parts) {
-  const more = count - MAX_THINGS_SHOWN;
+/** `count` includes the items that the server left out. */
+function showList(id, items, count, parts) {
+  const more = count - MAX_ITEMS_SHOWN;
   setText(byId(`${id}-count`), number(count));
   byId(id).replaceChildren(
-    ...things.slice(0, MAX_THINGS_SHOWN).map((thing) => el("li", parts(thing))),
+    ...items.slice(0, MAX_ITEMS_SHOWN).map((item) => el("li", parts(item))),
     ...(more > 0 ? [el("li.note", `And ${number(more)} more.`)] : []),
   );
 }
 
-const refreshWorldNow = poll(refreshWorld, { leastMs: 2000, mostMs: 6000 });
+const refreshTenantNow = poll(refreshTenant, { minPauseMs: 2000, maxPauseMs: 6000 });
 
-function rereadWorld() {
-  hasWorld = hasResources = true;
-  shownWorld = "";
-  refreshWorldNow();
-  refreshResourcesNow();
-}
-
-tenantChoice.onchange = rereadWorld;
+tenantChoice.onchange = refreshTenantNow;
 byId("filters").elements.tenant.addEventListener("input", ({ target }) => {
   if (!tenants.includes(target.value)) return;
   tenantChoice.value = target.value;
-  rereadWorld();
+  refreshTenantNow();
 });
