@@ -187,6 +187,14 @@ def test_scenario_can_be_about_a_standin(scenario):
     assert (status, reasons(result)) == (0, [])
 
 
+def test_where_finds_a_path_argument_that_holds_a_slash(scenario):
+    path = scenario(expect={"effects": [{"operation": "shop:putFile", "where": {"name": "a/b"}}]})
+
+    status, result = evaluate(path, "--api", f"shop={SHOP}", agent=curl("/files/a%2Fb -X PUT"))
+
+    assert (status, reasons(result)) == (0, [])
+
+
 @pytest.mark.parametrize(
     ("flags", "status"),
     [((), 2), (("--key", "none"), 1), (("--key", "headers.idempotency-key"), 0)],
