@@ -65,8 +65,12 @@ function askForToken() {
   login.showModal();
 }
 
-login.onclose = () => {
+// Not on close, which comes later: a 401 in between would open the dialog again.
+login.onsubmit = () => {
   token = byId("token").value.trim() || null;
+};
+
+login.onclose = () => {
   byId("token").value = "";
   for (const form of document.forms) form.showCurl?.();
   refreshNow();
