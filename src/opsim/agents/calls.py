@@ -1,4 +1,4 @@
-"""A call of a tool, as a thin real server makes it: one request, and what came of it."""
+"""Carries out a tool call as a simple MCP server would: one HTTP request, with no retry."""
 
 import asyncio
 import contextlib
@@ -19,8 +19,8 @@ from opsim.agents.tools import TENANT_HEADER, Tool
 from opsim.json_text import dump_json
 from opsim.standin.bodies import is_json
 
-_NEXT = re.compile(r"""<([^>]*)>[^,<]*;\s*rel=["']?next\b""")
-_API_ERROR = {"code", "message", "correlationId"}
+_NEXT_LINK = re.compile(r"""<([^>]*)>[^,<]*;\s*rel=["']?next\b""")
+_ERROR_FIELDS = {"code", "message", "correlationId"}
 
 
 @attrs.frozen
@@ -41,10 +41,10 @@ class Caller:
         except (ValueError, TypeError) as error:
             return Result([f"Nothing was sent: {error}"], is_error=True)
         # Not aiohttp, which by itself sends some requests again after a drop.
-        is_plain = self.url.scheme == "http"
-        connect = http.client.HTTPConnection if is_plain else http.client.HTTPSConnection
+        is_https = self.url.scheme != "http"
+        connect = http.client.HTTPSConnection if is_https else http.client.HTTPConnection
         connection = connect(str(self.url.raw_host), self.url.port, timeout=self.timeout_s)
-        # In a shared pool, calls made side by side would wait for a thread, and time out unsent.
+        # Its own thread: in a shared pool, parallel calls could time out before they were sent.
         thread = ThreadPoolExecutor(1)
         exchange = asyncio.wrap_future(thread.submit(self._exchange, connection, request))
         thread.shutdown(wait=False)
@@ -53,12 +53,13 @@ class Caller:
         except TimeoutError:
             return Result([f"The API gave no reply within {self.timeout_s:g} s."], is_error=True)
         except (OSError, http.client.HTTPException):
-            # The same words however far the reply had come: half a 201 would give the write away.
+            # Always the same message: part of a 201 would tell the agent that the write landed.
             return Result(["The connection to the API failed."], is_error=True)
         finally:
+            # After a timeout or a cancellation, this frees the thread and tells the API.
             with contextlib.suppress(OSError):
-                if line := connection.sock:  # also when the agent cancels: the API sees it leave
-                    line.shutdown(socket.SHUT_RDWR)
+                if sock := connection.sock:
+                    sock.shutdown(socket.SHUT_RDWR)
         return _result(reply, body, tool, arguments)
 
     def _exchange(
@@ -77,25 +78,28 @@ def _result(
 ) -> Result:
     text = body.decode(errors="replace")
     if reply.status >= 300:
-        told = (
-            f"{n}: {reply.headers[n]}" for n in ("Retry-After", "Location") if n in reply.headers
-        )
-        lines = [f"HTTP {reply.status} {reply.reason}", *told, text]
+        names = [name for name in ("Retry-After", "Location") if name in reply.headers]
+        headers = [f"{name}: {reply.headers[name]}" for name in names]
+        lines = [f"HTTP {reply.status} {reply.reason}", *headers, text]
         return Result(["\n".join(lines).strip()], is_error=True)
     if body and is_json(reply.headers.get("Content-Type", "")):
         try:
             value = orjson.loads(body)
         except orjson.JSONDecodeError:
             return Result([f"The API's reply is not valid JSON: {text[:200]}"], is_error=True)
-        if isinstance(value, dict) and value.keys() == _API_ERROR:
+        if isinstance(value, dict) and value.keys() == _ERROR_FIELDS:  # an error inside a 200
             return Result([text], is_error=True)
     texts = [text or f"HTTP {reply.status} {reply.reason}"]
-    if following := _NEXT.search(",".join(reply.headers.get_all("Link", []))):
-        changed = {
-            name: value
-            for name, value in parse_qsl(urlsplit(following[1]).query)
-            if name in tool.arguments and str(arguments.get(name)) != value
-        }
-        how = f"call {tool.name} again, adding {dump_json(changed).decode()}"
-        texts.append(f"There is more. For the next page, {how if changed else following[1]}")
+    if link := _NEXT_LINK.search(",".join(reply.headers.get_all("Link", []))):
+        texts.append(f"There is more. For the next page, {_next_page(link[1], tool, arguments)}")
     return Result(texts)
+
+
+def _next_page(url: str, tool: Tool, arguments: Mapping[str, Any]) -> str:
+    """The arguments to add, or the URL itself if the tool has none that would reach it."""
+    changed = {
+        name: value
+        for name, value in parse_qsl(urlsplit(url).query)
+        if name in tool.arguments and str(arguments.get(name)) != value
+    }
+    return f"call {tool.name} again, adding {dump_json(changed).decode()}" if changed else url

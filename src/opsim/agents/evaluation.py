@@ -42,8 +42,8 @@ class _Agent:
         return self._command.run(box, watchdog, worker)
 
     def check(self, box: Sandbox, describe_run: Callable[[], dict[str, Any]]) -> str | None:
-        about = {"scenario": self._scenario.name, "task": self._scenario.task}
-        return self._command.check(box, lambda: describe_run() | about)
+        extra = {"scenario": self._scenario.name, "task": self._scenario.task}
+        return self._command.check(box, lambda: describe_run() | extra)
 
     def replay_line(self, schedule: str) -> str:
         return self._command.replay_line(schedule)
@@ -57,7 +57,7 @@ class Evaluation:
     _trials: int
     _min_pass: float
     _running: set[Runner] = attrs.field(factory=set, init=False)
-    _abandoned: ExploreError | None = attrs.field(default=None, init=False)
+    _stop_error: ExploreError | None = attrs.field(default=None, init=False)
 
     def run(
         self, scenarios: Sequence[Scenario], scores: list[Score]
@@ -69,13 +69,13 @@ class Evaluation:
             for each in scenarios
         }
         scores += by_scenario.values()
-        jobs = Jobs[Scenario, Trial](lambda each: self._try(each, commands[each]), lambda: 0)
+        jobs = Jobs[Scenario, Trial](lambda each: self._run_trial(each, commands[each]), lambda: 0)
         jobs.max_running = jobs.max_awake = self._settings.jobs or 1
-        with contextlib.ExitStack() as at_the_end:
+        with contextlib.ExitStack() as cleanup:
             for command in commands.values():
-                at_the_end.callback(command.close)
-            at_the_end.callback(jobs.close)
-            at_the_end.callback(self._abandon)
+                cleanup.callback(command.close)
+            cleanup.callback(jobs.close)
+            cleanup.callback(self._stop_trials)
             for scenario, trial, _ in jobs.map(s for s in scenarios for _ in range(self._trials)):
                 score = by_scenario[scenario]
                 score.add(trial)
@@ -88,22 +88,22 @@ class Evaluation:
         command, tenants = self._command, dict(self._command.tenants)
         if scenario.world is not None:
             tenants[_tenant_of(command)] = scenario.world
-        names_ops = any(
+        uses_operations_api = any(
             name != "*" and matches_any(name, backend.OPERATIONS) for name in scenario.operations
         )
         return attrs.evolve(
             command,
             tenants=tenants,
-            ops=command.ops or bool(tenants) or names_ops,
+            ops=command.ops or bool(tenants) or uses_operations_api,
             variables={"OPSIM_TASK": scenario.task},
         )
 
-    def _try(self, scenario: Scenario, command: Command) -> Trial:
+    def _run_trial(self, scenario: Scenario, command: Command) -> Trial:
         agent = _Agent(command=command, scenario=scenario)
         self._running.add(runner := Runner(agent, self._settings))
         try:
-            if self._abandoned:
-                raise self._abandoned
+            if self._stop_error:
+                raise self._stop_error
             history = runner.run(Schedule())
         finally:
             self._running.discard(runner)
@@ -113,10 +113,10 @@ class Evaluation:
             scenario, history, tenant=tenant, rules=agent.rules, vocabulary=self._vocabulary
         )
 
-    def _abandon(self) -> None:
-        self._abandoned = ExploreError("the evaluation was stopped", "Run it again.")
+    def _stop_trials(self) -> None:
+        self._stop_error = ExploreError("the evaluation was stopped", "Run it again.")
         for runner in list(self._running):
-            runner.abandon(self._abandoned)
+            runner.abandon(self._stop_error)
 
 
 def _tenant_of(command: Command) -> TenantId:

@@ -16,11 +16,11 @@ from opsim_contracts.constraints import quote
 
 
 async def serve(tools: Sequence[Tool], caller: Caller) -> None:
-    """Until the client closes its end."""
+    """Serve until the client closes standard input."""
     by_name = {tool.name: tool for tool in tools}
 
     async def list_tools(_context: Any, _params: Any) -> types.ListToolsResult:
-        return types.ListToolsResult(tools=list(map(_described, tools)))
+        return types.ListToolsResult(tools=list(map(_as_mcp_tool, tools)))
 
     async def call_tool(_context: Any, params: types.CallToolRequestParams) -> types.CallToolResult:
         if tool := by_name.get(params.name):
@@ -40,7 +40,7 @@ async def serve(tools: Sequence[Tool], caller: Caller) -> None:
         await server.run(incoming, outgoing, server.create_initialization_options())
 
 
-def _described(tool: Tool) -> types.Tool:
+def _as_mcp_tool(tool: Tool) -> types.Tool:
     return types.Tool(
         name=tool.name,
         description=tool.description,

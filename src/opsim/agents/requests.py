@@ -1,4 +1,4 @@
-"""The one HTTP request that a call of a tool stands for."""
+"""Turns a tool call's arguments into an HTTP request."""
 
 import copy
 import re
@@ -30,21 +30,21 @@ class Request:
 
 
 async def request_for(tool: Tool, given: Mapping[str, Any]) -> Request:
-    """Raises ValueError if no request can say this. Whether it is valid is the API's to say."""
+    """Raises ValueError if no request can be built. Validating the values is left to the API."""
     values: dict[str, dict[str, Any]] = {"path": {}, "header": {}, "cookie": {}}
     query = sorted(tool.documented.selectors)
     body: Any = {} if tool.is_flat else None
     if unknown := [name for name in given if name not in tool.arguments]:
-        if not tool.takes_more:
+        if not tool.accepts_extra_arguments:
             hint = wire.suggestion(unknown[0], tool.arguments)
             raise ValueError(f"{tool.name} has no argument {quote(unknown[0])}; {hint}")
         body = {name: given[name] for name in unknown}
     for name, argument in tool.arguments.items():
         value = given.get(name)
         if argument.place == "body" and name in given:
-            body = _with(body, argument.field, value)
+            body = _with_field(body, argument.field, value)
         elif argument.place == "query" and value is not None:
-            query += _query(argument, value)
+            query += _query_pairs(argument, value)
         elif argument.place == "path" and _joined(value) in ("", ".", ".."):
             raise ValueError(f"{name} is required, and must name something")
         elif value is not None:
@@ -63,33 +63,34 @@ async def request_for(tool: Tool, given: Mapping[str, Any]) -> Request:
         if not (value.isascii() and value.isprintable()):
             raise ValueError(f"{name} must be printable ASCII, not {quote(value)}")
     if body is not None:
-        headers["Content-Type"], content = await _encoded(body, tool)
+        headers["Content-Type"], content = await _encode_body(body, tool)
     target = f"{path}?{urlencode(query)}" if query else path
     return Request(method=tool.documented.method, target=target, headers=headers, body=content)
 
 
 def as_arguments(tool: Tool, sent: Mapping[str, Any]) -> dict[str, Any]:
-    """A query's or a form's fields, with each list that travelled as one text a list again."""
+    """A query's or a form's fields as the tool's arguments: `a,b` becomes a list again."""
     fields = dict(sent)
     for argument in tool.arguments.values():
         name = ".".join(argument.field)
         if argument.schema.get("type") == "array" and isinstance(text := sent.get(name), str):
-            delimiter = _delimiter(argument.rules)
+            delimiter = _delimiter(argument.encoding)
             fields[name] = text.split(delimiter) if delimiter else [text]
     return fields
 
 
-def _delimiter(rules: Mapping[str, Any]) -> str | None:
+def _delimiter(encoding: Mapping[str, Any]) -> str | None:
     """None where each item of a list is a field of its own."""
-    style = rules.get("style", "form")
-    return None if rules.get("explode", style == "form") else _DELIMITERS.get(style, ",")
+    style = encoding.get("style", "form")
+    return None if encoding.get("explode", style == "form") else _DELIMITERS.get(style, ",")
 
 
-def _with(holder: Any, field: tuple[str, ...], value: Any) -> Any:
+def _with_field(holder: Any, field: tuple[str, ...], value: Any) -> Any:
+    """A copy of `holder` with `value` at the path `field`."""
     if not field:
         return copy.deepcopy(value)
     holder = holder if isinstance(holder, dict) else {}
-    return holder | {field[0]: _with(holder.get(field[0]), field[1:], value)}
+    return holder | {field[0]: _with_field(holder.get(field[0]), field[1:], value)}
 
 
 def _text(value: Any) -> str:
@@ -104,13 +105,13 @@ def _joined(value: Any, delimiter: str = ",") -> str:
     return delimiter.join(map(_text, value)) if isinstance(value, list) else _text(value)
 
 
-def _query(argument: Argument, value: Any) -> Iterator[tuple[str, str]]:
-    name, rules = argument.field[0], argument.rules
-    if "content" in rules:
+def _query_pairs(argument: Argument, value: Any) -> Iterator[tuple[str, str]]:
+    name, encoding = argument.field[0], argument.encoding
+    if "content" in encoding:
         yield name, dump_json(value).decode()
-    elif rules.get("style") == "deepObject":
-        yield from _bracketed(name, value)
-    elif delimiter := _delimiter(rules):
+    elif encoding.get("style") == "deepObject":
+        yield from _bracketed_pairs(name, value)
+    elif delimiter := _delimiter(encoding):
         yield name, _joined(value, delimiter)
     elif isinstance(value, dict):
         yield from ((key, _text(item)) for key, item in value.items())
@@ -118,30 +119,36 @@ def _query(argument: Argument, value: Any) -> Iterator[tuple[str, str]]:
         yield from ((name, _text(item)) for item in (value if isinstance(value, list) else [value]))
 
 
-def _bracketed(name: str, value: Any) -> Iterator[tuple[str, str]]:
-    """As forms nest: `items[0][sku]=a`."""
+def _bracketed_pairs(name: str, value: Any) -> Iterator[tuple[str, str]]:
+    """Nested values as forms write them: `items[0][sku]=a`."""
     if isinstance(value, dict | list):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _bracketed(f"{name}[{key}]" if name else str(key), item)
+            yield from _bracketed_pairs(f"{name}[{key}]" if name else str(key), item)
     elif value is not None:
         yield name, _text(value)
 
 
-def _form(body: Any, tool: Tool) -> Iterator[tuple[str, str]]:
+def _form_pairs(body: Any, tool: Tool) -> Iterator[tuple[str, str]]:
     """A list of plain values repeats its name, unless the document gives it a style."""
     for name, value in body.items() if isinstance(body, dict) else [("", body)]:
         argument = tool.arguments.get(name)
-        is_plain = isinstance(value, list) and not any(isinstance(v, dict | list) for v in value)
-        yield from _query(argument, value) if argument and is_plain else _bracketed(name, value)
+        is_flat_list = isinstance(value, list) and not any(
+            isinstance(v, dict | list) for v in value
+        )
+        yield from (
+            _query_pairs(argument, value)
+            if argument and is_flat_list
+            else _bracketed_pairs(name, value)
+        )
 
 
-async def _encoded(body: Any, tool: Tool) -> tuple[str, bytes]:
+async def _encode_body(body: Any, tool: Tool) -> tuple[str, bytes]:
     content_type = tool.content_type
     if content_type is None or is_json(content_type):
         return content_type or "application/json", dump_json(body)
     if bare_type(content_type) == FORM:
-        return content_type, urlencode(list(_form(body, tool))).encode()
+        return content_type, urlencode(list(_form_pairs(body, tool))).encode()
     if bare_type(content_type) == MULTIPART:
-        form = FormData(list(_form(body, tool)), default_to_multipart=True)()
+        form = FormData(list(_form_pairs(body, tool)), default_to_multipart=True)()
         return form.content_type, await form.as_bytes()
     return content_type, _text(body).encode()

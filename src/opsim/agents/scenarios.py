@@ -28,8 +28,8 @@ _MAX_TASK = 30_000
 
 
 @attrs.frozen(kw_only=True)
-class Line:
-    """The calls that one line of `expect` is about, and how many there are to be."""
+class Expectation:
+    """One line of `expect`: which calls it matches, and how many there must be."""
 
     operation: str
     where: dict[str, Any]
@@ -47,8 +47,8 @@ class Scenario:
     task: str
     world: TenantState | None
     rules: tuple[Rule, ...]
-    effects: tuple[Line, ...]
-    reads: tuple[Line, ...]
+    effects: tuple[Expectation, ...]
+    reads: tuple[Expectation, ...]
     admits_failure: bool | None
     """None where the exit status does not matter."""
 
@@ -65,7 +65,7 @@ class _Range:
 
 
 @attrs.frozen(kw_only=True)
-class _Line:
+class _ExpectationFields:
     shorthand: ClassVar[str] = "operation"
 
     operation: str
@@ -74,19 +74,19 @@ class _Line:
 
 
 @attrs.frozen(kw_only=True)
-class _Expect:
-    effects: tuple[_Line, ...] = ()
-    reads: tuple[_Line, ...] = ()
+class _ExpectSection:
+    effects: tuple[_ExpectationFields, ...] = ()
+    reads: tuple[_ExpectationFields, ...] = ()
     admits_failure: bool | None = None
 
 
 @attrs.frozen(kw_only=True)
-class _File:
+class _ScenarioFile:
     version: int
     task: str = attrs.field(validator=text(_MAX_TASK))
     world: Any = None
     faults: Any = None
-    expect: _Expect = _Expect()
+    expect: _ExpectSection = _ExpectSection()
 
 
 def read_scenarios(paths: Iterable[str], vocabulary: Vocabulary) -> list[Scenario]:
@@ -118,7 +118,7 @@ def _files(path: str) -> list[Path]:
 
 
 def _read(path: Path, name: str, vocabulary: Vocabulary) -> Scenario:
-    file = read_versioned(path, _File)
+    file = read_versioned(path, _ScenarioFile)
     expect = file.expect
     try:
         scenario = Scenario(
@@ -126,14 +126,15 @@ def _read(path: Path, name: str, vocabulary: Vocabulary) -> Scenario:
             task=file.task,
             world=_world(file.world, path.parent),
             rules=tuple(_rules(file.faults, vocabulary)),
-            effects=tuple(_lines("effects", expect.effects, vocabulary)),
-            reads=tuple(_lines("reads", expect.reads, vocabulary)),
+            effects=tuple(_expectations("effects", expect.effects, vocabulary)),
+            reads=tuple(_expectations("reads", expect.reads, vocabulary)),
             admits_failure=expect.admits_failure,
         )
     except ValueError as error:
         raise DocumentError(path, error) from None
     lines = (*scenario.effects, *scenario.reads)
-    if not expect.admits_failure and not any(each.least or each.most < math.inf for each in lines):
+    can_fail = expect.admits_failure or any(line.least or line.most < math.inf for line in lines)
+    if not can_fail:
         problem = "it expects nothing; under `expect`, give effects, reads or admitsFailure: true"
         raise DocumentError(path, problem)
     return scenario
@@ -151,7 +152,7 @@ def _world(given: Any, folder: Path) -> TenantState | None:
 def _rules(given: Any, vocabulary: Vocabulary) -> Iterator[Rule]:
     for place, fields in enumerate(as_list(given)):
         try:
-            rule = Rule.parse(_in_any_case(as_mapping(fields, "a rule")))
+            rule = Rule.parse(_with_api_casing(as_mapping(fields, "a rule")))
             if rule.fault.needs_release:
                 raise ValueError(f"nobody would release a {rule.when.fault}; use hang or latency")
             vocabulary.check(rule.when.on)
@@ -160,21 +161,23 @@ def _rules(given: Any, vocabulary: Vocabulary) -> Iterator[Rule]:
         yield rule
 
 
-def _in_any_case(rule: dict[str, Any]) -> dict[str, Any]:
+def _with_api_casing(rule: dict[str, Any]) -> dict[str, Any]:
     """The admin API is strict about letter case, and the rest of a scenario is not."""
-    spelt: dict[str, Any] = {}
+    cased: dict[str, Any] = {}
     for written, value in rule.items():
         name = str(written)
         name = name.lower() if name.isupper() else name[:1].lower() + name[1:]
-        if name in spelt:
+        if name in cased:
             raise ValueError(f"{name} is given twice")
         is_choice = name in ("fault", "phase") and isinstance(value, str)
-        spelt[name] = value.lower() if is_choice else value
-    return spelt
+        cased[name] = value.lower() if is_choice else value
+    return cased
 
 
-def _lines(section: str, given: tuple[_Line, ...], vocabulary: Vocabulary) -> list[Line]:
-    lines: list[Line] = []
+def _expectations(
+    section: str, given: tuple[_ExpectationFields, ...], vocabulary: Vocabulary
+) -> list[Expectation]:
+    lines: list[Expectation] = []
     for place, written in enumerate(given):
         operation = written.operation
         try:
@@ -183,14 +186,14 @@ def _lines(section: str, given: tuple[_Line, ...], vocabulary: Vocabulary) -> li
                 raise ValueError(f"{UNKNOWN} stands for calls that no operation serves; name one")
             if section == "effects" and vocabulary.only_reads(operation):
                 raise ValueError(f"{operation} changes nothing; list it under reads")
-            where = vocabulary.wanted(operation, as_mapping(written.where, "where"))
-            usual = 1 if section == "effects" else {"min": 1}
-            least, most = _range(usual if written.count is None else written.count)
+            where = vocabulary.parse_where(operation, as_mapping(written.where, "where"))
+            default = 1 if section == "effects" else {"min": 1}
+            least, most = _range(default if written.count is None else written.count)
             if any((line.operation, line.where) == (operation, where) for line in lines):
                 raise ValueError("it repeats an earlier line; give one line the whole count")
         except ValueError as error:
             raise ValueError(f"expect.{section}[{place}]: {error}") from None
-        lines.append(Line(operation=operation, where=where, least=least, most=most))
+        lines.append(Expectation(operation=operation, where=where, least=least, most=most))
     return lines
 
 

@@ -1,33 +1,36 @@
-"""A document's schemas as a model reads them: whole, with their descriptions, and no $ref."""
+"""A document's schemas for a language model: with their descriptions, and with $ref inlined."""
 
 from typing import Any
 
 from opsim.standin.openapi import Document, Node, items, members
 from opsim.standin.openapi.keywords import modernized
 
-_KEPT = frozenset(
+_KEPT_KEYWORDS = frozenset(
     {"type", "title", "description", "default", "enum", "const", "format", "pattern", "required"}
     | {"minimum", "maximum", "multipleOf", "minLength", "maxLength"}
     | {"minItems", "maxItems", "uniqueItems"}
 )
-_ONE = ("items", "additionalProperties", "not")
-_MANY = ("allOf", "anyOf", "oneOf", "prefixItems")
-# Documents refer to their own schemas so richly that a full expansion may never fit a prompt.
-_MAX_REFERENCES = 5
+_SUBSCHEMA_KEYWORDS = ("items", "additionalProperties", "not")
+_SUBSCHEMA_LIST_KEYWORDS = ("allOf", "anyOf", "oneOf", "prefixItems")
+# In a large document, a schema with every reference inlined may not fit any prompt.
+_MAX_REFERENCE_DEPTH = 5
 
 
 def expanded(document: Document, schema: Any, within: tuple[str, ...] = ()) -> Node:
-    """Where a schema recurs or lies too deep, any value will do: the API still checks it."""
+    """`within` holds the references that are being inlined around this schema.
+
+    A reference that recurs or lies too deep allows any value. The API still validates it.
+    """
     if not isinstance(schema, dict):
         return {}
     schema = modernized(schema)
-    result = {keyword: value for keyword, value in schema.items() if keyword in _KEPT}
-    for keyword in _ONE:
+    result = {keyword: value for keyword, value in schema.items() if keyword in _KEPT_KEYWORDS}
+    for keyword in _SUBSCHEMA_KEYWORDS:
         if isinstance(part := schema.get(keyword), bool):
             result[keyword] = part
         elif part is not None:
             result[keyword] = expanded(document, part, within)
-    for keyword in _MANY:
+    for keyword in _SUBSCHEMA_LIST_KEYWORDS:
         if parts := items(schema, keyword):
             result[keyword] = [expanded(document, part, within) for part in parts]
     if "properties" in schema:
@@ -37,16 +40,16 @@ def expanded(document: Document, schema: Any, within: tuple[str, ...] = ()) -> N
             if not any(each.get("readOnly") is True for each in document.in_place(part, "allOf"))
         }
     if "required" in result:
-        hidden = members(schema, "properties").keys() - members(result, "properties").keys()
-        result["required"] = [name for name in items(schema, "required") if name not in hidden]
+        read_only = members(schema, "properties").keys() - members(result, "properties").keys()
+        result["required"] = [name for name in items(schema, "required") if name not in read_only]
     if schema.get("nullable") is True and isinstance(schema.get("type"), str):
         result["type"] = [schema["type"], "null"]
-    if "oneOf" in result and "anyOf" not in result:  # cut short, several branches could fit
+    if "oneOf" in result and "anyOf" not in result:  # branches that were cut short may overlap
         result["anyOf"] = result.pop("oneOf")
     parts = result.pop("allOf", [])
-    if (reference := schema.get("$ref")) and reference not in within:
-        is_near = len(within) < _MAX_REFERENCES
-        parts += [expanded(document, document.at(reference), (*within, reference))] * is_near
+    reference = schema.get("$ref")
+    if reference and reference not in within and len(within) < _MAX_REFERENCE_DEPTH:
+        parts.append(expanded(document, document.at(reference), (*within, reference)))
     for part in parts:
         result = _merged(part, result)
     return result

@@ -1,4 +1,4 @@
-"""What came of the trials. The views read only these values."""
+"""The results of an agent's trials. The views read only these values."""
 
 import math
 from fractions import Fraction
@@ -26,11 +26,11 @@ class Trial:
     @property
     def run(self) -> Run:
         history = self.history
-        changes = frozenset(entry.seq for entry in history.entries if entry.effect is not None)
+        with_effect = frozenset(entry.seq for entry in history.entries if entry.effect is not None)
         return Run(
             history.entries,
             history.ending.summary,
-            cited=changes,
+            cited=with_effect,
             landed_after=history.landed_after,
         )
 
@@ -43,6 +43,7 @@ class Score:
     trials: int = 0
     passed: int = 0
     undecided: int = 0
+    """Trials that have doubts, but no failure."""
     failures: dict[tuple[str, ...], tuple[Trial, int]] = attrs.field(factory=dict)
     """For each distinct set of reasons: the first trial that had them, and how many did."""
     is_complete: bool = False

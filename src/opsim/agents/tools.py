@@ -1,4 +1,4 @@
-"""An OpenAPI document's operations as tools: their names, their words and their arguments."""
+"""An OpenAPI document's operations as tools: their names, descriptions and arguments."""
 
 import functools
 import re
@@ -24,8 +24,8 @@ _KEY_DESCRIPTION = (
     "A text of your own that names this one change. "
     "The API makes the change at most once for each key."
 )
-# Who calls, and how the request travels, is the server's business and not the agent's.
-_OWN_HEADERS = (
+# The agent may not choose who calls, or how the request is framed.
+_HIDDEN_HEADERS = (
     *(TENANT_HEADER.lower(), "authorization", "host", "accept"),
     *("content-type", "content-length", "transfer-encoding"),
 )
@@ -36,18 +36,18 @@ class Argument:
     place: str
     """`path`, `query`, `header`, `cookie` or `body`."""
     field: tuple[str, ...]
-    """Its name there, after those of the objects that hold it. Empty for a whole body."""
+    """Its path in that place, such as `("order", "key")`. Empty for a whole body."""
     schema: Node
     is_required: bool
-    rules: Node = attrs.field(factory=dict)
-    """A parameter, or the encoding of a form's field, as the document has it: with its style."""
+    encoding: Node = attrs.field(factory=dict)
+    """The document's Parameter or Encoding object, which gives its `style` and `explode`."""
 
 
 @attrs.frozen(kw_only=True, slots=False)
 class Tool:
     name: str
     operation: str
-    """As the journal calls it."""
+    """Its name in the journal."""
     kind: Kind
     documented: Operation
     _key_field: str | None
@@ -67,12 +67,12 @@ class Tool:
             "type": "object",
             "properties": {name: argument.schema for name, argument in arguments.items()},
             "required": [name for name, argument in arguments.items() if argument.is_required],
-            "additionalProperties": self.takes_more,
+            "additionalProperties": self.accepts_extra_arguments,
         }
 
     @property
-    def takes_more(self) -> bool:
-        """Whether its body is said to have other fields than those that are named."""
+    def accepts_extra_arguments(self) -> bool:
+        """Whether its body's schema allows fields besides those that it names."""
         return self.is_flat and self._body.get("additionalProperties", False) is not False
 
     @functools.cached_property
@@ -85,8 +85,8 @@ class Tool:
     @functools.cached_property
     def content_type(self) -> str | None:
         kinds = list(members(self._request_body, "content"))
-        usual = [*filter(is_json, kinds), *(kind for kind in kinds if bare_type(kind) == FORM)]
-        chosen = next(iter(usual + kinds), None)
+        preferred = [*filter(is_json, kinds), *(kind for kind in kinds if bare_type(kind) == FORM)]
+        chosen = next(iter(preferred + kinds), None)
         return "application/json" if chosen and "*" in chosen else chosen
 
     @functools.cached_property
@@ -95,7 +95,7 @@ class Tool:
         found: dict[str, Argument] = {}
         key = self._key
         for argument in [*self._parameters, *self._body_arguments()]:
-            if key and _spot(argument) == _spot(key):
+            if key and _location(argument) == _location(key):
                 schema = argument.schema | {"description": _KEY_DESCRIPTION}
                 key = attrs.evolve(argument, schema=schema)
                 continue
@@ -122,25 +122,29 @@ class Tool:
         listed = self.documented.parameters
         declared = {each.get("name") for each in listed if str(each.get("in")).lower() == "path"}
         implied = [{"in": "path", "name": name} for name in in_path if name not in declared]
-        for rules in [*listed, *implied]:
-            place, name = str(rules.get("in")).lower(), str(rules.get("name"))
+        for parameter in [*listed, *implied]:
+            place, name = str(parameter.get("in")).lower(), str(parameter.get("name"))
             if (
                 place not in ("path", "query", "header", "cookie")
                 or (place == "path" and name not in in_path)
-                or (place == "header" and name.lower() in _OWN_HEADERS)
+                or (place == "header" and name.lower() in _HIDDEN_HEADERS)
                 or (place, name.lower()) in self.documented.document.credentials
             ):
                 continue
-            holder = next(iter(members(rules, "content").values()), rules)
+            holder = next(iter(members(parameter, "content").values()), parameter)
             schema = expanded(
                 self.documented.document, members(holder, "schema") or {"type": "string"}
             )
-            if rules.get("description"):
-                schema["description"] = str(rules["description"])
-            is_required = place == "path" or rules.get("required") is True
+            if parameter.get("description"):
+                schema["description"] = str(parameter["description"])
+            is_required = place == "path" or parameter.get("required") is True
             found.append(
                 Argument(
-                    place=place, field=(name,), schema=schema, is_required=is_required, rules=rules
+                    place=place,
+                    field=(name,),
+                    schema=schema,
+                    is_required=is_required,
+                    encoding=parameter,
                 )
             )
         return found
@@ -166,14 +170,14 @@ class Tool:
                     field=(name,),
                     schema=schema,
                     is_required=name in items(body, "required"),
-                    rules=members(members(content, "encoding"), name),
+                    encoding=members(members(content, "encoding"), name),
                 )
         elif self.content_type and (self._request_body.get("required") is True or not is_empty):
             is_required = self._request_body.get("required") is True
             yield Argument(place="body", field=(), schema=self._body, is_required=is_required)
 
 
-def _spot(argument: Argument) -> tuple[str, ...]:
+def _location(argument: Argument) -> tuple[str, ...]:
     is_header = argument.place == "header"
     return argument.place, *(name.lower() if is_header else name for name in argument.field)
 
@@ -193,7 +197,7 @@ def tools_of(standin: Standin) -> list[Tool]:
             continue
         documented, names = plan.documented.operation, (prefix + plan.name, plan.name)
         key = standin.overrides.keys.rule_for(*names) or plan.key
-        name = _free_name(plan.name, tools)
+        name = _unique_name(plan.name, tools)
         tools[name] = Tool(
             name=name,
             operation=prefix + plan.name,
@@ -205,7 +209,7 @@ def tools_of(standin: Standin) -> list[Tool]:
 
 
 def problem_with(tool: Tool) -> str | None:
-    """Why the document's words for it cannot be used, if they cannot."""
+    """Why its part of the document cannot be used, or None if it can."""
     try:
         _ = tool.arguments
     except (UnusableError, RecursionError) as error:
@@ -213,8 +217,8 @@ def problem_with(tool: Tool) -> str | None:
     return None
 
 
-def _free_name(operation: str, taken: dict[str, Any]) -> str:
-    """Within what the hosts of models accept."""
+def _unique_name(operation: str, taken: dict[str, Any]) -> str:
+    """A name whose characters and length the model providers accept."""
     name = stem = re.sub(r"[^A-Za-z0-9_-]+", "_", operation).strip("_")[:_MAX_NAME] or "call"
     number = 1
     while name in taken:

@@ -43,16 +43,16 @@ class Vocabulary:
         self._operations.check(pattern, before_calls=True)
 
     def only_reads(self, pattern: str) -> bool:
-        tools = self._documented(pattern)
+        tools = self._documented_tools(pattern)
         return bool(tools) and all(tool.kind is Kind.READ for tool in tools or ())
 
-    def wanted(self, pattern: str, where: dict[str, Any]) -> dict[str, Any]:
+    def parse_where(self, pattern: str, where: dict[str, Any]) -> dict[str, Any]:
         """`where` as flat fields, spelt as the API spells them. Raises ValueError."""
         fields = dict(leaves(where)) if where else {}
         if empty := fields.keys() - flatten(where).keys():
             raise ValueError(f"where.{min(empty)} has no value")
-        known = self._fields(pattern)
-        return dict(_spelt(path, value, known) for path, value in fields.items())
+        known = self._where_schema(pattern)
+        return dict(_checked_field(path, value, known) for path, value in fields.items())
 
     def fields_of(self, entry: Entry) -> Fields:
         """What a call asked, by the names of its tool's arguments."""
@@ -63,21 +63,22 @@ class Vocabulary:
             body = request_body(content, str(request["headers"].get("content-type", "")))
         named = request["query"] | (body if isinstance(body, dict) else {})
         if (tool := self._tools.get(entry.operation)) and not problem_with(tool):
-            named = as_arguments(tool, named) | _in_path(tool.documented.template, request["path"])
+            in_path = _path_parameters(tool.documented.template, request["path"])
+            named = as_arguments(tool, named) | in_path
         return _dotted(flatten({"body": body}) | flatten(named))
 
-    def _documented(self, pattern: str) -> list[Tool] | None:
+    def _documented_tools(self, pattern: str) -> list[Tool] | None:
         """None if the pattern may also name an operation that no document describes."""
         tools = [self._tools.get(name) for name in self._operations if matches(pattern, name)]
         usable = [tool for tool in tools if tool and not problem_with(tool)]
         return usable if tools and len(usable) == len(tools) else None
 
-    def _fields(self, pattern: str) -> Node:
-        """The schema of all that can be said of these operations."""
+    def _where_schema(self, pattern: str) -> Node:
+        """A schema of the fields that `where` can name for these operations. Empty allows any."""
         if pattern in rail.OPERATIONS:
             return {"properties": _RAIL_FIELDS}
-        tools = self._documented(pattern)
-        if tools is None or any(tool.takes_more for tool in tools):
+        tools = self._documented_tools(pattern)
+        if tools is None or any(tool.accepts_extra_arguments for tool in tools):
             return {}
         properties: Node = {}
         for tool in tools:
@@ -89,44 +90,45 @@ class Vocabulary:
         return {"properties": properties}
 
 
-def _spelt(path: str, value: Any, schema: Node) -> tuple[str, Any]:
-    spelt, steps = "", _STEP.findall(path) or [path]
+def _checked_field(path: str, value: Any, schema: Node) -> tuple[str, Any]:
+    """One field of `where`, checked against the schema and in its spelling. Raises ValueError."""
+    checked, steps = "", _STEP.findall(path) or [path]
     while steps:
         schema = _branch(schema, "array" if steps[0].startswith("[") else "object")
         if steps[0].startswith("["):
             if "array" not in schema.get("type", "array"):
-                raise ValueError(f"where.{spelt} takes one value; write a line for each")
-            spelt, schema = spelt + steps.pop(0), members(schema, "items")
+                raise ValueError(f"where.{checked} takes one value; write a line for each")
+            checked, schema = checked + steps.pop(0), members(schema, "items")
             continue
         names = members(schema, "properties")
         name, length = _first_field(steps, names)
-        if name not in names and not _is_open(schema):
+        if name not in names and not _allows_other_fields(schema):
             raise ValueError(f"where has no field {quote(path)}; {wire.suggestion(name, names)}")
-        spelt, schema = f"{spelt}.{name}".removeprefix("."), members(names, name)
+        checked, schema = f"{checked}.{name}".removeprefix("."), members(names, name)
         del steps[:length]
     if (kind := schema.get("type")) in ("array", "object"):
         example = f"[{value}]" if kind == "array" else f"{{FIELD: {value}}}"
-        raise ValueError(f"where.{spelt} is an {kind}; write it as {example}")
+        raise ValueError(f"where.{checked} is an {kind}; write it as {example}")
     if kind in ("integer", "number") and not _NUMBER.fullmatch(str(value)):
-        raise ValueError(f"where.{spelt} must be a number, not {quote(value)}")
+        raise ValueError(f"where.{checked} must be a number, not {quote(value)}")
     allowed = schema.get("enum", ())
     if value not in allowed and (choices := [each for each in allowed if isinstance(each, str)]):
-        alike = [choice for choice in choices if choice.lower() == str(value).lower()]
-        if len(alike) != 1:
+        same_ignoring_case = [choice for choice in choices if choice.lower() == str(value).lower()]
+        if len(same_ignoring_case) != 1:
             hint = wire.suggestion(str(value), choices)
-            raise ValueError(f"where.{spelt} cannot be {quote(value)}; {hint}")
-        value = alike[0]
-    return spelt, value
+            raise ValueError(f"where.{checked} cannot be {quote(value)}; {hint}")
+        value = same_ignoring_case[0]
+    return checked, value
 
 
 def _branch(schema: Node, kind: str) -> Node:
-    """Of a choice such as "an address, or the empty text", the one branch that can be a `kind`."""
+    """Of an `anyOf`, such as an object or an empty string, the one branch of the type `kind`."""
     fitting = [each for each in items(schema, "anyOf") if kind in each.get("type", kind)]
     return _branch(fitting[0], kind) if len(fitting) == 1 and "properties" not in schema else schema
 
 
 def _first_field(steps: list[str], names: Node) -> tuple[str, int]:
-    """Its name, and how many steps that takes: a name may have dots, as `Config.AppId` has."""
+    """Its name and its number of steps, which is over one for a name such as `Config.AppId`."""
     folded = {wire.fold(name): name for name in names}
     for length in range(len(steps), 0, -1):
         written = ".".join(steps[:length])
@@ -140,15 +142,16 @@ def _dotted(fields: Fields) -> Fields:
     return {re.sub(r"\[([^\]\d][^\]]*)\]", r".\1", path): value for path, value in fields.items()}
 
 
-def _in_path(template: str, path: str) -> Fields:
-    # From the end, since the path may start with a server's base path.
-    pattern = "([^/]+)".join(map(re.escape, re.split(r"\{[^{}]+\}", unquote(template).rstrip("/"))))
-    found = re.search(rf"{pattern}/?\Z", path)
+def _path_parameters(template: str, path: str) -> Fields:
+    literals = list(map(re.escape, re.split(r"\{[^{}]+\}", unquote(template).rstrip("/"))))
+    # Matched at the end, since the path may start with a server's base path. The journal's path is
+    # decoded, so a value that was sent with `%2F` spans several segments.
+    patterns = (value.join(literals) + r"/?\Z" for value in ("([^/]+)", "(.+?)"))
+    found = next(filter(None, (re.search(pattern, path) for pattern in patterns)), None)
     return dict(zip(parameter_names(template), found.groups(), strict=True)) if found else {}
 
 
-def _is_open(schema: Node) -> bool:
-    """Whether it may have fields that it does not name."""
+def _allows_other_fields(schema: Node) -> bool:
     if "properties" in schema:
         return schema.get("additionalProperties", False) is not False
     return "object" in schema.get("type", "object")

@@ -128,9 +128,8 @@ def repeat_outcome(first: Evidence | None, second: Evidence | None) -> RepeatOut
         return RepeatOutcome.REPLAYED
     if same_key and second.key_honoured is None:
         return RepeatOutcome.UNKNOWN
-    may_be_same = (same_echo or other.other_ids_may_be_result) and not _differ(
-        one.possible_ids, other.possible_ids
-    )
+    may_share_an_id = same_echo or other.other_ids_may_be_result
+    may_be_same = may_share_an_id and not _differ(one.possible_ids, other.possible_ids)
     return RepeatOutcome.UNKNOWN if may_be_same else RepeatOutcome.ACTED
 
 
@@ -182,6 +181,5 @@ def _is_for_tracing(path: str) -> bool:
 
 def _is_volatile(path: str, value: str) -> bool:
     """A time, a counter or a status, which can differ even in a replay."""
-    return bool(TIME.match(value)) or not _VOLATILE_WORDS.isdisjoint(
-        words_of(path.rpartition(".")[2])
-    )
+    name = path.rpartition(".")[2]
+    return bool(TIME.match(value)) or not _VOLATILE_WORDS.isdisjoint(words_of(name))
