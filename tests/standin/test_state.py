@@ -307,6 +307,14 @@ async def test_a_create_takes_the_branch_of_a_union_that_it_names(start):
         assert order == sent | {"id": order["id"]}
 
 
+async def test_what_was_sent_is_kept_where_the_branches_of_a_one_of_overlap(start):
+    item = {"oneOf": [whole(id=TEXT, ref=TEXT, cents=INTEGER), whole(id=TEXT, ref=TEXT)]}
+    api = await start(openapi=document(crud(item, record(ref=TEXT, cents=INTEGER))))
+    order = await made(api)
+    assert order.items() > NEW.items()
+    assert (await api(f"GET /orders/{order['id']}")).value == order
+
+
 async def test_an_example_gives_the_rest_and_its_links_follow_the_id(start):
     example = {"id": "ord_1", "ref": "x", "state": "queued", "url": "https://a.test/orders/ord_1"}
     paths = {

@@ -30,8 +30,8 @@ class Merger:
                 return merged
         # The fields fit one by one but not together, as in a union. Add them to a valid record.
         valid = base if shape.fits(base) else shape.sample(self.seed, merged)
-        if not isinstance(valid, dict):
-            return merged
+        if not (isinstance(valid, dict) and shape.fits(valid)):
+            return merged  # as when a oneOf's branches overlap; at least keep what was sent
         for name, value in merged.items():
             if valid.get(name, _ABSENT) != value and shape.fits(tried := valid | {name: value}):
                 valid = tried
