@@ -36,6 +36,10 @@ _NOT_INHERITED = (
 )
 
 
+def _inherited_variables() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if name not in _NOT_INHERITED}
+
+
 class _Background(enum.Enum):
     """What the processes that a command left behind went on to do."""
 
@@ -65,6 +69,7 @@ class Command:
     """The options that a replay needs to get the same world and checks."""
     admin_port: int | None = None
     """Set for an interactive run, which has opsim's terminal and serves the admin API."""
+    _inherited: dict[str, str] = attrs.field(factory=_inherited_variables, init=False, repr=False)
     _admin_url: str | None = attrs.field(default=None, init=False)
     _usual_background: _Background | None = attrs.field(default=None, init=False)
     """As seen in the first run, which in a search has no faults."""
@@ -90,7 +95,7 @@ class Command:
         box.is_explored = self.admin_port is None
         for tenant, state in self.tenants.items():
             box.ops.load(tenant, state)
-        box.environment(ops=self.ops, tenant=self._tenant)  # which starts the doubles
+        box.start_doubles(ops=self.ops)
         if self.admin_port is not None:
             self._admin_url = box.serve_admin(self.admin_port)
             say(f"Admin API and console: {self._admin_url}/")
@@ -168,16 +173,14 @@ class Command:
         return shlex.join(masked) + ("  # secrets are masked" if masked != words else "")
 
     def _env(self, box: Sandbox, worker: int = 1) -> dict[str, str]:
-        inherited = {
-            name: value for name, value in os.environ.items() if name not in _NOT_INHERITED
-        }
         own = {"OPSIM_STATE_DIR": str(box.state_dir), "OPSIM_WORKER": str(worker)}
         if self.tenants:
             own["OPSIM_TENANT"] = self._tenant
         own |= {"OPSIM_ADMIN_URL": self._admin_url} if self._admin_url else {}
         own |= self.variables
         doubles = box.environment(ops=self.ops, worker=worker, tenant=self._tenant)
-        return inherited | doubles | own | box.interceptor.environment(box.config.hosts(), worker)
+        proxy = box.interceptor.environment(box.config.hosts(), worker)
+        return self._inherited | doubles | own | proxy
 
 
 def _wait_until_quiet(processes: Processes | Attached, box: Sandbox, quiet_s: float) -> None:

@@ -60,7 +60,7 @@ class Service(Command):
                 shutil.rmtree(path)
         box.take_over(self._addresses)
         self._set_up(box)
-        box.interceptor.environment(box.config.hosts())  # which starts the proxy
+        self._env(box)  # starts the proxy, and makes the files that the variables name
         if self._running is None:
             self._start(box)
             if not self._wait_until_ready(box):

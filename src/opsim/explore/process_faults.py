@@ -11,7 +11,7 @@ from opsim.clients.watchdog import Stopped
 from opsim.explore.schedule import Step, split_fault
 from opsim.explore.workers import Worker, WorkerGroup
 from opsim.faults import Fault, Rule
-from opsim.faults.interception import Interception
+from opsim.faults.faulted_request import FaultedRequest
 from opsim.faults.transport import Hangup, until_caller_leaves
 from opsim.server.listener import worker_of
 
@@ -28,7 +28,7 @@ class Crash(Fault):
 
     group: WorkerGroup
 
-    async def respond(self, call: Interception) -> web.StreamResponse:
+    async def respond(self, call: FaultedRequest) -> web.StreamResponse:
         worker = _caller(self.group, call)
         self.group.crash(worker)
         # The connection must not close first, or the client would live to see that.
@@ -51,7 +51,7 @@ class Pause(Fault):
 
     group: WorkerGroup
 
-    async def respond(self, call: Interception) -> web.StreamResponse:
+    async def respond(self, call: FaultedRequest) -> web.StreamResponse:
         worker = _caller(self.group, call)
         try:
             await _until(self.group.pause(worker))
@@ -66,7 +66,7 @@ def _wake(worker: Worker) -> None:
         worker.send(signal.SIGCONT)
 
 
-def _caller(group: WorkerGroup, call: Interception) -> Worker:
+def _caller(group: WorkerGroup, call: FaultedRequest) -> Worker:
     return group.workers[worker_of(call.request) - 1]
 
 

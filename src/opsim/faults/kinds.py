@@ -9,8 +9,8 @@ from typing import Any, ClassVar
 import attrs
 from aiohttp import web
 
+from opsim.faults.faulted_request import FaultedRequest
 from opsim.faults.gates import Gate
-from opsim.faults.interception import Interception
 from opsim.faults.retry_after import check_retry_after, retry_after_header
 from opsim.faults.transport import Hangup, Trickled, until_caller_leaves
 from opsim.replies import RefusalError, json_reply
@@ -52,7 +52,7 @@ class Fault(ABC):
     """Whether the call waits until a test releases it. An unattended run cannot use it."""
 
     @abstractmethod
-    async def respond(self, call: Interception) -> web.StreamResponse: ...
+    async def respond(self, call: FaultedRequest) -> web.StreamResponse: ...
 
     def interrupt(self) -> None:
         """Apply the fault to a Python double's call, on the caller's thread.
@@ -86,7 +86,7 @@ class Latency(Fault):
     looks_like = "hang"
     default_latency_ms = 2000
 
-    async def respond(self, call: Interception) -> web.StreamResponse:
+    async def respond(self, call: FaultedRequest) -> web.StreamResponse:
         return await call.real_reply()
 
     def interrupt(self) -> None:
@@ -112,7 +112,7 @@ class Error(Fault):
     retry_after: Any = attrs.field(default=None, validator=check_retry_after)
     exception: Any = attrs.field(default=None, validator=_check_exception)
 
-    async def respond(self, call: Interception) -> web.StreamResponse:
+    async def respond(self, call: FaultedRequest) -> web.StreamResponse:
         wait = self.retry_after
         headers = None if wait is None else {"Retry-After": retry_after_header(wait)}
         refusal, wording = RefusalError.of_status(self.status, headers=headers), call.wording
@@ -140,7 +140,7 @@ class SoftError(Fault):
 
     body: Any = None
 
-    async def respond(self, call: Interception) -> web.StreamResponse:
+    async def respond(self, call: FaultedRequest) -> web.StreamResponse:
         if self.body is not None:
             return json_reply(self.body)
         own = call.wording.soft_error(call.request) if call.wording else None
@@ -153,7 +153,7 @@ class Throttle(Fault):
 
     retry_after: Any = attrs.field(default=1, validator=check_retry_after)
 
-    async def respond(self, call: Interception) -> web.StreamResponse:
+    async def respond(self, call: FaultedRequest) -> web.StreamResponse:
         return await Error(status=429, retry_after=self.retry_after).respond(call)
 
 
@@ -163,7 +163,7 @@ class Malformed(Fault):
 
     symptom = "not JSON"
 
-    async def respond(self, call: Interception) -> web.StreamResponse:
+    async def respond(self, call: FaultedRequest) -> web.StreamResponse:
         return web.Response(body=b"NOT JSON {{{", content_type="application/json")
 
 
@@ -174,7 +174,7 @@ class Drop(Fault):
     fate = "dropped"
     symptom = "connection closed"
 
-    async def respond(self, call: Interception) -> web.StreamResponse:
+    async def respond(self, call: FaultedRequest) -> web.StreamResponse:
         return Hangup(call.request)
 
 
@@ -185,7 +185,7 @@ class Rst(Fault):
     fate = "reset"
     symptom = "connection reset"
 
-    async def respond(self, call: Interception) -> web.StreamResponse:
+    async def respond(self, call: FaultedRequest) -> web.StreamResponse:
         return Hangup(call.request, reset=True)
 
 
@@ -195,7 +195,7 @@ class Hang(Fault):
 
     fate = "withheld"
 
-    async def respond(self, call: Interception) -> web.StreamResponse:
+    async def respond(self, call: FaultedRequest) -> web.StreamResponse:
         await until_caller_leaves(call.request)
         return Hangup(call.request)
 
@@ -208,7 +208,7 @@ class Truncate(Fault):
     looks_like = "drop"
     symptom = "cut short"
 
-    async def respond(self, call: Interception) -> web.StreamResponse:
+    async def respond(self, call: FaultedRequest) -> web.StreamResponse:
         real, body = await call.real_reply(), await call.real_body()
         if not body:
             return Hangup(call.request)
@@ -228,7 +228,7 @@ class Trickle(Fault):
 
     duration_ms: int = attrs.field(default=1000, validator=DURATION_MS)
 
-    async def respond(self, call: Interception) -> web.StreamResponse:
+    async def respond(self, call: FaultedRequest) -> web.StreamResponse:
         real, body = await call.real_reply(), await call.real_body()
         if body:
             return Trickled(real, body, self.duration_ms / 1000)
@@ -244,7 +244,7 @@ class Late(Fault):
     suits_reads = False
     looks_like = "hang"
 
-    async def respond(self, call: Interception) -> web.StreamResponse:
+    async def respond(self, call: FaultedRequest) -> web.StreamResponse:
         await call.backlog.hold(call)
         return Hangup(call.request)
 
@@ -261,7 +261,7 @@ class Hold(Fault):
     def gate(self) -> Gate:
         return Gate()
 
-    async def respond(self, call: Interception) -> web.StreamResponse:
+    async def respond(self, call: FaultedRequest) -> web.StreamResponse:
         await self.gate.block_async()
         return await call.real_reply()
 

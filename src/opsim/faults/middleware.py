@@ -6,7 +6,7 @@ from collections.abc import Awaitable
 from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
-from opsim.faults.interception import Interception, Wording
+from opsim.faults.faulted_request import FaultedRequest, Wording
 from opsim.faults.kinds import Fault
 from opsim.faults.registry import Faults
 from opsim.journal import Call
@@ -28,12 +28,12 @@ def fault_middleware(faults: Faults, prefix: str, wording: Wording | None) -> Mi
         if picked := faults.pick(call.operation, call.tenant, *call.names[1:]):
             picked.mark(call)
             request[FAULT] = fault = picked.rule.fault
-            interception = Interception(request, call.tenant, faults.backlog, wording, handler)
+            faulted = FaultedRequest(request, call.tenant, faults.backlog, wording, handler)
             if picked.is_after:
-                await interception.real_reply()
+                await faulted.real_reply()
             if picked.delay_s:
                 await asyncio.sleep(picked.delay_s)
-            reply = await fault.respond(interception)
+            reply = await fault.respond(faulted)
         else:
             reply = await handler(request)
         if faults.backlog.held:

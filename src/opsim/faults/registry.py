@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import attrs
 
+from opsim.faults.faulted_request import Backlog
 from opsim.faults.gates import Gate
-from opsim.faults.interception import Backlog
 from opsim.faults.kinds import Hold, Phase
 from opsim.faults.rules import Rule
 from opsim.journal import Call

@@ -8,7 +8,7 @@ import attrs
 from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
-from opsim.faults.interception import Wording
+from opsim.faults.faulted_request import Wording
 from opsim.journal import Operation
 from opsim.journal.operations import UNKNOWN
 from opsim.masking import USUAL, Masking

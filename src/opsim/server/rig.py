@@ -84,6 +84,20 @@ class Rig:
                 self.clock.reset()
                 self._observer.restart_numbering()
 
+    async def settle(self, timeout_s: float) -> None:
+        """Let `late` writes land, and wait until no call is in flight. Raises TimeoutError."""
+        async with asyncio.timeout(timeout_s):
+            while self.traffic.in_flight:
+                await self.faults.backlog.land(abandoned_only=False)
+                await asyncio.sleep(0.001)
+
+    def check_no_crash(self) -> None:
+        __tracebackhide__ = True
+        if self.crashes:
+            crash = self.crashes[0]
+            self.crashes.clear()
+            raise AssertionError(f"A double crashed, so its 500 was no fault: {crash!r}") from crash
+
     async def _shut_down(self, _app: web.Application) -> None:
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(_SHUTDOWN_WAIT_S):

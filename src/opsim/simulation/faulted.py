@@ -26,24 +26,24 @@ class FaultedCall:
         __tracebackhide__ = True
         self._begin()
         if not self._injection.is_after:
-            self._strike()
+            self._apply_fault()
             return self._answer()
         try:
             output = self._answer()
         except BaseException:
-            self._strike()  # as over HTTP, the fault replaces an error too
+            self._apply_fault()  # as over HTTP, the fault replaces an error too
             raise
         if inspect.iscoroutine(output):
-            return self._strike_after(lambda: output)
-        self._strike()
+            return self._answer_then_fault(lambda: output)
+        self._apply_fault()
         return output
 
     async def run_async(self) -> Any:
         __tracebackhide__ = True
         self._begin()
         if self._injection.is_after:
-            return await self._strike_after(self._answer)
-        await self._strike_async()
+            return await self._answer_then_fault(self._answer)
+        await self._apply_fault_async()
         return await _await_if_needed(self._answer())
 
     async def stream_async(self) -> AsyncIterator[Any]:
@@ -54,25 +54,25 @@ class FaultedCall:
         self._injection.mark(self._invocation.begin())
         self._invocation.hold_open()
 
-    async def _strike_after(self, answer: Callable[[], Any]) -> Any:
+    async def _answer_then_fault(self, answer: Callable[[], Any]) -> Any:
         __tracebackhide__ = True
         try:
             output = await _await_if_needed(answer())
         except Exception:
-            await self._strike_async()
+            await self._apply_fault_async()
             raise
         except BaseException:  # cancelled, so nobody is left to wait
             self._invocation.release()
             raise
-        await self._strike_async()
+        await self._apply_fault_async()
         return output
 
-    def _strike(self) -> None:
+    def _apply_fault(self) -> None:
         __tracebackhide__ = True
         with self._journalled():
             self._injection.apply()
 
-    async def _strike_async(self) -> None:
+    async def _apply_fault_async(self) -> None:
         __tracebackhide__ = True
         with self._journalled():
             await self._injection.apply_async()

@@ -1,6 +1,5 @@
 """The sandbox itself."""
 
-import asyncio
 import contextlib
 import functools
 import tempfile
@@ -86,7 +85,7 @@ class Sandbox:
             self._run(self._stop_serving())
         self._resources = None
         if failure is None:
-            self._check_no_crash()
+            self.rig.check_no_crash()
 
     async def __aenter__(self) -> Self:
         return self.__enter__()
@@ -126,13 +125,17 @@ class Sandbox:
         has_standins = self._standins or self.config.standins
         return Path(self.environment(ops=not has_standins)["OPSIM_MCP_CONFIG"])
 
-    def environment(
-        self, *, ops: bool, worker: int = 1, tenant: str = SEEDED_TENANT
-    ) -> dict[str, str]:
-        """Like `env`. The operations API needs PostgreSQL, so it starts only if `ops` is set."""
+    def start_doubles(self, *, ops: bool) -> None:
+        """Start the rail and the configured stand-ins; with `ops`, the operations API too."""
         for standin in self.config.standins:
             self._standin(standin, standin.name or "standin")
         _ = self.rail, ops and self.ops  # reading these starts them
+
+    def environment(
+        self, *, ops: bool, worker: int = 1, tenant: str = SEEDED_TENANT
+    ) -> dict[str, str]:
+        """Like `env`, for the doubles of `start_doubles`."""
+        self.start_doubles(ops=ops)
         doubles = [
             self._fleet.for_worker(name, double, worker) for name, double in self.doubles.items()
         ]
@@ -230,15 +233,8 @@ class Sandbox:
 
     def settle(self, timeout_s: float = 10) -> None:
         """Let `late` writes land, and wait until no call is in flight."""
-
-        async def settle() -> None:
-            async with asyncio.timeout(timeout_s):
-                while self.rig.traffic.in_flight:
-                    await self.faults.backlog.land(abandoned_only=False)
-                    await asyncio.sleep(0.001)
-
         try:
-            self._run(settle())
+            self._run(self.rig.settle(timeout_s))
         except TimeoutError:
             raise TimeoutError(f"calls were still in flight after {timeout_s:g} s") from None
 
@@ -248,7 +244,7 @@ class Sandbox:
         The pytest fixture does this unasked.
         """
         __tracebackhide__ = True
-        self._check_no_crash()
+        self.rig.check_no_crash()
         if refused := ", ".join(self.interceptor.refusals.unknown):
             raise AssertionError(
                 f"Calls to {refused} were refused, because nothing stands in for them.\n"
@@ -260,13 +256,6 @@ class Sandbox:
             raise AssertionError(
                 "\n".join(["A fault never fired, so it proved nothing:", *rules, advice])
             )
-
-    def _check_no_crash(self) -> None:
-        __tracebackhide__ = True
-        if self.rig.crashes:
-            crash = self.rig.crashes[0]
-            self.rig.crashes.clear()
-            raise AssertionError(f"A double crashed, so its 500 was no fault: {crash!r}") from crash
 
     def _open(self) -> contextlib.ExitStack:
         if self._resources is None:

@@ -22,7 +22,7 @@ class Wording(Protocol):
 
 
 @attrs.define(eq=False)
-class Interception:
+class FaultedRequest:
     request: web.Request
     tenant: str | None
     backlog: "Backlog"
@@ -48,9 +48,9 @@ class Backlog:
     """Operations that are held back, to land late."""
 
     def __init__(self) -> None:
-        self.held: dict[Interception, tuple[contextvars.Context, asyncio.Future[None]]] = {}
+        self.held: dict[FaultedRequest, tuple[contextvars.Context, asyncio.Future[None]]] = {}
 
-    async def hold(self, call: Interception) -> None:
+    async def hold(self, call: FaultedRequest) -> None:
         """Wait until `land` has run the call's operation."""
         landed = asyncio.get_running_loop().create_future()
         self.held[call] = contextvars.copy_context(), landed
