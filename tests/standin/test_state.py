@@ -384,3 +384,13 @@ async def test_a_parameter_at_the_end_of_a_path_does_not_always_name_an_item(sta
     paths = document({"/rates/{id}": {"get": operation(reply)}})
     apis = [await start(openapi=paths, state=state) for state in (True, False)]
     assert len({(await api("GET /rates/eur")).bytes for api in apis}) == 1
+
+
+@pytest.mark.parametrize("state", [True, False])
+async def test_a_reply_override_keeps_the_other_fields_of_a_nested_object(start, state):
+    limits = whole(left=INTEGER, most=INTEGER)
+    paths = document({"/quota": {"get": operation(whole(limits=limits))}})
+    override = {"GET /quota": {"reply": {"limits": {"left": 0}}}}
+    api = await start(openapi=paths, state=state, operations=override)
+    given = (await api("GET /quota")).value["limits"]
+    assert (given["left"], "most" in given) == (0, True)

@@ -14,7 +14,6 @@ from opsim.journal import Call, Effect, Journal, Kind
 from opsim.journal.entry import Source
 from opsim.journal.http import body_view
 from opsim.journal.inference import inferred_effect, is_accepted
-from opsim.json_text import dump_json
 from opsim.masking import Masking
 from opsim.replies import KeyReusedError, RefusalError
 from opsim.server.repeats import Repeater
@@ -25,6 +24,7 @@ from opsim.standin.recorder import Recorder
 from opsim.standin.routing import BODY, ROUTE, Route
 from opsim.standin.sources import Sources
 from opsim.standin.state.memory import Memory
+from opsim.standin.state.replies import with_overrides
 from opsim.standin.upstream import Upstream
 from opsim.standin.wording import ApiWording, refusal_in_api_shape
 from opsim_contracts.constraints import quote
@@ -129,7 +129,7 @@ class Service:
         if reply is None and plan.documented and self._store:
             reply = self._store.answer(plan.documented, request, body, fields=route.reply_fields)
         elif reply is None and plan.documented:
-            reply = _with_fields(plan.documented.answer(request, body), route.reply_fields)
+            reply = with_overrides(plan.documented.answer(request, body), route.reply_fields)
         if reply is None and plan.is_notification:
             reply = Reply.from_output({"status": 202})
         if reply is None:
@@ -151,12 +151,6 @@ class Service:
             # As a capture does: the next call may hold a token from this one in its path.
             call.masking.remember([call.input(), _decoded(reply)])
         return reply
-
-
-def _with_fields(reply: Reply, fields: dict[str, Any] | None) -> Reply:
-    if not fields or not isinstance(value := _decoded(reply)["body"], dict):
-        return reply
-    return Reply(reply.status, reply.headers, dump_json(value | fields))
 
 
 def _is_soft_error(route: Route, reply: Reply) -> bool:
