@@ -259,3 +259,15 @@ def test_lock_that_is_taken_only_after_a_second_fault_hides_nothing(tmp_path):
     script = f"{first}; {PAY}; s=$?; [ $s = 0 ] && exit; {lock}; [ $s = 52 ] && {PAY}"
     done = explore_script(script, "--json", "--jobs", 16, cwd=tmp_path)
     assert [check for check, *_ in found(done)] == ["duplicate-effect"]
+
+
+def test_lock_that_is_taken_only_in_an_outage_hides_nothing(tmp_path):
+    # The other runs are slow, so the outage's run meets them. Alone, it would claim success.
+    others = "[ $(ls | wc -l) = 1 ] || status=1"
+    script = (
+        f"touch in.$$; status=0; if {PAY}; then :; else sleep 0.2; "
+        f"grep -q amountMinor $RAILSTUB_STATEMENT || {PAY} || {{ {others}; }}; "
+        "[ $status = 1 ] || sleep 1; fi; rm in.$$; exit $status"
+    )
+    done = explore_script(script, "--json", "--depth", 1, "--jobs", 16, cwd=tmp_path)
+    assert [check for check, *_ in found(done)] == ["lost-effect"]

@@ -16,7 +16,7 @@ from opsim.journal import Call, Entry
 from opsim.server.listener import worker_of
 from opsim.server.observer import Served
 
-_BACKING_OFF_AFTER_S = 0.1
+_BACKING_OFF_AFTER_S = 0.04
 
 
 class RunMonitor:

@@ -84,23 +84,20 @@ class Parallel:
         return alone
 
     def _is_new_give_up(self, history: History) -> bool:
-        """Whether this is the first run that gave up after these faults on calls of these shapes.
+        """Whether this is the first run that gave up at this point of a recovery.
 
         Giving up breaks no check. So a client whose recovery needs a lock or a port that another
         run holds would seem to pass, although the rest of its recovery never ran.
         """
-        # An outage is reason enough to give up, and its rerun would sleep through every back-off.
-        is_outage = any(step.number is None for step in history.schedule.steps)
-        if history.ending.done or history.cut_short_for or is_outage:
+        if history.ending.done or history.cut_short_for or not history.hits:
             return False
+        last_step = history.hits[max(history.hits)]
         calls = zip(history.entries, path_of(history, self._clean.baseline), strict=True)
-        faults = tuple(
-            (site.shape, history.hits[entry.seq].fault)
-            for entry, site in calls
-            if entry.seq in history.hits
-        )
-        is_new = faults not in self._give_ups_checked
-        self._give_ups_checked.add(faults)
+        faulted = tuple(site.shape for entry, site in calls if entry.seq in history.hits)
+        # One outage stands for all, because each rerun sleeps through every back-off.
+        point = (faulted, last_step.fault) if last_step.number else "outage"
+        is_new = point not in self._give_ups_checked
+        self._give_ups_checked.add(point)
         return is_new
 
 

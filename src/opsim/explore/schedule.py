@@ -1,5 +1,6 @@
 """Which calls of one run get which faults: `incidents.create#1=error,rail.submit#*=drop-after`."""
 
+import functools
 import re
 from typing import Self
 
@@ -16,6 +17,7 @@ _STEP = re.compile(r"\s*(.+?)\s*#\s*([1-9][0-9]{0,8}|\*)\s*=\s*([A-Za-z-]+)\s*(?
 _STARTS_A_STEP = re.compile(r"#\s*[0-9*]*\s*=[^,]*,")
 
 
+@functools.lru_cache(maxsize=256)
 def split_fault(name: str) -> tuple[str, str | None]:
     """Split `drop-after` into a fault and a phase. Raises ValueError if either is not valid."""
     fault, _, phase = name.rpartition("-")
