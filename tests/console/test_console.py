@@ -112,7 +112,7 @@ def test_numbers_keep_their_digits(console, simulator):
 def test_markup_in_a_title_a_header_or_a_path_stays_text(console, simulator):
     headers = keyed("a") | {"X-Note": MARKUP, "Authorization": "Bearer hunter2"}
     simulator.post("/sim/v1/incidents", headers=headers, json=INCIDENT | {"title": MARKUP})
-    simulator.post(f"/{quote(MARKUP)}", json={"id": 2**63 - 1})
+    simulator.post(f"/{quote(MARKUP)}?api_key=hunter2", json={"id": 2**63 - 1})
     expect(console.locator(".call")).to_have_count(2)
     for summary in console.locator(".call summary").all():
         summary.click()

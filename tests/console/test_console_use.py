@@ -213,3 +213,14 @@ def test_link_with_a_bad_filter_still_opens_the_whole_console(page, simulator):
     expect(page.locator("#no-calls")).to_contain_text("tenant must match")
     expect(page.locator("[name=fault]")).to_have_value("drop")
     expect(page.locator("#services")).to_contain_text("payment-gateway")
+
+
+def test_target_keeps_its_escapes_and_its_order_unless_it_holds_a_secret(console, simulator):
+    simulator.get("/a%2Fb?x=1&y&x=2")
+    simulator.get("/c?api_key=hunter2")
+    expect(console.locator(".call .asked small")).to_contain_text(["api_key=***", "/a%2Fb"])
+    for summary in console.locator(".call summary").all():
+        summary.click()
+    lines = ["GET /c?api_key=***", "GET /a%2Fb?x=1&y&x=2"]
+    expect(console.locator(".bodies")).to_contain_text(lines)
+    assert "hunter2" not in simulator.get("/sim/admin/timeline").text

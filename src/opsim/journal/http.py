@@ -18,6 +18,9 @@ _EXACT_NUMBER = re.compile(rb"[:,\[]\s*-?\d++(?:\.\d|[eE]|(?<=\d{19}))|^\s*-?\d"
 class HttpInput(dict[str, Any]):
     """`method`, `path`, `query`, `headers` and `body`."""
 
+    target = ""
+    """The path and the query as they were sent, with their escapes."""
+
 
 def pack_headers(headers: Iterable[tuple[bytes, bytes]]) -> bytes:
     return b"\n".join(map(b":".join, headers))
@@ -29,12 +32,14 @@ def pack_reply_headers(headers: Mapping[str, str]) -> str:
 
 def request_view(method: str, target: str, headers: bytes, body: bytes = b"") -> HttpInput:
     path, _, query = target.partition("?")
-    return HttpInput(
+    view = HttpInput(
         method=method,
         path=unquote(path),
         query=grouped(parse_qsl(query, keep_blank_values=True)),
         **_message(headers.decode(errors="replace"), body),
     )
+    view.target = target
+    return view
 
 
 def reply_view(status: int, headers: str, body: bytes) -> dict[str, Any]:

@@ -43,12 +43,16 @@ def row_of(entry: Entry, repeat: Repeat | None) -> dict[str, Any]:
     # A narrow column cuts off the end of a line, so the least informative fields go there.
     path = mask(entry.input["path"]) if is_http else None
     resource = mask(entry.effect.resource) if entry.effect else None
+    target = _target_as_sent(entry)
+    if target and asked.get("path") == path:
+        path = asked["path"] = legible_path(target.partition("?")[0])
     return {
         "seq": entry.seq,
         "at": format_instant(entry.at),
         "double": entry.double,
         "operation": legible_path(mask(entry.operation)),
         "tenant": entry.tenant,
+        "target": target,
         "asked": _with_short_uuids(pairs(asked, last=[path] if entry.operation != UNKNOWN else [])),
         "rule": entry.rule,
         "fault": entry.fault,
@@ -67,6 +71,16 @@ def row_of(entry: Entry, repeat: Repeat | None) -> dict[str, Any]:
         "repeated": outcome is RepeatOutcome.ACTED,
         "repeatOf": repeat.first if repeat and outcome is RepeatOutcome.ACTED else None,
     }
+
+
+def _target_as_sent(entry: Entry) -> str | None:
+    """None if it holds a secret, which can be masked only in the decoded path and query."""
+    if not isinstance(entry.input, HttpInput):
+        return None
+    request = _without_large_body(entry).input
+    masked = entry.masking.mask(request)
+    is_clean = all(masked[part] == request[part] for part in ("path", "query"))
+    return entry.input.target if is_clean else None
 
 
 def _with_short_uuids(text: str) -> str:

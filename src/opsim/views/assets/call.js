@@ -13,7 +13,7 @@ function callElement(row, readEntry) {
     const problem = entry instanceof Error ? entry.message : "This call has left the journal.";
     const found = entry && !(entry instanceof Error);
     call.hasFinalBodies = found && entry.durationMs !== null;
-    call.lastChild.replaceChildren(...(found ? bodies(entry) : [el("p.note", problem)]));
+    call.lastChild.replaceChildren(...(found ? bodies(entry, row.target) : [el("p.note", problem)]));
   };
   call.addEventListener("toggle", call.showBodies);
   updateCall(call, row);
@@ -68,13 +68,13 @@ const CLOCK = new Intl.DateTimeFormat("en-GB", { timeStyle: "medium" });
 const localTime = (instant) => CLOCK.format(new Date(instant));
 const duration = (ms) => (ms < 1000 ? `${ms.toFixed(ms < 10 ? 1 : 0)} ms` : `${(ms / 1000).toFixed(1)} s`);
 
-function bodies({ input, output, error, effect, durationMs }) {
+function bodies({ input, output, error, effect, durationMs }, target) {
   const isHttp = Boolean(input?.method && input.headers);
   const nothing = durationMs === null ? "Nothing yet." : "Nothing.";
   const part = (title, text) => el("section", el("h4", title), el("pre", clipped(text)));
   const reply = output === null ? nothing : isHttp ? message(output.status, output) : pretty(output);
   return [
-    part("Request", isHttp ? message(requestLine(input), input) : pretty(input)),
+    part("Request", isHttp ? message(requestLine(input, target), input) : pretty(input)),
     part("Reply", error ? `${error}\n\n${reply}` : reply),
     part("Effect", effect === null ? nothing : pretty(effect)),
   ];
@@ -83,8 +83,10 @@ function bodies({ input, output, error, effect, durationMs }) {
 const pairs = (fields) =>
   Object.entries(fields).flatMap(([name, values]) => [values].flat().map((value) => [unmarkedKey(name), value]));
 
-/** The journal holds the path and the query decoded, so characters that are URL syntax are escaped again. */
-function requestLine({ method, path, query }) {
+/** A target that holds a secret is rebuilt from its decoded and masked parts. */
+function requestLine({ method, path, query }, target) {
+  // The entry is newer than the row's `target`, so it may hide a secret that was learnt since.
+  if (target && !JSON.stringify([path, query]).includes("***")) return `${method} ${legiblePath(target)}`;
   const escaped = (text) => String(text).replace(/[%&=+#\x00-\x20]/g, encodeURIComponent);
   const asked = pairs(query).map((pair) => pair.map(escaped).join("=")).join("&");
   return [`${method} ${path.replace(/[%?#\x00-\x1f]/g, encodeURIComponent)}`, asked].filter(Boolean).join("?");
