@@ -6,6 +6,7 @@ import contextvars
 import ctypes
 import inspect
 import signal
+import sys
 import threading
 import traceback
 from collections.abc import Awaitable, Callable, Mapping
@@ -144,7 +145,7 @@ def _run_interruptibly(work: Callable[[], T], watchdog: Watchdog) -> T:
     def interrupt() -> None:
         if on_main:  # only a signal cuts a sleep short, and only the main thread gets signals
             signal.pthread_kill(thread, signal.SIGUSR2)
-        elif working:
+        elif working and not _is_finalising(sys._current_frames().get(thread)):
             raise_in = ctypes.pythonapi.PyThreadState_SetAsyncExc
             raise_in(ctypes.c_ulong(thread), ctypes.py_object(Stopped))
 

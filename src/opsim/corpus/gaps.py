@@ -5,7 +5,7 @@ from collections.abc import Set
 from enum import Enum, auto
 from typing import Any
 
-from opsim.masking import PLACEHOLDER, UUID, is_masked, looks_random, words_of
+from opsim.masking import PLACEHOLDER, UUID, is_masked, looks_random, snake_case
 
 
 class Gap(Enum):
@@ -101,7 +101,7 @@ def _gaps_in(text: str, *, recorded: bool) -> list[tuple[int, int, Gap]]:
 
 
 def _gap_by_name(path: str, text: str) -> Gap | None:
-    name = words_of(re.sub(r"(\[\d+\])+$", "", path).rpartition(".")[2])
+    name = snake_case(re.sub(r"(\[\d+\])+$", "", path).rpartition(".")[2])
     is_nonce = (
         (path and _TIME_NAME.search(name) and _EPOCH.fullmatch(text))
         or _NONCE_NAME.search(name)

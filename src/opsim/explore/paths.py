@@ -1,14 +1,14 @@
 """A run's path: its calls in order, in a form that can be compared with other runs."""
 
 import difflib
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Hashable, Sequence
 
 import attrs
 
 from opsim.explore.baseline import Baseline
 from opsim.explore.history import History
-from opsim.journal import Entry, Kind
+from opsim.journal import Entry, Kind, call_numbers
 from opsim.journal.operations import UNKNOWN
 
 
@@ -37,12 +37,8 @@ class Site:
 
 
 def path_of(history: History, baseline: Baseline) -> list[Site]:
-    numbers, sites = Counter[str](), []
-    for index, entry in enumerate(history.entries):
-        # Count aliases too, as fault rules do: a call to `pay` is also one to `POST /graphql`.
-        numbers.update([entry.operation, *(entry.declared.aliases if entry.declared else ())])
-        sites.append(_site(entry, numbers[entry.operation], index, baseline))
-    return sites
+    numbers = call_numbers(history.entries)
+    return [_site(e, numbers[e.seq], index, baseline) for index, e in enumerate(history.entries)]
 
 
 def _site(entry: Entry, number: int, index: int, baseline: Baseline) -> Site:

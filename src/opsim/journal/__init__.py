@@ -1,7 +1,7 @@
 """What really happened, for HTTP calls and simulated Python calls alike, and checks on it."""
 
 from opsim.journal.effects import Effect, Kind, Operation
-from opsim.journal.entry import Call, Entry
+from opsim.journal.entry import Call, Entry, call_numbers
 from opsim.journal.journal import Journal
 from opsim.journal.keys import DeclaredKeys, KeyRule
 from opsim.journal.operations import UnknownOperationError
@@ -20,5 +20,6 @@ __all__ = [
     "Operation",
     "UnknownOperationError",
     "Verifier",
+    "call_numbers",
     "timeline",
 ]

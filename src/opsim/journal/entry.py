@@ -2,7 +2,8 @@
 
 import functools
 import time
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterable
 from datetime import datetime
 from typing import Any
 
@@ -100,6 +101,16 @@ class Entry:
 
     def __repr__(self) -> str:
         return f"Entry({self.to_json()})"
+
+
+def call_numbers(entries: Iterable[Entry]) -> dict[int, int]:
+    """Each call's number among the calls to its operation, by `seq`: the 3 of `rail.submit#3`."""
+    counts, numbers = Counter[str](), {}
+    for entry in entries:
+        # Count aliases too, as fault rules do: a call to `pay` is also one to `POST /graphql`.
+        counts.update([entry.operation, *(entry.declared.aliases if entry.declared else ())])
+        numbers[entry.seq] = counts[entry.operation]
+    return numbers
 
 
 @attrs.define(eq=False, repr=False, weakref_slot=False)

@@ -6,7 +6,7 @@ name (`names`, `fields`), by its format (`formats`), or by having been seen befo
 
 from opsim.masking.commands import mask_command
 from opsim.masking.formats import UUID, looks_random
-from opsim.masking.names import is_secret_name, name_of_result, words_of
+from opsim.masking.names import is_secret_name, name_of_result, snake_case
 from opsim.masking.placeholders import PLACEHOLDER, Placeholders, is_masked, placeholder_for
 from opsim.masking.rules import USUAL, Masking, mask, remember
 from opsim.masking.walk import MASK
@@ -26,5 +26,5 @@ __all__ = [
     "name_of_result",
     "placeholder_for",
     "remember",
-    "words_of",
+    "snake_case",
 ]

@@ -71,14 +71,14 @@ _GETTER = re.compile(r"(get|read|fetch|load|find|generate|create|new|issue|decry
 
 
 @functools.lru_cache(maxsize=4096)
-def words_of(name: str) -> str:
+def snake_case(name: str) -> str:
     """`X-Api-Key` and `xApiKey` are both `x_api_key`."""
     return _WORD_BREAK.sub("_", name[-200:]).strip("_").lower()
 
 
 @functools.lru_cache(maxsize=4096)
 def secrecy_of(name: str) -> Secrecy:
-    words = _QUALIFIERS.sub("", words_of(name))
+    words = _QUALIFIERS.sub("", snake_case(name))
     return next(
         (secrecy for secrecy, pattern in _SECRECY_BY_NAME if pattern.search(words)), Secrecy.NONE
     )
@@ -90,12 +90,12 @@ def is_secret_name(name: str) -> bool:
 
 @functools.lru_cache(maxsize=4096)
 def is_idempotency_key(name: str) -> bool:
-    return bool(re.search(r"idempot|dedup", words_of(name)))
+    return bool(re.search(r"idempot|dedup", snake_case(name)))
 
 
 def is_login(name: str) -> bool:
     """Whether its value may be a user and a password, as in `auth=("ada", "hunter2")`."""
-    return words_of(name).endswith(("auth", "credentials"))
+    return snake_case(name).endswith(("auth", "credentials"))
 
 
 def is_secret(secrecy: Secrecy, value: str) -> bool:
@@ -113,7 +113,7 @@ def name_of_result(operation: str, input: object, output: object) -> str:
         for text in input.values():
             if isinstance(text, str) and _SETTING_NAME.fullmatch(text) and is_secret_name(text):
                 return text
-    method = words_of(operation.rpartition(".")[2])
+    method = snake_case(operation.rpartition(".")[2])
     # `reset_password()` and `check_api_key()` may well return a word such as "ok". Under the
     # name "token", their result is masked only if it looks random.
     is_doubtful = "_" in method and not _GETTER.match(method)

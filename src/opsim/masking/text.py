@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from urllib.parse import unquote
 
 from opsim.masking.formats import Found, find_by_format, is_distinctive, looks_random
-from opsim.masking.names import Secrecy, is_login, is_secret, secrecy_of, words_of
+from opsim.masking.names import Secrecy, is_login, is_secret, secrecy_of, snake_case
 from opsim.masking.short_options import passwords_in_line
 
 Classifier = Callable[[str], Secrecy]
@@ -119,7 +119,7 @@ def _secrets_in_value(value: str, name: str, secrecy: Secrecy, at: int = 0) -> l
 
 
 def _ends_with(name: str, last_words: str) -> bool:
-    return words_of(name).endswith(last_words)
+    return snake_case(name).endswith(last_words)
 
 
 def _cookies(header: str, is_set_cookie: bool, at: int) -> Iterator[Found]:

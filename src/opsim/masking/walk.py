@@ -17,7 +17,7 @@ from opsim.masking.escapes import search_unescaped
 from opsim.masking.fields import Fields
 from opsim.masking.formats import Found, is_card_number
 from opsim.masking.known import KnownSecrets
-from opsim.masking.names import Secrecy, is_idempotency_key, is_login, secrecy_of, words_of
+from opsim.masking.names import Secrecy, is_idempotency_key, is_login, secrecy_of, snake_case
 from opsim.masking.short_options import passwords_in_arguments
 from opsim.masking.text import secrets_in
 from opsim.values import Public, fields_of
@@ -277,7 +277,7 @@ def _is_payment_status(key: str, value: Any, parent: str) -> bool:
 
 
 def _is_id(name: str) -> bool:
-    return words_of(name).rpartition("_")[2] in ("id", "ids")
+    return snake_case(name).rpartition("_")[2] in ("id", "ids")
 
 
 def _printable(text: str) -> str:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import itertools
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import attrs
 
-from opsim.journal import Entry
+from opsim.journal import Entry, call_numbers
 from opsim.journal.timeline import printable
 from opsim.masking import mask
 from opsim.views.rows import row_of
@@ -36,12 +36,11 @@ def calls_that_matter(entries: Sequence[Entry], cited: Collection[int]) -> set[i
 
 def call_names(entries: Sequence[Entry]) -> dict[int, str]:
     """Each call's name in a schedule, such as `rail.submit#3`, by `seq`."""
-    numbers, names = Counter[str](), {}
-    for entry in entries:
-        numbers[entry.operation] += 1
-        operation = legible_path(entry.masking.mask(entry.operation))
-        names[entry.seq] = f"{operation}#{numbers[entry.operation]}"
-    return names
+    numbers = call_numbers(entries)
+    return {
+        entry.seq: f"{legible_path(entry.masking.mask(entry.operation))}#{numbers[entry.seq]}"
+        for entry in entries
+    }
 
 
 def diagram_of(run: Run, repeated: Collection[int] = ()) -> dict[str, Any]:
