@@ -236,13 +236,27 @@ def harness(board, stack):
         assert report.ok, report
         return report.runs / (time.perf_counter() - started)
 
+    def ceiling_per_s():
+        """A schedule's usual four calls, with no explorer and no new sandbox."""
+        with sandbox() as box:
+            url, started = box.ops.url, time.perf_counter()
+            for number in range(400):
+                post(url, CREATE, number // 2)
+            return 100 / (time.perf_counter() - started)
+
     schedules_per_s()  # starts PostgreSQL
     results = board.interleave(
-        {"reset": reset_ms, "sandbox": sandbox_ms, "explorer": schedules_per_s}
+        {
+            "reset": reset_ms,
+            "sandbox": sandbox_ms,
+            "explorer": schedules_per_s,
+            "ceiling": ceiling_per_s,
+        }
     )
     board.target("a reset over HTTP, ms", results["reset"], at_most=5)
     board.target("a clean sandbox with both doubles, ms", results["sandbox"], at_most=5)
     board.target("schedules a second", results["explorer"], at_least=150)
+    board.show("if only the client's calls took time", results["ceiling"], "/s")
 
 
 def grown(stack, incidents=100_000, tenants=1000, rules=1000):

@@ -1,4 +1,5 @@
 import asyncio
+import gc
 import signal
 from collections.abc import Callable
 from typing import Any
@@ -46,6 +47,9 @@ def main(host: str, port: int, **settings: float) -> None:
     statement = Statement()
     app = create_app(Settings(**settings), on_payment=statement.add)
     app.on_response_prepare.append(statement.before_reply)
+    # Collections that walk every module, and run every few calls, cost a tenth of the rate.
+    gc.freeze()
+    gc.set_threshold(20_000, 20, 100)
     try:
         uvloop.run(_serve(app, host, port))
     except OSError as error:
