@@ -1,6 +1,7 @@
 """The one mechanism that makes every write safe to retry."""
 
 import hashlib
+from collections.abc import Callable
 from typing import Self
 
 import attrs
@@ -33,8 +34,8 @@ def once(write: str) -> str:
 @attrs.frozen
 class Outcome:
     reply: bytes
-    effect: Effect | None
-    """None for a replay."""
+    effect: Callable[[], Effect] | None
+    """None for a replay. It is built only when read: a full journal of them would take 20 MB."""
 
 
 @attrs.frozen
@@ -64,7 +65,7 @@ class Attempt:
         statement: str,
         *values: object,
         result: object,
-        effect: Effect,
+        effect: Callable[[], Effect],
     ) -> Outcome:
         """Run a statement made by `once`, and store `result` as the reply to its retries."""
         reply = wire.dumps(result)

@@ -11,8 +11,8 @@ from opsim.backend.reads import IncidentQuery, Reads
 from opsim.backend.refusals import missing
 from opsim.backend.writes import Writes
 from opsim.clock import Clock
+from opsim.faults.middleware import CALL
 from opsim.replies import json_reply
-from opsim.server import record_effect
 from opsim.server.inputs import read_body, read_header, read_query
 from opsim_contracts import (
     AddNoteCommand,
@@ -86,7 +86,7 @@ async def create_incident(request: web.Request) -> web.Response:
     command = await read_body(request, CreateIncidentCommand)
     stores = request.app[STORES]
     outcome = await stores.writes.create(tenant, key, command, stores.clock.now())
-    return _written(outcome, 201 if outcome.effect else 200)
+    return _written(request, outcome, 201 if outcome.effect else 200)
 
 
 @routes.get("/sim/v1/incidents/{incident}", name="incidents.get")
@@ -101,7 +101,7 @@ async def add_note(request: web.Request) -> web.Response:
     command = await read_body(request, AddNoteCommand)
     stores, incident = request.app[STORES], path_id(request, "incident", IncidentId)
     outcome = await stores.writes.add_note(tenant, key, incident, command, stores.clock.now())
-    return _written(outcome, 202)
+    return _written(request, outcome, 202)
 
 
 @routes.post("/sim/v1/incidents/{incident}/status", name="incidents.set_status")
@@ -110,7 +110,7 @@ async def set_status(request: web.Request) -> web.Response:
     command = await read_body(request, SetStatusCommand)
     incident = path_id(request, "incident", IncidentId)
     outcome = await request.app[STORES].writes.set_status(tenant, key, incident, command)
-    return _written(outcome, 200)
+    return _written(request, outcome, 200)
 
 
 def path_id(request: web.Request, noun: str, kind: type[Id]) -> Id:
@@ -141,8 +141,8 @@ def _idempotency_key(request: web.Request) -> IdempotencyKey | None:
         raise InvalidInputError([("Idempotency-Key", problem)]) from None
 
 
-def _written(outcome: Outcome, status: int) -> web.Response:
+def _written(request: web.Request, outcome: Outcome, status: int) -> web.Response:
     if outcome.effect is None:
         return json_reply(outcome.reply, status, {"Idempotent-Replayed": "true"})
-    record_effect(outcome.effect)
+    request[CALL].take_effect(outcome.effect)
     return json_reply(outcome.reply, status)

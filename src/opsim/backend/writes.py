@@ -4,6 +4,7 @@ import hashlib
 import itertools
 from collections.abc import Mapping
 from datetime import datetime
+from functools import partial
 
 import asyncpg
 import attrs
@@ -76,8 +77,12 @@ class Writes:
                         _CREATE,
                         *(new_id, service, title, command.severity, command.description, now),
                         result=incident,
-                        effect=_effect(
-                            "created", tenant, new_id, {"serviceId": service, "title": title}
+                        effect=partial(
+                            _effect,
+                            "created",
+                            tenant,
+                            new_id,
+                            {"serviceId": service, "title": title},
                         ),
                     )
                 except asyncpg.ForeignKeyViolationError:
@@ -103,7 +108,8 @@ class Writes:
                     _ADD_NOTE,
                     *(incident.value, author.value, body, now),
                     result=Note(incident_id=incident, author=author, body=body, created_at=now),
-                    effect=_effect(
+                    effect=partial(
+                        _effect,
                         "noted",
                         tenant,
                         incident.value,
@@ -136,7 +142,8 @@ class Writes:
                 _SET_STATUS,
                 *(incident.value, command.status),
                 result=attrs.evolve(current, status=command.status),
-                effect=_effect(
+                effect=partial(
+                    _effect,
                     "moved",
                     tenant,
                     incident.value,

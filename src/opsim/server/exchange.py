@@ -150,7 +150,7 @@ class Exchange:
             message = "the body does not match its Content-Encoding or Transfer-Encoding"
             raise RefusalError.of_status(400, message) from None
         call = self.call
-        call.input = partial(call.input, body=body)  # type: ignore[call-arg]
+        call.input = partial(call.input, body)  # type: ignore[call-arg]
         call.declared = self._double.identify(request, body)
         call.operation = call.declared.name
         self._journal.grow(call, len(body))
