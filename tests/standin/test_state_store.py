@@ -193,3 +193,13 @@ def test_whatever_is_sent_the_replies_are_valid_and_agree(shop):
         assert shop.store.dump() == state
 
     check()
+
+
+@pytest.mark.parametrize("line", ["POST /orders", "GET /orders/{}", "PATCH /orders/{}"])
+def test_state_loads_back_after_a_reply_that_overrides_the_id(shop, line):
+    order = {"ref": "o-1", "cents": 4200}
+    first, other = (shop("POST /orders", order)["id"] for _ in range(2))
+    assert shop(line.format(first), order, fields={"id": other})["id"] == other
+    dump = shop.store.dump()
+    shop.store.load(dump)
+    assert shop.store.dump() == dump

@@ -17,7 +17,7 @@ from opsim.standin.state.memory import Memory, Place, Resource, Status
 from opsim.standin.state.names import ID_NAMES, normalized
 from opsim.standin.state.patches import apply_patch, is_patch
 from opsim.standin.state.paths import ANY, Pattern, join_path
-from opsim.standin.state.records import ASIDE, Record, overridden, without_aside
+from opsim.standin.state.records import ASIDE, Record, get_in, overridden, with_in, without_aside
 from opsim.standin.state.replies import Item, Overrides, item_reply, split_overrides, with_overrides
 from opsim_contracts.constraints import quote
 
@@ -106,12 +106,14 @@ class Store:
         is_id = position is None and key_name.endswith(ID_NAMES)
         if key is None or (is_id and self._exists(call.place, key)):
             key = self._fresh_key(call, seed)
+        if position is None:  # the client will ask for the id that the reply shows
+            key = collection.key_sent_in(dict(overrides)) or key
         if call.owners:
             sent = sent | {ASIDE: sent.get(ASIDE, {}) | call.owners}
         from_path = call.fields_from_path
         if not collection.key_path:  # then only its link tells the client where it is
             from_path = from_path | dict.fromkeys(collection.self_link_fields, call.item_path(key))
-        record = overridden(collection.new_record(key, from_path, sent, seed), overrides)
+        record = _overridden(call, collection.new_record(key, from_path, sent, seed), overrides)
         self._put(call, key, record, Status.LISTED)
         return Item(key, record)
 
@@ -138,7 +140,7 @@ class Store:
         is_put = verb is Verb.UPDATE and call.role.operation.method == "PUT"
         if is_put and collection.clients_choose_ids:
             record = collection.new_record(key, call.fields_from_path, call.sent_records[0], seed)
-            record = overridden(record, overrides)
+            record = _overridden(call, record, overrides)
             self._put(call, key, record, Status.LISTED)
             return Item(key, record)
         if resource:
@@ -150,7 +152,8 @@ class Store:
             if status is Status.ASSUMED and collection.clients_choose_ids:
                 raise _not_found(place, requested, "was never put there")
             old = collection.assumed_record(key, call.fields_from_path, seed)
-        record = overridden(_updated(call, key, old) if verb is Verb.UPDATE else old, overrides)
+        record = _updated(call, key, old) if verb is Verb.UPDATE else old
+        record = _overridden(call, record, overrides)
         if verb is Verb.DELETE:
             self._put(call, key, record, Status.DELETED)
         elif verb is Verb.UPDATE or record != old:
@@ -169,6 +172,15 @@ class Store:
     def _put(self, call: Call, key: str, record: Record, status: Status) -> None:
         aliases = call.role.collection.aliases(record)
         self.memory.put(call.place, key, Resource(dump_json(record), status, aliases))
+
+
+def _overridden(call: Call, record: Record, overrides: Overrides) -> Record:
+    """A stored record keeps the id that it is stored under, whatever the reply shows."""
+    path = call.role.collection.key_path
+    changed: Record = overridden(record, overrides)
+    if path and (own_id := get_in(record, path)) != get_in(changed, path):
+        changed = with_in(changed, path, own_id)
+    return changed
 
 
 def _is_restore_of(place: Place, key: str, segments: list[str]) -> bool:
