@@ -394,3 +394,12 @@ async def test_a_reply_override_keeps_the_other_fields_of_a_nested_object(start,
     api = await start(openapi=paths, state=state, operations=override)
     given = (await api("GET /quota")).value["limits"]
     assert (given["left"], "most" in given) == (0, True)
+
+
+async def test_a_read_restores_nothing(start):
+    api = await start(
+        openapi=document(crud(ORDER) | {"/orders/{id}/restore": {"get": operation(ORDER)}})
+    )
+    path = f"/orders/{(await made(api))['id']}"
+    await api(f"DELETE {path}")
+    assert [(await api(f"GET {each}")).status for each in (f"{path}/restore", path)] == [404, 404]

@@ -5,6 +5,7 @@ from typing import Any
 
 from aiohttp import web
 
+from opsim.journal import Kind
 from opsim.json_text import dump_json
 from opsim.replies import RefusalError
 from opsim.standin.messages import Reply
@@ -53,7 +54,8 @@ class Store:
             return with_overrides(match.answer(request, body), fields)
         accepted = match.accept(request, body)
         is_success = accepted.response.status < 400
-        if deleted and is_success and _is_restore_of(*deleted, segments):
+        is_write = Kind.of_method(request.method) is not Kind.READ
+        if deleted and is_success and is_write and _is_restore_of(*deleted, segments):
             self.memory.restore(*deleted)
         elif deleted and not accepted.prefers_status:
             raise _not_found(*deleted, "was deleted")
