@@ -171,7 +171,7 @@ def test_ctrl_c_leaves_nothing_running(tmp_path, jobs):
         eventually(pids.exists)
         explorer.send_signal(signal.SIGINT)
         assert explorer.wait(20) == 2
-        assert explorer.stderr.readline() == "Error: interrupted, with no verdict\n"
+        assert explorer.stderr.readline() == "Error: interrupted before the end\n"
     eventually(lambda: not any(map(is_alive, pids.read_text().split())))
 
 

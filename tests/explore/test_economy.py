@@ -31,7 +31,7 @@ def orders(count, blind=()):
 
 def test_schedules_grow_with_the_client_and_the_rest_are_counted():
     report = explore_shop(orders(12))
-    assert (report.verdict, report.runs) == ("held", 245)
+    assert (report.verdict, report.runs) == ("held", 265)
     assert f"skipped: {report.coverage.skipped} schedules as equivalent" in str(report)
     # What is skipped and what is tried, but for the sweeps, make up the exhaustive search.
     tried = sum(not trial.is_sweep for trial in report.trials)
@@ -271,3 +271,22 @@ def test_lock_that_is_taken_only_in_an_outage_hides_nothing(tmp_path):
     )
     done = explore_script(script, "--json", "--depth", 1, "--jobs", 16, cwd=tmp_path)
     assert [check for check, *_ in found(done)] == ["lost-effect"]
+
+
+def test_one_turn_of_a_loop_that_mishandles_two_different_faults_is_found():
+    def client(shop):
+        for n in range(8):
+            failures = []
+
+            def attempt(_, n=n, failures=failures):
+                is_confused = n == 3 and len(set(failures)) == 2
+                try:
+                    order(shop, n, f"new-{n}" if is_confused else f"k-{n}")
+                except UNCLEAR as error:
+                    failures.append(type(error))
+                    raise
+
+            retry(attempt)
+
+    [finding] = explore_shop(client).findings
+    assert (finding.check, finding.schedule.count("createOrder")) == ("duplicate-effect", 2)

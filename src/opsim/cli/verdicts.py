@@ -30,6 +30,6 @@ def unknown_from(error: BaseException) -> Unknown:
         case SetupError() | click.UsageError():
             return Unknown(reason=str(error), settle="Correct this, and run it again.")
         case KeyboardInterrupt():
-            return Unknown(reason="interrupted, with no verdict", settle="Let it run to its end.")
+            return Unknown(reason="interrupted before the end", settle="Let it run to its end.")
     click.echo(mask("".join(traceback.format_exception(error))), err=True)
     return Unknown(reason=f"opsim crashed: {error!r}", settle="Report this as a bug in opsim.")

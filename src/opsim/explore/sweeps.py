@@ -21,8 +21,12 @@ class PlacedFault:
     fault: str
     added: tuple[str, ...]
     """The operations of the extra calls, such as retries, that this fault was seen to cause."""
-    times: int = 1
-    """How many attempts in a row get the fault."""
+    on_retry: str | None = None
+    """A fault for the call's first retry."""
+
+    @property
+    def faults(self) -> tuple[str, ...]:
+        return (self.fault, self.on_retry) if self.on_retry else (self.fault,)
 
 
 Sweep = tuple[PlacedFault, ...]
@@ -34,8 +38,8 @@ def schedule_of(sweep: Sweep) -> Schedule:
     for placed in sweep:
         operation = placed.site.operation
         first = placed.site.number + shift[operation]
-        steps += [Step(operation, first + n, placed.fault) for n in range(placed.times)]
-        shift.update(placed.added * placed.times)
+        steps += [Step(operation, first + n, fault) for n, fault in enumerate(placed.faults)]
+        shift.update(placed.added * len(placed.faults))
     return Schedule(tuple(dict.fromkeys(steps)))
 
 
@@ -87,14 +91,18 @@ def _symptom_rows(count: int, *, is_deep: bool) -> Iterator[list[str]]:
 def _uniform_sweeps(
     recoverable: Sequence[Mapping[str, PlacedFault]], *, fault_retries: bool
 ) -> Iterator[Sweep]:
-    """One fault on every call and, with `fault_retries`, on each call's first retry too."""
-    for fault in sorted({fault for faults in recoverable for fault in faults}):
+    """One fault on every call and, with `fault_retries`, each fault on its first retry too."""
+    names = sorted({fault for faults in recoverable for fault in faults})
+    for fault in names:
         sweep = tuple(faults[fault] for faults in recoverable if fault in faults)
         yield sweep
-        if fault_retries:
+        for on_retry in names if fault_retries else ():
             yield tuple(
-                attrs.evolve(placed, times=2 if placed.added == (placed.site.operation,) else 1)
-                for placed in sweep
+                attrs.evolve(placed, on_retry=on_retry)
+                if placed.added == (placed.site.operation,) and on_retry in faults
+                else placed
+                for faults in recoverable
+                if (placed := faults.get(fault))
             )
 
 
@@ -119,17 +127,17 @@ def follow_ups_of(sweep: Sweep, fired: int, chosen: Collection[Site]) -> list[Sw
     got through, and adds one that it never reached. Plain errors are followed up on every call,
     and other faults only on the `chosen` calls.
     """
-    faults = {placed.fault for placed in sweep}
-    passed = sum(total < fired for total in accumulate(placed.times for placed in sweep))
-    if len(faults) > 1 or not (passed or sweep[0].times > 1):
+    faults = {fault for placed in sweep for fault in placed.faults}
+    passed = sum(total < fired for total in accumulate(len(placed.faults) for placed in sweep))
+    if len(faults) > 1 or not (passed or sweep[0].on_retry):
         return []
     is_plain_error = faults <= {"error", "error-after"}
     rest = (placed for placed in sweep[passed + 1 :] if is_plain_error or placed.site in chosen)
-    return [(*sweep[:passed], placed) if placed.times == 1 else (placed,) for placed in rest]
+    return [(placed,) if placed.on_retry else (*sweep[:passed], placed) for placed in rest]
 
 
 def shrink(sweep: Sweep, still_breaks: Callable[[Sweep], bool]) -> Sweep:
-    """Remove ever smaller chunks of faults, and then repeats, for as long as it still breaks."""
+    """Remove ever smaller chunks of faults, and then those on retries, while it still breaks."""
     size = max(1, len(sweep) // 2)
     while size:
         start = 0
@@ -141,7 +149,7 @@ def shrink(sweep: Sweep, still_breaks: Callable[[Sweep], bool]) -> Sweep:
                 start += size
         size //= 2
     for place, placed in enumerate(sweep):
-        once = (*sweep[:place], attrs.evolve(placed, times=1), *sweep[place + 1 :])
-        if placed.times > 1 and still_breaks(once):
+        once = (*sweep[:place], attrs.evolve(placed, on_retry=None), *sweep[place + 1 :])
+        if placed.on_retry and still_breaks(once):
             sweep = once
     return sweep
