@@ -1,5 +1,6 @@
 """How much it matters that two writes differ."""
 
+import functools
 import re
 from enum import IntEnum
 
@@ -122,6 +123,7 @@ def contains_null(text: str) -> bool:
     return bool(_NULL_AS_TEXT.search(text))
 
 
+@functools.lru_cache(maxsize=1024)
 def is_amount(path: str) -> bool:
     return not _AMOUNT_WORDS.isdisjoint(words_of(".".join(path.split(".")[-2:])))
 
@@ -141,8 +143,9 @@ def expresses_doubt(fields: Fields) -> bool:
 
 def without_counters(fields: Fields) -> Fields:
     """Leave out the fields that count attempts, such as `retryCount`."""
-    return {
-        path: value
-        for path, value in fields.items()
-        if _ATTEMPT_WORDS.isdisjoint(words_of(path.rpartition(".")[2]))
-    }
+    return {path: value for path, value in fields.items() if not _counts_attempts(path)}
+
+
+@functools.lru_cache(maxsize=1024)
+def _counts_attempts(path: str) -> bool:
+    return not _ATTEMPT_WORDS.isdisjoint(words_of(path.rpartition(".")[2]))

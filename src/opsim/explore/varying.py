@@ -4,6 +4,7 @@ Only differences between the clean runs decide that. A value is never ignored fo
 the current time, since "the 14:41 payout" may name a fixed slot.
 """
 
+import functools
 import itertools
 import re
 from collections import defaultdict
@@ -98,6 +99,8 @@ class Varying:
         for before, other in itertools.pairwise(runs):
             self._learn(runs[0], other)
             self._learn(before, other)
+        # Every run sends mostly the same values, and several checks ask about each.
+        self._normalized = functools.lru_cache(maxsize=4096)(self._normalized_value)
 
     def _learn(self, one: Samples, other: Samples) -> None:
         ours, theirs = self._values(one), self._values(other)
@@ -111,10 +114,7 @@ class Varying:
 
     def normalize(self, operation: str, fields: Fields) -> Fields:
         """Replace what varies, so that calls or effects that differ only in that become equal."""
-        return {
-            name: self._normalized_value((operation, name), self._without_random_ids(value))
-            for name, value in fields.items()
-        }
+        return {name: self._normalized((operation, name), value) for name, value in fields.items()}
 
     def _without_random_ids(self, value: str) -> str:
         return _UUID.sub(lambda id_: id_[0] if id_[0] in self._stable_ids else "<id>", value)
@@ -127,6 +127,7 @@ class Varying:
         return values
 
     def _normalized_value(self, field: tuple[str, str], value: str) -> str:
+        value = self._without_random_ids(value)
         # A null or a zero amount is what a failed read leaves behind. No pattern may hide it.
         is_blank = contains_null(value) or (is_amount(field[1]) and not value.strip("0."))
         if value in self._stable_values.get(field, ()) or (

@@ -23,9 +23,13 @@ def leaves(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
     """Each innermost value or empty container, with its path, such as `body.items[0].sku`."""
     if type(value) in ATOMS:  # the usual case, and much quicker to rule out than a Mapping
         yield path, value
-    elif isinstance(value, Mapping) and value:
+    elif isinstance(value, (dict, Mapping)) and value:
         for name, item in value.items():
-            yield from leaves(item, f"{path}.{name}" if path else str(name))
+            inner = f"{path}.{name}" if path else str(name)
+            if type(item) in ATOMS:  # spares a generator for each field
+                yield inner, item
+            else:
+                yield from leaves(item, inner)
     elif isinstance(value, list) and value:
         for index, item in enumerate(value):
             yield from leaves(item, f"{path}[{index}]")
