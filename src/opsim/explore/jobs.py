@@ -28,14 +28,16 @@ class Jobs(Generic[T, R]):
         self._threads = ThreadPoolExecutor(2 * MAX_JOBS, "opsim-job")
         self._running: set[Future[R]] = set()
 
-    def map(self, tasks: Iterable[T]) -> Iterator[tuple[T, R, bool]]:
-        """Yield each task with its result, and whether it ran alone."""
+    def map(self, tasks: Iterable[T], alone: T | None = None) -> Iterator[tuple[T, R, bool]]:
+        """Yield each task with its result, and whether it ran alone, as `alone` always does."""
         waiting, started = deque(tasks), deque[tuple[T, Future[R]]]()
         while waiting or started:
-            if self.max_running == 1 and not started:
+            if not started and (self.max_running == 1 or waiting[0] is alone):
                 yield waiting[0], self._work(waiting.popleft()), True
                 continue
             while waiting and len(started) < _MAX_UNDELIVERED and self._has_room():
+                if waiting[0] is alone:
+                    break
                 task = waiting.popleft()
                 started.append((task, future := self._threads.submit(self._work, task)))
                 self._running.add(future)

@@ -17,6 +17,8 @@ from opsim.explore.runner import Runner
 from opsim.explore.schedule import Schedule
 from opsim.explore.settings import Settings
 
+_OUTAGE = "outage"
+
 
 class DisturbedError(Exception):
     """A schedule had one result in parallel with other runs, and another result alone."""
@@ -59,6 +61,15 @@ class Parallel:
         share_awake = max(clean.ending.cpu_s / clean.duration_s, 1 / MAX_JOBS)
         jobs.max_awake = min(MAX_JOBS, max(2, math.ceil(cores() / min(1, share_awake))))
 
+    def to_run_alone(self, tasks: list[Task]) -> Task | None:
+        """The first outage. The client is likely to give up in it, which would need a rerun."""
+        if _OUTAGE in self._give_ups_checked:
+            return None
+        return next((task for task in tasks if _is_outage(task.schedule)), None)
+
+    def note_alone(self, history: History) -> None:
+        self._is_new_give_up(history)
+
     def rerun_if_suspect(self, task: Task, history: History) -> History:
         """Return the history of a parallel run or, if others may have disturbed it, of a rerun.
 
@@ -95,10 +106,14 @@ class Parallel:
         calls = zip(history.entries, path_of(history, self._clean.baseline), strict=True)
         faulted = tuple(site.shape for entry, site in calls if entry.seq in history.hits)
         # One outage stands for all, because each rerun sleeps through every back-off.
-        point = (faulted, last_step.fault) if last_step.number else "outage"
+        point = (faulted, last_step.fault) if last_step.number else _OUTAGE
         is_new = point not in self._give_ups_checked
         self._give_ups_checked.add(point)
         return is_new
+
+
+def _is_outage(schedule: Schedule) -> bool:
+    return any(step.number is None for step in schedule.steps)
 
 
 def _deviates_before_fault(history: History, root: History) -> bool:

@@ -112,7 +112,10 @@ class Search:
     def _run_round(self, tasks: list[Task]) -> None:
         settings, tally = self._settings, self.tally
         planned = len(tally.trials) + sum(task.is_in_shard for task in tasks)
-        for task, history, was_alone in self._jobs.map(self._within_max_runs(tasks)):
+        alone = self._parallel.to_run_alone(tasks)
+        for task, history, was_alone in self._jobs.map(self._within_max_runs(tasks), alone):
+            if task is alone:
+                self._parallel.note_alone(history)
             history = history if was_alone else self._parallel.rerun_if_suspect(task, history)
             if history.unfired and not (history.hits or self._clean.varies or settings.workers > 1):
                 # No fault fired, so this is a clean run, and it may show that the client varies.
