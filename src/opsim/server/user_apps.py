@@ -11,6 +11,7 @@ from opsim.journal import Call, DeclaredKeys, Effect, KeyRule, Kind, Operation
 from opsim.journal.entry import Source
 from opsim.journal.http import pack_reply_headers, reply_view
 from opsim.journal.inference import inferred_effect, is_accepted
+from opsim.replies import body_sent
 from opsim.server.double import Double
 
 
@@ -43,11 +44,8 @@ def double_of(app: web.Application, name: str, keys: DeclaredKeys) -> Double:
             and call.declared.kind is not Kind.READ
             and is_accepted(request.method, reply.status)
         ):
-            body = getattr(reply, "body", None)
-            headers = pack_reply_headers(reply.headers)
-            answer = partial(
-                reply_view, reply.status, headers, body if type(body) is bytes else b""
-            )
+            headers, body = pack_reply_headers(reply.headers), body_sent(request, reply)
+            answer = partial(reply_view, reply.status, headers, body)
             call.take_effect(partial(_effect, call.declared, call.input, answer))
             inferred.append(call)
         return reply
