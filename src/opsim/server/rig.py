@@ -19,6 +19,8 @@ from opsim.server.traffic import Traffic
 from opsim.server.user_apps import double_of
 
 _SHUTDOWN_WAIT_S = 0.5
+_TURNS_TO_READ_A_REQUEST = 6
+"""The loop's turns from a new connection to its call in the journal, with two to spare."""
 
 
 class Rig:
@@ -87,9 +89,16 @@ class Rig:
     async def settle(self, timeout_s: float) -> None:
         """Let `late` writes land, and wait until no call is in flight. Raises TimeoutError."""
         async with asyncio.timeout(timeout_s):
-            while self.traffic.in_flight:
+            while await self._has_new_calls() or self.traffic.in_flight:
                 await self.faults.backlog.land(abandoned_only=False)
                 await asyncio.sleep(0.001)
+
+    async def _has_new_calls(self) -> bool:
+        """A caller that did not wait for its reply may have left a request that is still unread."""
+        last_seq = self.journal.last_seq
+        for _ in range(_TURNS_TO_READ_A_REQUEST):
+            await asyncio.sleep(0)
+        return self.journal.last_seq != last_seq
 
     def check_no_crash(self) -> None:
         __tracebackhide__ = True
