@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import threading
+import time
 import weakref
 from datetime import timedelta
 
@@ -11,6 +12,8 @@ import aiohttp
 import pytest
 import requests
 from aiohttp import web
+from hypothesis import given
+from hypothesis import strategies as st
 
 from opsim.postgres.migrations import connect
 from opsim.testing import sandbox
@@ -79,6 +82,57 @@ async def test_sandboxes_open_at_once_share_nothing():
         one.faults.add("error", on="rail.submit")
         assert [create(one).status_code, create(other).status_code] == [201, 201]
         assert [pay(one).status_code, pay(other).status_code] == [503, 200]
+
+
+def post(box, path, body):
+    return requests.post(f"{box.ops.url}/sim/v1/incidents/{path}", headers=keyed(path), json=body)
+
+
+CHANGES = {
+    "create": create,
+    "note": lambda box: post(box, "inc-a003/notes", {"author": "me", "body": "Looking."}),
+    "move": lambda box: post(box, "inc-a002/status", {"status": "INVESTIGATING"}),
+    "health": lambda box: box.ops.set_health("ledger-core", "DOWN"),
+    "deploy": lambda box: box.ops.deploy("ledger-core", "9.9.9"),
+    "add a tenant": lambda box: box.ops.load("copy", box.ops.read()),
+    "add an empty tenant": lambda box: box.ops.load("empty", {"services": []}),
+    "replace a tenant": lambda box: box.ops.load("globex", box.ops.read()),
+}
+
+
+@given(st.lists(st.lists(st.sampled_from(list(CHANGES)), unique=True, max_size=3), max_size=4))
+def test_every_sandbox_starts_from_the_seed_whatever_the_last_ones_did(earlier_tests):
+    with sandbox() as box:
+        seeded = box.ops.url and box.state()
+    for changes in [*earlier_tests, ["create"]]:
+        with sandbox() as box:
+            assert (box.ops.url and box.state()) == seeded
+            for name in changes:
+                reply = CHANGES[name](box)
+                assert reply is None or (reply.ok and "Idempotent-Replayed" not in reply.headers)
+    assert list(seeded["tenants"]) == ["acme", "globex"]
+
+
+@pytest.mark.parametrize("count", [1, 12])
+def test_settle_waits_for_requests_that_were_sent_and_not_yet_read(opsim_sandbox, count):
+    box, is_busy, sent = opsim_sandbox, threading.Event(), threading.Event()
+
+    async def keep_the_loop_busy(_request):
+        is_busy.set()
+        sent.wait(10)
+        time.sleep(0.05)
+        return web.Response()
+
+    app = web.Application()
+    app.router.add_post("/", keep_the_loop_busy)
+    rail_url = box.rail.url
+    with send(box.serve(app), "/", {}):
+        assert is_busy.wait(10)
+        for _ in range(count):
+            send(rail_url, "/submit", PAYOUT).close()
+        sent.set()
+        box.settle()
+    assert len(box.rail.payments) == count
 
 
 def test_call_left_sleeping_never_reaches_the_next_sandbox_and_no_thread_stays():

@@ -22,13 +22,14 @@ _KEY = KeyRule(("headers.idempotency-key",), "built in")
 
 def create_app(pool: Pool, rig: Rig, own_paths: Sequence[str] = ()) -> web.Application:
     """The operations API inside `rig`. `own_paths` are left for the caller to serve."""
+    resources, double = _routed()
     app = web.Application()
     app[STORES] = Stores(Reads(pool), Writes(pool), rig.clock)
-    for resource in _resources():
+    for resource in resources:
         app.router.register_resource(resource)
     return rig.wrap(
         app,
-        Double.of_routes(app, _declare),
+        double,
         faults_under="/sim/v1/",
         own_paths=(*own_paths, "/openapi.json"),
         transactional=True,
@@ -37,11 +38,11 @@ def create_app(pool: Pool, rig: Rig, own_paths: Sequence[str] = ()) -> web.Appli
 
 
 @functools.cache
-def _resources() -> list[web.AbstractResource]:
+def _routed() -> tuple[list[web.AbstractResource], Double]:
     """Every sandbox has an app of its own, and making these would take most of its start."""
-    router = web.UrlDispatcher()
-    router.add_routes([*routes, web.get("/openapi.json", _describe)])
-    return list(router.resources())
+    app = web.Application()
+    app.add_routes([*routes, web.get("/openapi.json", _describe)])
+    return list(app.router.resources()), Double.of_routes(app, _declare)
 
 
 def _declare(name: str, method: str) -> Operation:

@@ -105,7 +105,7 @@ class Worlds:
 
     async def reset(self, loaded: Mapping[TenantId, TenantState]) -> None:
         """Leave only the seed data, with the `loaded` tenants over it."""
-        if not loaded:  # each sandbox's case: one round trip, which is one transaction too
+        if not loaded:  # one round trip, which is one transaction too
             async with self._pool.connection(_DEADLINE_S) as connection:
                 await connection.execute(_LONG_TIMEOUT + _ONE_CHANGE_AT_A_TIME + _RESEED)
             return

@@ -7,10 +7,10 @@ import time
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
+from opsim.clients.ticker import this_ticker
+
 if TYPE_CHECKING:
     from opsim.clients.processes import Processes
-
-_INTERRUPT_INTERVAL_S = 0.1
 
 
 class Stopped(SystemExit):
@@ -34,7 +34,7 @@ class Watchdog:
         self._silence_s = silence_s
         self._on_stop = on_stop
         self._started_s = self._last_call_s = time.monotonic()
-        self._wake = threading.Event()
+        self._ticker = this_ticker()
         self.stop_reason: str | None = None
         self.exceeded_limit_s = 0.0
         """The time limit that ran out, if one did."""
@@ -52,7 +52,7 @@ class Watchdog:
         if self.stop_reason is None:
             self.stop_reason = reason
             self._on_stop(reason)
-        self._wake.set()
+            self._ticker.tick_now()
 
     def reset_silence(self) -> None:
         """Count the time without a call from now."""
@@ -65,29 +65,24 @@ class Watchdog:
     @contextlib.contextmanager
     def watching(self, interrupt: Callable[[], object]) -> Iterator[None]:
         """Enforce the limits. After a stop, call `interrupt` repeatedly until the block ends."""
-        block_ended = threading.Event()
 
-        def watch() -> None:
-            while not self._wake.wait(self._time_left_s()):
-                if self._time_left_s() <= 0:
-                    is_total = time.monotonic() - self._started_s >= self.timeout_s
-                    self.exceeded_limit_s = self.timeout_s if is_total else self._silence_s
-                    self.stop("no-end")
-            while not block_ended.is_set():
+        def on_tick() -> None:
+            self._check_limits()
+            if self.is_stopped:
                 interrupt()
                 self.interrupted.set()
-                block_ended.wait(_INTERRUPT_INTERVAL_S)
 
-        thread = threading.Thread(target=watch, name="opsim-watchdog", daemon=True)
-        thread.start()
         try:
-            yield
+            with self._ticker.calling(on_tick):
+                if self.is_stopped:
+                    self._ticker.tick_now()
+                yield
         finally:
-            block_ended.set()
-            self._wake.set()
-            thread.join()
             self.interrupted.set()
 
-    def _time_left_s(self) -> float:
-        deadline_s = min(self._started_s + self.timeout_s, self._last_call_s + self._silence_s)
-        return deadline_s - time.monotonic()
+    def _check_limits(self) -> None:
+        now_s = time.monotonic()
+        is_overdue = now_s - self._started_s >= self.timeout_s
+        if not self.is_stopped and (is_overdue or now_s - self._last_call_s >= self._silence_s):
+            self.exceeded_limit_s = self.timeout_s if is_overdue else self._silence_s
+            self.stop("no-end")

@@ -1,6 +1,7 @@
 """The faults that act on the client's own process, and so exist only in the explorer."""
 
 import asyncio
+import functools
 import signal
 import threading
 
@@ -61,6 +62,9 @@ class Pause(Fault):
             asyncio.get_running_loop().call_later(_WAKE_AFTER_REPLY_S, _wake, worker)
 
 
+_PROCESS_FAULTS = {"crash": Crash, "pause": Pause}
+
+
 def _wake(worker: Worker) -> None:
     if not worker.pause_ended:
         worker.send(signal.SIGCONT)
@@ -76,11 +80,15 @@ async def _until(event: threading.Event) -> None:
 
 
 def rule_for(step: Step, group: WorkerGroup) -> Rule:
+    name, _ = split_fault(step.fault)
+    rule, kind = _parse(step), _PROCESS_FAULTS.get(name)
+    return Rule(attrs.evolve(rule.when, fault=name), kind(group)) if kind else rule
+
+
+@functools.lru_cache(maxsize=4096)
+def _parse(step: Step) -> Rule:
     name, phase = split_fault(step.fault)
-    kind = {"crash": Crash, "pause": Pause}.get(name)
     window = {"skip": step.number - 1, "times": 1} if step.number else {}
     # Rule.parse does not know the process faults. `drop`, which has both phases, holds their place.
-    rule = Rule.parse(
-        {"fault": "drop" if kind else name, "phase": phase, "on": step.operation, **window}
-    )
-    return Rule(attrs.evolve(rule.when, fault=name), kind(group)) if kind else rule
+    fault = "drop" if name in _PROCESS_FAULTS else name
+    return Rule.parse({"fault": fault, "phase": phase, "on": step.operation, **window})

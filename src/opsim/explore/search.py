@@ -5,6 +5,7 @@ import math
 import threading
 from collections.abc import Callable, Iterator
 
+from opsim.clients.ticker import this_ticker
 from opsim.errors import ExploreError
 from opsim.explore.checks.results import Violation
 from opsim.explore.clean_runs import CleanRuns
@@ -48,7 +49,7 @@ class Search:
 
     def run(self) -> Report:
         """Raises ExploreError if an error stopped the search before it had found anything."""
-        with this_host().running(), self._time_limit():
+        with this_host().running, this_ticker().running, self._time_limit():
             try:
                 self._search()
             except _StoppedEarlyError as stop:

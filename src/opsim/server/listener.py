@@ -94,6 +94,10 @@ class Listener:
     async def serve_like(self, other: "Listener", worker: int) -> Self:
         """Serve another listener's application too, for one worker. Close this one first."""
         connect = functools.partial(new_connection, other.server, worker)
+        if hasattr(socket, "TCP_DEFER_ACCEPT"):
+            # The loop then wakes once the request is there. Waking at the connect as well, it
+            # would take the GIL from a client in this process that is about to send.
+            self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_DEFER_ACCEPT, 1)
         loop = asyncio.get_running_loop()
         self._serving = await loop.create_server(connect, sock=self.socket, backlog=_BACKLOG)
         return self

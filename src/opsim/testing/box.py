@@ -75,7 +75,7 @@ class Sandbox:
         if self._resources is not None or self._fleet.doubles:
             raise RuntimeError("a sandbox is used once; make another with sandbox()")
         self._resources = contextlib.ExitStack()
-        self._resources.enter_context(self._host.running())
+        self._resources.enter_context(self._host.running)
         self._resources.callback(self.faults.close)
         return self
 

@@ -12,9 +12,10 @@ from typing import Any, TypeVar
 
 import uvloop
 
-from opsim.backend import Pool, Worlds
+from opsim.backend import Pool, Reseeder
 from opsim.postgres import Database, PostgresError, start_server
 from opsim.replies import RefusalError
+from opsim.threads import SharedThread
 
 T = TypeVar("T")
 
@@ -24,6 +25,7 @@ class Loan:
 
     def __init__(self, pool: Pool, idle: list["Loan"]) -> None:
         self.pool, self._idle = pool, idle
+        self._reseeder = Reseeder(pool)
         self._reset: asyncio.Task[None] | None = None
 
     async def wait_until_seeded(self) -> None:
@@ -32,12 +34,12 @@ class Loan:
             try:
                 await reset
             except RefusalError:  # the server may have been away only then
-                await Worlds(self.pool).reset({})
+                await self._reseeder.reset()
 
     async def give_back(self) -> None:
         """PostgreSQL resets the database while the next test is still being set up."""
         if self._reset is None:
-            self._reset = asyncio.create_task(Worlds(self.pool).reset({}))
+            self._reset = asyncio.create_task(self._reseeder.reset())
         await asyncio.sleep(0)  # sends the statement, as the loop may be about to pause
         self._idle.append(self)
 
@@ -53,9 +55,8 @@ class Host:
 
     def __init__(self) -> None:
         self._loop = uvloop.new_event_loop()
-        self._thread: threading.Thread | None = None
-        self._users = 0
-        self._thread_lock = threading.Lock()
+        stop = functools.partial(self._loop.call_soon_threadsafe, self._loop.stop)
+        self.running = SharedThread("opsim-sandbox", self._loop.run_forever, stop)
         self._database_lock = threading.Lock()
         self._server: Database | None = None
         self._idle: list[Loan] = []
@@ -63,29 +64,10 @@ class Host:
         self._pid = os.getpid()
         atexit.register(self._close)
 
-    @contextlib.contextmanager
-    def running(self) -> Iterator[None]:
-        with self._thread_lock:
-            if self._thread is None:
-                self._thread = threading.Thread(
-                    target=self._loop.run_forever, name="opsim-sandbox", daemon=True
-                )
-                self._thread.start()
-            self._users += 1
-        try:
-            yield
-        finally:
-            with self._thread_lock:
-                self._users -= 1
-                if not self._users:
-                    self._loop.call_soon_threadsafe(self._loop.stop)
-                    self._thread.join()
-                    self._thread = None
-
     @property
     def is_current_thread(self) -> bool:
         """Whether the caller is on the loop's thread, and so must not wait for the loop."""
-        return threading.current_thread() is self._thread
+        return threading.current_thread() is self.running.thread
 
     def run(self, work: Coroutine[Any, Any, T]) -> T:
         """Run on the loop's thread, and wait. Only inside `running`."""
@@ -102,7 +84,7 @@ class Host:
             return
         with self._resources:
             # On this thread: Python 3.12 starts no other at exit.
-            if self._thread is None:
+            if self.running.thread is None:
                 for loan in self._idle:
                     self._loop.run_until_complete(loan.aclose())
                 self._loop.close()

@@ -1,0 +1,53 @@
+"""Putting one database back to the seed data, time after time."""
+
+from opsim.backend.pool import Pool
+from opsim.backend.worlds import Worlds
+
+# A row's xmin is the transaction that last wrote it. So these are the seed's rows that nobody has
+# changed, if the transaction that seeded is put in.
+_TABLES = "services", "deployments", "incidents", "incident_notes"
+_COUNT_SEED = "SELECT count(*) FROM ({}) AS each_row WHERE xmin = {{}}".format(
+    " UNION ALL ".join(f"SELECT xmin FROM sim.{table}" for table in ("tenants", *_TABLES))
+)
+_DESCRIBE_SEED = (
+    f"SELECT xmin, ({_COUNT_SEED.format('tenant.xmin')}) FROM sim.tenants AS tenant LIMIT 1"
+)
+_DELETE_ADDITIONS = """
+    WITH only_added AS (
+        SELECT WHERE ({count_seed}) = $2 AND NOT EXISTS (SELECT FROM sim.tenants WHERE xmin <> $1)
+    ), {deletes}, keys AS (DELETE FROM sim.idempotency_keys USING only_added)
+    SELECT true FROM only_added
+""".format(
+    count_seed=_COUNT_SEED.format("$1"),
+    deletes=", ".join(
+        f"{table} AS (DELETE FROM sim.{table} USING only_added WHERE xmin <> $1)"
+        for table in _TABLES
+    ),
+)
+
+
+class Reseeder:
+    """For a database that nobody uses during a reset.
+
+    Most tests only add rows. Deleting those takes a fraction of the time of seeding again.
+    """
+
+    def __init__(self, pool: Pool) -> None:
+        self._pool = pool
+        self._seed: tuple[int, ...] | None = None
+        """The transaction that wrote the seed data, and the number of its rows."""
+
+    async def reset(self) -> None:
+        # Forgotten meanwhile, so that the reset after a failed one starts from nothing.
+        seed, self._seed = self._seed, None
+        self._seed = seed if seed and await self._delete_additions(seed) else await self._reseed()
+
+    async def _delete_additions(self, seed: tuple[int, ...]) -> bool:
+        """False, with nothing deleted, if a tenant was loaded or a row of the seed was changed."""
+        async with self._pool.connection() as connection:
+            return bool(await connection.fetchval(_DELETE_ADDITIONS, *seed))
+
+    async def _reseed(self) -> tuple[int, ...]:
+        await Worlds(self._pool).reset({})
+        async with self._pool.connection() as connection:
+            return tuple(await connection.fetchrow(_DESCRIBE_SEED) or ())
