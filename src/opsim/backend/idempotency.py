@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Callable
 from typing import Self
 
+import asyncpg
 import attrs
 
 from opsim.backend.pool import Connection
@@ -27,8 +28,15 @@ _STORED = """
 
 
 def once(write: str) -> str:
-    """Guard a write that draws `FROM go_ahead`. $1 is the tenant; its own values start at $5."""
-    return f"{_CLAIM} {write} RETURNING true"
+    """Guard a write that draws `FROM go_ahead`. $1 is the tenant; its own values start at $5.
+
+    The statement gives a row of nulls if it wrote, and the key's row if it did not.
+    """
+    return f"""
+        {_CLAIM}, written AS ({write} RETURNING true)
+        SELECT NULL AS request_hash, NULL AS reply FROM written
+        UNION ALL {_STORED} AND NOT EXISTS (SELECT FROM go_ahead)
+    """
 
 
 @attrs.frozen
@@ -70,16 +78,16 @@ class Attempt:
         """Run a statement made by `once`, and store `result` as the reply to its retries."""
         reply = wire.dumps(result)
         claim = self.tenant.value, self.key, self.request_hash, reply.decode()
-        while not await connection.fetchval(statement, *claim, *values):
-            if replay := await self.replay(connection):
-                return replay
-            # Another process replaced the tenant between the two statements, freeing the key.
-        return Outcome(reply, effect)
+        # A statement cannot see the row of a key that it had to wait for. The next one can.
+        while (row := await connection.fetchrow(statement, *claim, *values)) is None:
+            pass
+        return Outcome(reply, effect) if row["reply"] is None else self._replay_of(row)
 
     async def replay(self, connection: Connection) -> Outcome | None:
         stored = await connection.fetchrow(_STORED, self.tenant.value, self.key)
-        if stored is None:
-            return None
+        return None if stored is None else self._replay_of(stored)
+
+    def _replay_of(self, stored: asyncpg.Record) -> Outcome:
         if stored["request_hash"] != self.request_hash:
             raise KeyReusedError
         return Outcome(stored["reply"].encode(), None)

@@ -138,7 +138,7 @@ def is_recipient(path: str) -> bool:
 
 def expresses_doubt(fields: Fields) -> bool:
     """Whether its prose says that something may not have been done."""
-    return any(is_prose(path, value) and _DOUBT.search(value) for path, value in fields.items())
+    return any(_DOUBT.search(value) and is_prose(path, value) for path, value in fields.items())
 
 
 def without_counters(fields: Fields) -> Fields:

@@ -55,8 +55,13 @@ def worker_of(request: web.BaseRequest) -> int:
 
 
 def new_connection(server: web.Server, worker: int) -> Connection:
-    options: dict[str, Any] = {"access_log": None, "keepalive_timeout": IDLE_TIMEOUT_S}
-    connection = Connection(server, loop=asyncio.get_running_loop(), **options)
+    connection = Connection(
+        server,
+        loop=asyncio.get_running_loop(),
+        access_log=None,
+        keepalive_timeout=IDLE_TIMEOUT_S,
+        tcp_keepalive=False,  # its first probe would come hours after that timeout
+    )
     connection.worker = worker
     return connection
 
