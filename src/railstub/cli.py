@@ -1,15 +1,13 @@
-import asyncio
 import gc
-import signal
 from collections.abc import Callable
 from typing import Any
 
 import click
 import uvloop
-from aiohttp import web
 
 from opsim_contracts.constraints import ConstraintError
 from railstub.app import create_app
+from railstub.server import serve
 from railstub.settings import Settings
 from railstub.statement import Statement
 
@@ -46,28 +44,12 @@ def main(host: str, port: int, **settings: float) -> None:
     """Serve a hostile payment rail. Its statement goes to standard output."""
     statement = Statement()
     app = create_app(Settings(**settings), on_payment=statement.add)
-    app.on_response_prepare.append(statement.before_reply)
     # Collections that walk every module, and run every few calls, cost a tenth of the rate.
     gc.freeze()
     gc.set_threshold(20_000, 20, 100)
     try:
-        uvloop.run(_serve(app, host, port))
+        uvloop.run(serve(app, statement, host, port))
     except OSError as error:
         raise click.ClickException(f"cannot listen on {host} port {port}: {error}") from None
     finally:
         statement.write()
-
-
-async def _serve(app: web.Application, host: str, port: int) -> None:
-    stopped = asyncio.Event()
-    for stop in (signal.SIGINT, signal.SIGTERM):
-        asyncio.get_running_loop().add_signal_handler(stop, stopped.set)
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.2)
-    await runner.setup()
-    try:
-        await web.TCPSite(runner, host, port, backlog=4096).start()
-        name = f"[{host}]" if ":" in host else host
-        click.echo(f"railstub is serving http://{name}:{runner.addresses[0][1]}", err=True)
-        await stopped.wait()
-    finally:
-        await runner.cleanup()

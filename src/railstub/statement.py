@@ -1,11 +1,9 @@
 """The statement: one JSON line on standard output for each payment, written before its reply."""
 
-import asyncio
 import os
 import sys
 
 import click
-from aiohttp import web
 
 from opsim_contracts import Payment, wire
 
@@ -16,10 +14,6 @@ class Statement:
 
     def add(self, payment: Payment) -> None:
         self._unwritten += wire.dumps(payment) + b"\n"
-
-    async def before_reply(self, _request: web.Request, _reply: web.StreamResponse) -> None:
-        await asyncio.sleep(0)  # so that the payments that arrived together share one write
-        self.write()
 
     def write(self) -> None:
         try:

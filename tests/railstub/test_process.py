@@ -28,6 +28,19 @@ def test_statement_has_each_payment_before_its_reply_and_references_never_repeat
     assert len(references) == 4
 
 
+@pytest.mark.parametrize(
+    ("path", "headers"),
+    [("/submit", {}), ("/submit?via=router", {}), ("/submit", {"Expect": "100-continue"})],
+)
+def test_submit_is_the_same_with_or_without_the_router(path, headers):
+    with Served("--rail.stub.latency-ms", 100, module="railstub") as rail:
+        replies = [rail.post(path, json=body, headers=headers) for body in (PAYOUT, PAYOUT, {})]
+        assert [reply.status_code for reply in replies] == [200, 402, 400]
+        assert min(reply.elapsed.total_seconds() for reply in replies) >= 0.09
+        assert rail.lines() == [PAYOUT | replies[0].json()]
+        assert [rail.get(path).status_code, rail.post("/other").status_code] == [405, 404]
+
+
 def test_sigterm_does_not_wait_for_sleeping_calls():
     with Served("--rail.stub.latency-ms", 600_000, module="railstub") as rail:
         with send(rail.url, "/submit", PAYOUT):

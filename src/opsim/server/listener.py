@@ -58,7 +58,7 @@ def new_connection(server: web.Server, worker: int) -> Connection:
     connection = Connection(
         server,
         loop=asyncio.get_running_loop(),
-        access_log=None,
+        access_log=None,  # type: ignore[arg-type]
         keepalive_timeout=IDLE_TIMEOUT_S,
         tcp_keepalive=False,  # its first probe would come hours after that timeout
     )
