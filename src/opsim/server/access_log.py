@@ -55,7 +55,9 @@ class AccessLog:
         lines, self._lines, self._flush_due = self._lines, [], None
         if len(self._waiting) < _MAX_WAITING_BYTES:
             masked = functools.cache(_masked)  # most lines of one flush repeat a few paths
-            self._waiting += b"".join([_format(masked, *line) for line in lines])
+            # Not joined from a list: orjson's bytes each hold kilobytes of spare room.
+            for line in lines:
+                self._waiting += _format(masked, *line)
         elif not self._overflowed:
             self._overflowed = True
             print("Standard output is not being read: dropping access lines.", file=sys.stderr)
