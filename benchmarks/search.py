@@ -7,8 +7,10 @@ that of its first 400 schedules. The exit status is 1 if a target is missed.
 """
 
 import argparse
+import itertools
 import json
 import os
+import statistics
 import subprocess
 import sys
 import time
@@ -16,6 +18,11 @@ from pathlib import Path
 
 from scoreboard import Scoreboard, ratios
 
+from opsim.clients import Command
+from opsim.explore.runner import Runner
+from opsim.explore.search import Search
+from opsim.explore.settings import Settings
+from opsim.standin import Config
 from opsim.testing import sandbox
 
 DOCUMENT = Path(__file__).resolve().with_name("orders.yaml")
@@ -86,27 +93,33 @@ def back_off(board, _whole):
 
 
 def overhead(board, _whole):
+    """The client runs bare after each schedule, so that the machine's drift meets both alike."""
     command = client(2)
+    config = Config().with_flags({"openapi": DOCUMENT, "key": ["headers.idempotency-key"]})
+    settings = Settings(config=config, exhaustive=True, jobs=1)
 
-    def bare_ms():
-        with sandbox() as box:
-            env = os.environ | {"STANDIN_URL": box.standin(openapi=DOCUMENT).url}
-            subprocess.run(command, env=env, check=True)
+    def more_ms(env):
+        bare_runs = []
+
+        def run_bare(*_):
             started_s = time.perf_counter()
-            for _ in range(50):
-                subprocess.run(command, env=env, check=True)
-            return (time.perf_counter() - started_s) / 50 * 1000
+            subprocess.run(command, env=env, check=True)
+            bare_runs.append((started_s, time.perf_counter()))
 
-    def explored_ms():
-        """The difference of two searches leaves the start out."""
-        (few, few_s), (many, many_s) = (
-            explore(command, "--exhaustive", "--jobs", 1, "--max-runs", n) for n in (6, 86)
+        report = Search(
+            Runner(Command(argv=command, ops=False), settings), settings, run_bare
+        ).run()
+        assert report.ok, report
+        # All that lies between two bare runs is one schedule: its plan, its run and its verdict.
+        return 1000 * statistics.mean(
+            (start_s - last_end_s) - (end_s - start_s)
+            for (_, last_end_s), (start_s, end_s) in itertools.pairwise(bare_runs)
         )
-        return (many_s - few_s) / (many["runs"] - few["runs"]) * 1000
 
-    times = board.interleave({"bare": bare_ms, "explored": explored_ms})
-    more_ms = [ours - bare for bare, ours in zip(*times.values(), strict=True)]
-    board.target("ms more for a schedule than for the bare client", more_ms, at_most=10)
+    with sandbox() as box:
+        env = os.environ | {"STANDIN_URL": box.standin(openapi=DOCUMENT).url}
+        rounds = [more_ms(env) for _ in range(board.rounds)]
+    board.target("ms more for a schedule than for the bare client", rounds, at_most=10)
 
 
 SCENARIOS = {f.__name__: f for f in (schedules, verdict, back_off, overhead)}

@@ -6,16 +6,17 @@ Run `python benchmarks/simulation.py`. It exits with 1 if a target is missed.
 import dataclasses
 import gc
 import random
-import statistics
 import sys
 import time
 from typing import Protocol
 from unittest.mock import create_autospec
 
+from scoreboard import Scoreboard, ratios
+
 from opsim.simulation import KeyLookup, Simulation
 
-CALLS = 5000
-ROUNDS = 9
+CALLS = 2000
+ROUNDS = 101
 # Two timings of the same work differ by about this much, and a larger table misses more caches.
 SAME_COST = 1.25
 
@@ -69,14 +70,14 @@ def main():
     gc.freeze()
     chance = random.Random(0)
     rounds = [[call_us(*case, chance) for case in cases.values()] for _ in range(ROUNDS)]
-    medians = [statistics.median(times) for times in zip(*rounds, strict=True)]
-    small, large, default, mock = medians
-    for name, median in zip(cases, medians, strict=True):
-        print(f"{name:>16}: {median:5.1f} us of CPU a call")
-    print(f"100,000 entries / 100: {large / small:.2f} (target: at most {SAME_COST})")
-    print(f"simulated / mock:      {small / mock:.2f} (target: at most 1)")
-    print(f"default / mock:        {default / mock:.2f} (target: at most 1)")
-    return 0 if large / small <= SAME_COST and max(small, default) <= mock else 1
+    small, large, default, mock = times = list(zip(*rounds, strict=True))
+    board = Scoreboard(ROUNDS, 0)
+    for name, values in zip(cases, times, strict=True):
+        board.show(name, values, "us of CPU a call")
+    board.target("100,000 entries, over 100", ratios(large, small), at_most=SAME_COST)
+    board.target("by a named key, over the mock", ratios(small, mock), at_most=1)
+    board.target("by the whole input, over the mock", ratios(default, mock), at_most=1)
+    return 1 if board.missed else 0
 
 
 if __name__ == "__main__":
