@@ -91,7 +91,7 @@ class Journal:
             call.kept = False
             self._bytes -= call.size_bytes
             pair = call.names, call.tenant
-            countable = pair in self._evictions or len(self._evictions) < _MAX_EVICTION_COUNTS
+            countable = len(self._evictions) < _MAX_EVICTION_COUNTS or pair in self._evictions
             self._evictions[pair if countable else None] += 1
 
     @property

@@ -32,7 +32,7 @@ class AccessLog:
         self._flush_due: asyncio.TimerHandle | None = None
         self._overflowed = False
 
-    def __call__(self, served: Served) -> None:
+    def add(self, served: Served) -> None:
         if self._flush_due is None:
             self._flush_soon()
         request = served.request

@@ -3,13 +3,13 @@
 import asyncio
 import contextvars
 from collections.abc import Mapping
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import attrs
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
-from aiohttp.typedefs import Handler
+from aiohttp.typedefs import Handler, RawHeaders
 
 from opsim.faults.middleware import CALL, FAULT
 from opsim.faults.transport import Hangup, caller_has_left
@@ -46,6 +46,13 @@ def _build_effect(effect: Effect | Mapping[str, Any], operation: Any, request: S
     return attrs.evolve(inferred, action=action, details=details, evidence=None)
 
 
+@lru_cache(maxsize=8)
+def _pack(method: str, target: str, raw_headers: RawHeaders) -> tuple[Source, int]:
+    """A request's view and its size. The calls of a client that polls share one view."""
+    headers = pack_headers(raw_headers)
+    return partial(request_view, method, target, headers), len(headers) + len(target)
+
+
 class Exchange:
     __slots__ = (
         "_double",
@@ -65,12 +72,9 @@ class Exchange:
         self._double = double
         self._journal = journal
         self._request = request
-        headers = pack_headers(request.raw_headers)
-        target = request.rel_url.raw_path_qs
-        view = partial(request_view, request.method, target, headers)
+        view, size_bytes = _pack(request.method, request.rel_url.raw_path_qs, request.raw_headers)
         # The journal has the call at once. Its name may change when the body has been read.
         operation = double.identify(request, b"")
-        size_bytes = len(headers) + len(target)
         self.call = journal.begin(operation.name, tenant, view, size_bytes=size_bytes)
         self.call.declared, self.call.masking = operation, double.masking
         request[CALL] = self.call

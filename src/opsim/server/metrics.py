@@ -31,7 +31,7 @@ class Metrics:
         self._faults = faults
         self._tallies: dict[str, _Tally] = defaultdict(_Tally)
 
-    def __call__(self, served: Served) -> None:
+    def count(self, served: Served) -> None:
         if operation := served.operation:
             # A forwarding stand-in names operations by their paths, of which there is no end.
             has_room = operation in self._tallies or len(self._tallies) < _MAX_OPERATIONS

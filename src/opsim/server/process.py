@@ -84,7 +84,7 @@ class Ports:
             return json_reply({"status": "DOWN", **wire.to_json(error.body(request))}, 503)
 
         metrics, access_log = Metrics(admin.rig.faults), AccessLog()
-        admin.rig.watchers += [metrics, access_log]
+        admin.rig.watchers += [metrics.count, access_log.add]
         app.add_routes([web.get(_HEALTH, health), web.get(_METRICS, metrics.page)])
         admin_app = app if self.admin is self.api else web.Application()
         admin.mount(admin_app)
