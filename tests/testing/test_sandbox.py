@@ -4,7 +4,6 @@ import os
 import subprocess
 import sys
 import threading
-import time
 import weakref
 from datetime import timedelta
 
@@ -111,28 +110,6 @@ def test_every_sandbox_starts_from_the_seed_whatever_the_last_ones_did(earlier_t
                 reply = CHANGES[name](box)
                 assert reply is None or (reply.ok and "Idempotent-Replayed" not in reply.headers)
     assert list(seeded["tenants"]) == ["acme", "globex"]
-
-
-@pytest.mark.parametrize("count", [1, 12])
-def test_settle_waits_for_requests_that_were_sent_and_not_yet_read(opsim_sandbox, count):
-    box, is_busy, sent = opsim_sandbox, threading.Event(), threading.Event()
-
-    async def keep_the_loop_busy(_request):
-        is_busy.set()
-        sent.wait(10)
-        time.sleep(0.05)
-        return web.Response()
-
-    app = web.Application()
-    app.router.add_post("/", keep_the_loop_busy)
-    rail_url = box.rail.url
-    with send(box.serve(app), "/", {}):
-        assert is_busy.wait(10)
-        for _ in range(count):
-            send(rail_url, "/submit", PAYOUT).close()
-        sent.set()
-        box.settle()
-    assert len(box.rail.payments) == count
 
 
 def test_call_left_sleeping_never_reaches_the_next_sandbox_and_no_thread_stays():

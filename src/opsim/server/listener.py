@@ -4,7 +4,9 @@ import asyncio
 import contextlib
 import copy
 import functools
+import select
 import socket
+from collections.abc import Iterable
 from typing import Any, Self
 
 from aiohttp import web, web_app
@@ -60,7 +62,7 @@ def new_connection(server: web.Server, worker: int) -> Connection:
         loop=asyncio.get_running_loop(),
         access_log=None,  # type: ignore[arg-type]
         keepalive_timeout=IDLE_TIMEOUT_S,
-        tcp_keepalive=False,  # its first probe would come hours after that timeout
+        tcp_keepalive=False,  # TCP's first probe would come hours after the idle timeout
     )
     connection.worker = worker
     return connection
@@ -127,6 +129,18 @@ class Listener:
             await self._runner.cleanup()
             _forget_closed_applications()
         self.socket.close()
+
+
+async def accept_waiting(listeners: Iterable[Listener]) -> None:
+    """Let the loop accept the connections that wait at these ports, which may take a turn each."""
+    ports = select.poll()
+    for listener in listeners:
+        if listener.socket.fileno() >= 0:
+            ports.register(listener.socket, select.POLLIN)
+    for _ in range(_BACKLOG):
+        if not ports.poll(0):
+            return
+        await asyncio.sleep(0)
 
 
 def _forget_closed_applications() -> None:

@@ -19,8 +19,10 @@ from opsim.server.traffic import Traffic
 from opsim.server.user_apps import double_of
 
 _SHUTDOWN_WAIT_S = 0.5
-_TURNS_TO_READ_A_REQUEST = 6
-"""The loop's turns from a new connection to its call in the journal, with two to spare."""
+_TURNS_TO_READ_A_REQUEST = 12
+"""The loop's turns from a new connection, through the proxy, to the journal, and a few to spare."""
+_MAX_QUEUED_CALLS = 1000
+"""More calls than this without a break are steady traffic, and not a queue that will end."""
 
 
 class Rig:
@@ -88,17 +90,18 @@ class Rig:
 
     async def settle(self, timeout_s: float) -> None:
         """Let `late` writes land, and wait until no call is in flight. Raises TimeoutError."""
+        end_of_queue = self.journal.last_seq + _MAX_QUEUED_CALLS
         async with asyncio.timeout(timeout_s):
-            while await self._has_new_calls() or self.traffic.in_flight:
+            while await self._read_queued_calls(end_of_queue) or self.traffic.in_flight:
                 await self.faults.backlog.land(abandoned_only=False)
                 await asyncio.sleep(0.001)
 
-    async def _has_new_calls(self) -> bool:
-        """A caller that did not wait for its reply may have left a request that is still unread."""
+    async def _read_queued_calls(self, end_of_queue: int) -> bool:
+        """Let the loop read what callers have sent already, and say whether more may follow."""
         last_seq = self.journal.last_seq
         for _ in range(_TURNS_TO_READ_A_REQUEST):
             await asyncio.sleep(0)
-        return self.journal.last_seq != last_seq
+        return last_seq < self.journal.last_seq < end_of_queue
 
     def check_no_crash(self) -> None:
         __tracebackhide__ = True

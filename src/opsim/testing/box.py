@@ -15,6 +15,7 @@ from opsim import backend
 from opsim.clock import Clock
 from opsim.journal import DeclaredKeys, Journal, Verifier
 from opsim.server import Listener, Rig
+from opsim.server.listener import accept_waiting
 from opsim.server.user_apps import double_of
 from opsim.testing import ops, rail
 from opsim.testing.addresses import Addresses
@@ -234,7 +235,7 @@ class Sandbox:
     def settle(self, timeout_s: float = 10) -> None:
         """Let `late` writes land, and wait until no call is in flight."""
         try:
-            self._run(self.rig.settle(timeout_s))
+            self._run(self._settle(timeout_s))
         except TimeoutError:
             raise TimeoutError(f"calls were still in flight after {timeout_s:g} s") from None
 
@@ -278,6 +279,10 @@ class Sandbox:
             return self._fleet.addresses.folder
         folder = tempfile.TemporaryDirectory(prefix="opsim-", ignore_cleanup_errors=True)
         return Path(self._open().enter_context(folder))
+
+    async def _settle(self, timeout_s: float) -> None:
+        await accept_waiting(list(self._fleet.listeners.values()))
+        await self.rig.settle(timeout_s)
 
     async def _stop_serving(self) -> None:
         try:
