@@ -25,6 +25,8 @@ class SharedThread:
         with self._lock:
             self._users -= 1
             if self.thread and not self._users:
-                self._stop()
-                self.thread.join()
-                self.thread = None
+                try:
+                    self._stop()
+                    self.thread.join()
+                finally:  # after a Ctrl-C too, or the next user would count on a dead thread
+                    self.thread = None

@@ -12,6 +12,9 @@ from opsim.clients.ticker import this_ticker
 if TYPE_CHECKING:
     from opsim.clients.processes import Processes
 
+_CLEAN_UP_S = 0.1
+"""How long a stopped client has for its `finally` blocks before it is interrupted again."""
+
 
 class Stopped(SystemExit):
     """Raised inside a workflow to end it. Retry loops and asyncio both let a SystemExit through."""
@@ -65,15 +68,18 @@ class Watchdog:
     @contextlib.contextmanager
     def watching(self, interrupt: Callable[[], object]) -> Iterator[None]:
         """Enforce the limits. After a stop, call `interrupt` repeatedly until the block ends."""
+        interrupted_s = -math.inf
 
         def on_tick() -> None:
+            nonlocal interrupted_s
             self._check_limits()
-            if self.is_stopped:
+            if self.is_stopped and time.monotonic() - interrupted_s >= _CLEAN_UP_S:
                 interrupt()
+                interrupted_s = time.monotonic()
                 self.interrupted.set()
 
         try:
-            with self._ticker.calling(on_tick):
+            with self._ticker.ticking(on_tick):
                 if self.is_stopped:
                     self._ticker.tick_now()
                 yield
