@@ -13,7 +13,7 @@ from railstub.replies import api_errors, error_reply, json_reply
 from railstub.settings import Settings
 
 SUBMIT = web.AppKey[Handler]("submit")
-"""The route's handler inside the middlewares, for a server that passes by the router."""
+"""The route's handler inside the middlewares, for a server that bypasses the router."""
 
 _READER = wire.Reader(ignore_extra=True)
 _NOW = functools.partial(datetime.now, UTC)

@@ -31,7 +31,7 @@ async def serve(app: web.Application, statement: Statement, host: str, port: int
 
 
 def _handler(submit: Handler, routed: Handler, statement: Statement) -> Any:
-    """A plain submit passes by the router, which would add a sixth to its time."""
+    """A plain submit bypasses the router, which would add a sixth to its time."""
 
     async def handle(request: web.Request) -> web.StreamResponse:
         is_submit = request.method == "POST" and request.raw_path == "/submit"

@@ -22,7 +22,7 @@ _KEY = KeyRule(("headers.idempotency-key",), "built in")
 
 def create_app(pool: Pool, rig: Rig, own_paths: Sequence[str] = ()) -> web.Application:
     """The operations API inside `rig`. `own_paths` are left for the caller to serve."""
-    resources, double = _routed()
+    resources, double = _resources_and_double()
     app = web.Application()
     app[STORES] = Stores(Reads(pool), Writes(pool), rig.clock)
     for resource in resources:
@@ -38,8 +38,8 @@ def create_app(pool: Pool, rig: Rig, own_paths: Sequence[str] = ()) -> web.Appli
 
 
 @functools.cache
-def _routed() -> tuple[list[web.AbstractResource], Double]:
-    """Every sandbox has an app of its own, and making these would take most of its start."""
+def _resources_and_double() -> tuple[list[web.AbstractResource], Double]:
+    """Shared by all sandboxes, since compiling the routes would take most of each one's start."""
     app = web.Application()
     app.add_routes([*routes, web.get("/openapi.json", _describe)])
     return list(app.router.resources()), Double.of_routes(app, _declare)

@@ -30,7 +30,8 @@ _STORED = """
 def once(write: str) -> str:
     """Guard a write that draws `FROM go_ahead`. $1 is the tenant; its own values start at $5.
 
-    The statement gives a row of nulls if it wrote, and the key's row if it did not.
+    The statement gives a row of nulls if it wrote, and the key's row if the key was used before.
+    It gives no row if another transaction took the key meanwhile.
     """
     return f"""
         {_CLAIM}, written AS ({write} RETURNING true)

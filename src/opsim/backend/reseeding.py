@@ -3,9 +3,9 @@
 from opsim.backend.pool import Pool
 from opsim.backend.worlds import Worlds
 
-# A row's xmin is the transaction that last wrote it. So these are the seed's rows that nobody has
-# changed, if the transaction that seeded is put in.
 _TABLES = "services", "deployments", "incidents", "incident_notes"
+# A row's xmin is the transaction that last wrote it. Given the transaction that seeded, this counts
+# the seed's rows that nobody has changed.
 _COUNT_SEED = "SELECT count(*) FROM ({}) AS each_row WHERE xmin = {{}}".format(
     " UNION ALL ".join(f"SELECT xmin FROM sim.{table}" for table in ("tenants", *_TABLES))
 )
@@ -13,14 +13,14 @@ _DESCRIBE_SEED = (
     f"SELECT xmin, ({_COUNT_SEED.format('tenant.xmin')}) FROM sim.tenants AS tenant LIMIT 1"
 )
 _DELETE_ADDITIONS = """
-    WITH only_added AS (
+    WITH seed_intact AS (
         SELECT WHERE ({count_seed}) = $2 AND NOT EXISTS (SELECT FROM sim.tenants WHERE xmin <> $1)
-    ), {deletes}, keys AS (DELETE FROM sim.idempotency_keys USING only_added)
-    SELECT true FROM only_added
+    ), {deletes}, keys AS (DELETE FROM sim.idempotency_keys USING seed_intact)
+    SELECT true FROM seed_intact
 """.format(
     count_seed=_COUNT_SEED.format("$1"),
     deletes=", ".join(
-        f"{table} AS (DELETE FROM sim.{table} USING only_added WHERE xmin <> $1)"
+        f"{table} AS (DELETE FROM sim.{table} USING seed_intact WHERE xmin <> $1)"
         for table in _TABLES
     ),
 )
@@ -38,7 +38,7 @@ class Reseeder:
         """The transaction that wrote the seed data, and the number of its rows."""
 
     async def reset(self) -> None:
-        # Forgotten meanwhile, so that the reset after a failed one starts from nothing.
+        # `_seed` stays None if this fails, so that the next reset seeds from nothing.
         seed, self._seed = self._seed, None
         self._seed = seed if seed and await self._delete_additions(seed) else await self._reseed()
 

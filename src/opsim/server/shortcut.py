@@ -1,4 +1,4 @@
-"""Passing by aiohttp's router, for a double that routes its calls itself.
+"""Bypassing aiohttp's router, for a double that routes its calls itself.
 
 The router takes a seventh of such a call's time. The middlewares are the same either way.
 """
