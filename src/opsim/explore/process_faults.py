@@ -9,7 +9,7 @@ import attrs
 from aiohttp import web
 
 from opsim.clients.watchdog import Stopped
-from opsim.explore.schedule import Step, split_fault
+from opsim.explore.schedule import PROCESS_FAULTS, Step, split_fault
 from opsim.explore.workers import Worker, WorkerGroup
 from opsim.faults import Fault, Rule
 from opsim.faults.faulted_request import FaultedRequest
@@ -62,9 +62,6 @@ class Pause(Fault):
             asyncio.get_running_loop().call_later(_WAKE_AFTER_REPLY_S, _wake, worker)
 
 
-_PROCESS_FAULTS = {"crash": Crash, "pause": Pause}
-
-
 def _wake(worker: Worker) -> None:
     if not worker.pause_ended:
         worker.send(signal.SIGCONT)
@@ -81,7 +78,7 @@ async def _until(event: threading.Event) -> None:
 
 def rule_for(step: Step, group: WorkerGroup) -> Rule:
     name, _ = split_fault(step.fault)
-    rule, kind = _parse(step), _PROCESS_FAULTS.get(name)
+    rule, kind = _parse(step), {"crash": Crash, "pause": Pause}.get(name)
     return Rule(attrs.evolve(rule.when, fault=name), kind(group)) if kind else rule
 
 
@@ -90,5 +87,5 @@ def _parse(step: Step) -> Rule:
     name, phase = split_fault(step.fault)
     window = {"skip": step.number - 1, "times": 1} if step.number else {}
     # Rule.parse does not know the process faults. `drop`, which has both phases, holds their place.
-    fault = "drop" if name in _PROCESS_FAULTS else name
+    fault = "drop" if name in PROCESS_FAULTS else name
     return Rule.parse({"fault": fault, "phase": phase, "on": step.operation, **window})
