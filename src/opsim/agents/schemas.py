@@ -3,7 +3,7 @@
 from typing import Any
 
 from opsim.standin.openapi import Document, Node, items, members
-from opsim.standin.openapi.keywords import modernized
+from opsim.standin.openapi.schemas import modernized
 
 _KEPT_KEYWORDS = frozenset(
     {"type", "title", "description", "default", "enum", "const", "format", "pattern", "required"}

@@ -2,9 +2,8 @@
 
 from opsim.corpus.capture import Capture
 from opsim.corpus.corpus import Corpus, CorpusEntry, CorpusError
-from opsim.corpus.lookup import Lookup, Strategy
 from opsim.corpus.misses import MissError
-from opsim.corpus.strategies import KeyLookup, RecordedReplay
+from opsim.corpus.strategies import KeyLookup, Lookup, RecordedReplay, Strategy
 
 __all__ = [
     "Capture",

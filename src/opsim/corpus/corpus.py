@@ -4,18 +4,32 @@ import contextlib
 import threading
 from collections.abc import Callable, Hashable, Iterator, Sequence, Set
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, Protocol
 
 import attrs
 
 from opsim.corpus.encoding import decode_value, encode_value
-from opsim.corpus.gap_index import GapIndex
-from opsim.corpus.gaps import Gap, holds_secret
+from opsim.corpus.gaps import Gap, GapIndex, holds_secret
 from opsim.corpus.keys import ABSENT, Key, at_path
-from opsim.corpus.method import Method
 from opsim.documents import DocumentError
 from opsim.values import snapshot
 from opsim_contracts.wire import InvalidInputError, suggestion
+
+
+class Method(Protocol):
+    @property
+    def parameters(self) -> dict[str, Any]: ...
+
+    @property
+    def returns(self) -> Any: ...
+
+    @property
+    def as_called(self) -> "Method":
+        """The same method, but it keeps an argument that does not fit its annotation."""
+
+    def fit_input(self, input: Any) -> dict[str, Any]: ...
+
+    def fit_output(self, output: Any, *, from_file: bool) -> Any: ...
 
 
 class CorpusError(ValueError):

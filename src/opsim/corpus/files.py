@@ -10,7 +10,6 @@ from opsim.corpus.appended import read_line, read_parts
 from opsim.corpus.encoding import decode_value
 from opsim.corpus.gaps import HANDLE
 from opsim.corpus.keys import ABSENT
-from opsim.corpus.lookup import Strategy
 from opsim.corpus.raising import RecordedError
 from opsim.corpus.strategies import (
     Field,
@@ -19,6 +18,7 @@ from opsim.corpus.strategies import (
     Random,
     RecordedReplay,
     Sequential,
+    Strategy,
 )
 from opsim.documents import DocumentError, parse_document, parse_json, read_document
 from opsim.json_text import dump_json

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from opsim.corpus.corpus import CorpusEntry
-from opsim.corpus.gap_index import differences, leaves_of
+from opsim.corpus.gaps import differences, leaves_of
 from opsim.corpus.keys import Key
 from opsim.journal.timeline import show
 from opsim.masking import MASK, USUAL

@@ -5,9 +5,8 @@ from collections.abc import Callable
 from typing import Any
 
 from opsim.corpus import Capture, Corpus, CorpusEntry, CorpusError
-from opsim.data.annotations import Deriver, object_schema
+from opsim.data.annotations import Deriver, Schema, object_schema
 from opsim.data.schemas import SchemaDataGenerator
-from opsim.data.validators import Schema
 from opsim.simulation.interface import Method
 from opsim.values import freeze
 from opsim_contracts.wire import InvalidInputError

@@ -1,14 +1,13 @@
 """Finds secrets in any value, and replaces them: by `***` in output, by placeholders in captures.
 
 `walk` visits each part of a value, and `text` searches each string. A secret is recognised by its
-name (`names`, `fields`), by its format (`formats`), or by having been seen before (`known`).
+name (`names`), by its format (`formats`), or by having been seen before (`known`).
 """
 
-from opsim.masking.commands import mask_command
 from opsim.masking.formats import UUID, looks_random
 from opsim.masking.names import is_secret_name, name_of_result, snake_case
 from opsim.masking.placeholders import PLACEHOLDER, Placeholders, is_masked, placeholder_for
-from opsim.masking.rules import USUAL, Masking, mask, remember
+from opsim.masking.rules import USUAL, Masking, mask, mask_command, remember
 from opsim.masking.walk import MASK
 
 __all__ = [

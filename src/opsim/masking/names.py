@@ -1,14 +1,26 @@
-"""Tells from a name whether its value is a secret.
+"""Tells from a name whether its value is a secret, by our own rules and by the user's fields.
 
 The last word of a name says what the value is: `access_token` is a token, and `token_type` a type.
 """
 
+import fnmatch
 import functools
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from enum import IntEnum
 
+from opsim.errors import SetupError
 from opsim.masking.formats import looks_random
+
+_WORD_BREAK = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})|[^A-Za-z0-9]+")
+# Trailing words that give only the value's encoding or variant, as in `key_hex` and `password_new`.
+_QUALIFIERS = re.compile(
+    r"(_?\d+|_(value|string|binary|data|hash|digest|plain|base|b|pem|hex|confirm|confirmation"
+    r"|repeat|again|new|old|current|prod|production|live|staging|sandbox|test|dev))+$"
+)
+_NO_VALUE = frozenset({"", "true", "false", "null", "none", "***"})
+_SETTING_NAME = re.compile(r"[\w./:-]{1,100}")
+_GETTER = re.compile(r"(get|read|fetch|load|find|generate|create|new|issue|decrypt)_")
 
 
 class Secrecy(IntEnum):
@@ -21,12 +33,6 @@ class Secrecy(IntEnum):
     """Always a secret, even as a number. A person may have chosen it, so it may be guessable."""
 
 
-_WORD_BREAK = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})|[^A-Za-z0-9]+")
-# Trailing words that give only the value's encoding or variant, as in `key_hex` and `password_new`.
-_QUALIFIERS = re.compile(
-    r"(_?\d+|_(value|string|binary|data|hash|digest|plain|base|b|pem|hex|confirm|confirmation"
-    r"|repeat|again|new|old|current|prod|production|live|staging|sandbox|test|dev))+$"
-)
 # The first match decides.
 _SECRECY_BY_NAME = [
     (secrecy, re.compile(pattern))
@@ -65,9 +71,6 @@ _SECRECY_BY_NAME = [
         ),
     ]
 ]
-_NO_VALUE = frozenset({"", "true", "false", "null", "none", "***"})
-_SETTING_NAME = re.compile(r"[\w./:-]{1,100}")
-_GETTER = re.compile(r"(get|read|fetch|load|find|generate|create|new|issue|decrypt)_")
 
 
 @functools.lru_cache(maxsize=4096)
@@ -122,3 +125,48 @@ def name_of_result(operation: str, input: object, output: object) -> str:
 
 def _acts_on_secret(method: str) -> bool:
     return secrecy_of(method.partition("_")[2]) > Secrecy.MAYBE
+
+
+class Fields:
+    """Each is a name or the end of a dotted path, and may be a glob. False if there are none."""
+
+    def __init__(self, always: Iterable[str], never: Iterable[str]) -> None:
+        self._always, self._never = (
+            frozenset(map(_checked, always)),
+            frozenset(map(_checked, never)),
+        )
+        if both := self._always & self._never:
+            raise SetupError(f"the field {min(both)!r} is to be masked both always and never")
+        self.classify = self._classify if self._always or self._never else secrecy_of
+        """`secrecy_of` with these fields applied, for the names that are found within a text."""
+
+    def __bool__(self) -> bool:
+        return bool(self._always or self._never)
+
+    def is_always(self, path: tuple[str, ...]) -> bool:
+        return _matches_any(path, self._always)
+
+    def is_never(self, path: tuple[str, ...]) -> bool:
+        return _matches_any(path, self._never)
+
+    def _classify(self, name: str) -> Secrecy:
+        if self.is_always((name,)):
+            return Secrecy.PASSWORD
+        return Secrecy.NONE if self.is_never((name,)) else secrecy_of(name)
+
+
+def _checked(field: str) -> str:
+    if not isinstance(field, str) or not _normalised(field):
+        raise SetupError(f"a field is named like `email` or `card.holder`, not {field!r}")
+    return _normalised(field)
+
+
+def _normalised(path: str) -> str:
+    """One spelling for `Card[holder_name]` and `card.holderName`."""
+    return re.sub(r"[\s_\]-]", "", path).replace("[", ".").strip(".").lower()
+
+
+@functools.lru_cache(maxsize=4096)
+def _matches_any(path: tuple[str, ...], globs: frozenset[str]) -> bool:
+    dotted = "." + _normalised(".".join(path))
+    return any(fnmatch.fnmatchcase(dotted, f"*.{glob}") for glob in globs)

@@ -7,10 +7,10 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
-from opsim.masking.escapes import search_unescaped
 from opsim.masking.formats import JWT, UUID, Found, check_digit, looks_random
 from opsim.masking.known import KnownSecrets
 from opsim.masking.rules import SEEN, USUAL, Masking
+from opsim.masking.text import search_unescaped
 from opsim.masking.walk import MASK, KnownSecretsWalk, Walk
 
 # {"alg":"none"} and {"exp":4102444800}, for a client that looks whether its token has expired.

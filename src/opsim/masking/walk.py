@@ -13,13 +13,18 @@ from uuid import UUID
 
 from opsim.documents import MAX_DEPTH, parse_json
 from opsim.json_text import Number, dump_json
-from opsim.masking.escapes import search_unescaped
-from opsim.masking.fields import Fields
 from opsim.masking.formats import Found, is_card_number
 from opsim.masking.known import KnownSecrets
-from opsim.masking.names import Secrecy, is_idempotency_key, is_login, secrecy_of, snake_case
+from opsim.masking.names import (
+    Fields,
+    Secrecy,
+    is_idempotency_key,
+    is_login,
+    secrecy_of,
+    snake_case,
+)
 from opsim.masking.short_options import passwords_in_arguments
-from opsim.masking.text import secrets_in
+from opsim.masking.text import search_unescaped, secrets_in
 from opsim.values import Public, fields_of
 
 MASK = "***"

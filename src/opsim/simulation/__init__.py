@@ -2,23 +2,23 @@
 
 from opsim.corpus.capture import Capture
 from opsim.corpus.corpus import Corpus, CorpusEntry, CorpusError
-from opsim.corpus.lookup import Lookup, Strategy
 from opsim.corpus.raising import RecordedError
 from opsim.corpus.strategies import (
     Field,
     KeyLookup,
+    Lookup,
     NearestMatch,
     Random,
     RecordedReplay,
     Sequential,
+    Strategy,
 )
-from opsim.simulation.chained import Chained
 from opsim.simulation.descriptors import Descriptor, llm_descriptor
-from opsim.simulation.events import Emitter
+from opsim.simulation.doubles import Chained
+from opsim.simulation.events import Emitter, TimedSequence
 from opsim.simulation.misses import MissError, NoSuchKeyError, UsedUpError
 from opsim.simulation.responder import Responder
 from opsim.simulation.simulation import Overlay, Simulation
-from opsim.simulation.timed import TimedSequence
 from opsim.values import teach
 
 __all__ = [

@@ -5,8 +5,11 @@ import inspect
 from collections.abc import Callable, Generator
 from typing import Any
 
+import attrs
+
+from opsim.corpus import CorpusEntry, KeyLookup, Lookup
 from opsim.simulation.channel import Channel
-from opsim.simulation.interface import Method
+from opsim.simulation.interface import ITSELF, Method
 from opsim.simulation.invocation import OMITTED, Instance
 
 _Parameter = inspect.Parameter
@@ -97,3 +100,11 @@ def _code(method: Method) -> Any:
     define, wait = ("async def", "await ") if method.is_async else ("def", "")
     call = f"{wait}_opsim_call(_opsim_self._opsim, {{{input}}}, ({passed}))"
     return compile(f"{define} method{inspect.Signature(bare)}: return {call}", "<double>", "exec")
+
+
+@attrs.frozen
+class Chained:
+    """A method without entries returns its own double. One with entries looks them up by key."""
+
+    def pick(self, lookup: Lookup, /) -> CorpusEntry | None:
+        return KeyLookup().pick(lookup) if lookup.entries else CorpusEntry(output=ITSELF)

@@ -12,8 +12,7 @@ from typing import Any, Literal, get_args, get_origin
 import attrs
 
 from opsim.masking import mask
-from opsim.simulation.records import OpaqueTypeError, spelling
-from opsim.simulation.structuring import structure
+from opsim.simulation.structuring import OpaqueTypeError, spelling, structure
 from opsim.values import untagged
 from opsim_contracts.constraints import quote
 from opsim_contracts.wire import InvalidInputError, suggestion

@@ -7,7 +7,7 @@ import attrs
 
 from opsim.corpus.files import Choice, StrPath, as_list, as_mapping, read_choice, read_versioned
 from opsim.documents import DocumentError
-from opsim.simulation.records import spelling
+from opsim.simulation.structuring import spelling
 from opsim_contracts.constraints import quote
 from opsim_contracts.wire import BY_HAND, suggestion
 

@@ -1,22 +1,22 @@
 """Corpora, their strategies and their cursors: all that it takes to answer a call."""
 
 import contextlib
+import functools
 import os
 import threading
 from collections.abc import Iterator, Mapping
+from itertools import takewhile
 from typing import Any
 
 from opsim.corpus.corpus import Corpus, CorpusEntry, CorpusError
 from opsim.corpus.files import Choice, StrPath, issued_in, read_corpus_file
 from opsim.corpus.keys import Key
-from opsim.corpus.lookup import Cursors, Lookup, Strategy
 from opsim.corpus.misses import NoSuchKeyError
-from opsim.corpus.strategies import KeyLookup, fields_of, key_of
+from opsim.corpus.strategies import Cursors, KeyLookup, Lookup, Strategy, fields_of, key_of
 from opsim.documents import DocumentError
 from opsim.journal.operations import matches
 from opsim.journal.verifier import MethodName, operation_name
 from opsim.simulation.interface import Method
-from opsim.simulation.typos import corrected_name
 from opsim.values import snapshot
 from opsim_contracts.wire import fold, suggestion
 
@@ -267,3 +267,26 @@ def _as_error_of_file(file: str | None) -> Iterator[None]:
         if file is None:
             raise
         raise DocumentError(file, error) from None
+
+
+@functools.lru_cache(maxsize=4096)
+def corrected_name(name: str, called: str) -> str | None:
+    """The name or glob as it was meant, if only a typo keeps it from naming the called method."""
+    interface, _, method = called.rpartition(".")
+    written, dot, rest = name.rpartition(".") if "." in name else (name, "", "")
+    bare = written.strip("*")
+    if bare == interface or not bare or not _is_typo(fold(bare), fold(interface)):
+        return None
+    if dot and _is_typo(fold(rest), fold(method)) and "*" not in rest:
+        rest = method
+    meant = f"{written.replace(bare, interface)}{dot}{rest}"
+    return meant if matches(meant, called) else None
+
+
+def _is_typo(one: str, other: str) -> bool:
+    """One letter more, fewer or wrong, or two swapped. A digit is a version, and no typo."""
+    for _ in range(2):  # drop what they share at either end
+        shared = sum(takewhile(bool, map(str.__eq__, one, other)))
+        one, other = one[shared:][::-1], other[shared:][::-1]
+    is_small = max(len(one), len(other)) <= 1 or (len(one) == 2 and one == other[::-1])
+    return is_small and not any(map(str.isdigit, one + other))

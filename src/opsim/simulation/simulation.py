@@ -13,7 +13,7 @@ from typing import Any, Self, TypeVar, get_origin
 from opsim.corpus.capture import Capture
 from opsim.corpus.corpus import Corpus, CorpusError
 from opsim.corpus.files import StrPath
-from opsim.corpus.lookup import Strategy
+from opsim.corpus.strategies import Strategy
 from opsim.documents import DocumentError
 from opsim.journal import Journal, Verifier
 from opsim.journal.verifier import MethodName

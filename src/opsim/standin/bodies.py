@@ -11,10 +11,12 @@ import io
 import re
 import sys
 import zlib
+from collections.abc import Iterable, Iterator
 from typing import Any
 from urllib.parse import urlencode
 
 import brotli
+import orjson
 
 from opsim.documents import MAX_BYTES
 from opsim.journal.http import body_view, grouped
@@ -30,6 +32,10 @@ CODINGS = ("gzip", "x-gzip", "deflate", "br", "zstd")
 UNDONE_BY_SERVER = ("gzip", "deflate", "br", "zstd")
 """The request codings that aiohttp's server decompresses itself. It passes any other through."""
 _TEXT = re.compile(r"^text/|[/+-](json|ndjson|xml|yaml|javascript|graphql|urlencoded)$")
+
+EVENTS = "text/event-stream"
+_LINE_END = re.compile(r"\r\n?|\n")
+_EVENT_FIELDS = ("event", "id", "retry", "data")
 
 
 def bare_type(content_type: str) -> str:
@@ -158,3 +164,31 @@ def _decompressed(body: bytes, coding: str, limit: int) -> bytes:
         window = zlib.MAX_WBITS if body[0] & 0x0F == zlib.DEFLATED else -zlib.MAX_WBITS
         return zlib.decompressobj(window).decompress(body, limit)
     return gzip.GzipFile(fileobj=io.BytesIO(body)).read(limit)
+
+
+def is_sequence(media_type: str) -> bool:
+    """Whether it holds one value after another."""
+    return bare_type(media_type).endswith(("jsonl", "ndjson", "jsonlines", "json-seq", EVENTS))
+
+
+def write_sequence(rows: Iterable[Any], media_type: str, *, are_events: bool) -> bytes:
+    """In an event stream, a row is a whole event if `are_events`, and else only an event's data."""
+    if bare_type(media_type) == EVENTS:
+        events = (row if are_events and isinstance(row, dict) else {"data": row} for row in rows)
+        return "".join(line for event in events for line in _event_lines(event)).encode()
+    start = b"\x1e" if bare_type(media_type).endswith("json-seq") else b""
+    return b"".join(start + dump_json(row) + b"\n" for row in rows)
+
+
+def read_sequence(body: bytes, media_type: str) -> list[Any]:
+    """Raises orjson.JSONDecodeError."""
+    separator = b"\x1e" if bare_type(media_type).endswith("json-seq") else b"\n"
+    return [orjson.loads(row) for row in body.split(separator) if row.strip()]
+
+
+def _event_lines(event: dict[str, Any]) -> Iterator[str]:
+    for name in _EVENT_FIELDS:
+        if (value := event.get(name)) is not None:
+            text = value if isinstance(value, str) else dump_json(value).decode()
+            yield from (f"{name}: {line}\n" for line in _LINE_END.split(text))
+    yield "\n"

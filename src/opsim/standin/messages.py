@@ -19,6 +19,12 @@ from opsim_contracts.wire import BY_HAND
 PARTS = ("method", "path", "query", "headers", "body")
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 
+_DOMAIN = re.compile(r"(?i);\s*domain\s*=[^;]*")
+# Browsers refuse the last two without Secure.
+_NEEDS_HTTPS = re.compile(r"(?i);\s*(secure|partitioned|samesite\s*=\s*none)\s*(?=;|$)")
+# curl and browsers refuse these names without Secure, and count loopback as secure.
+_SECURE_PREFIXES = ("__secure-", "__host-")
+
 
 def coding_of(headers: Mapping[str, str]) -> str:
     return headers.get("Content-Encoding", "").strip().lower()
@@ -156,3 +162,23 @@ def input_of(
     if "body" in parts:
         view["body"] = bodies.request_body(body, request.headers.get("Content-Type", ""))
     return {part: view[part] for part in parts}
+
+
+def with_local_cookies(reply: Reply, base_path: str = "") -> Reply:
+    """`base_path` is the upstream's, which the stand-in's own paths do not have."""
+    if "Set-Cookie" not in reply.headers:
+        return reply
+    headers = CIMultiDict(
+        (name, _localised(value, base_path) if name.lower() == "set-cookie" else value)
+        for name, value in reply.headers.items()
+    )
+    return attrs.evolve(reply, headers=headers)
+
+
+def _localised(cookie: str, base_path: str) -> str:
+    cookie = _DOMAIN.sub("", cookie)
+    if not cookie.lower().startswith(_SECURE_PREFIXES):
+        cookie = _NEEDS_HTTPS.sub("", cookie)
+    if base_path:
+        cookie = re.sub(rf"(;\s*(?i:path)=){re.escape(base_path)}(?:/|(?=;|$))", r"\1/", cookie)
+    return cookie

@@ -8,7 +8,7 @@ from typing import Any
 from aiohttp import web
 
 from opsim.corpus import MissError
-from opsim.corpus.lookup import Cursors
+from opsim.corpus.strategies import Cursors
 from opsim.faults.middleware import CALL
 from opsim.journal import Call, Effect, Journal, Kind
 from opsim.journal.entry import Source

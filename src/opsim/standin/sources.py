@@ -13,7 +13,7 @@ from aiohttp import web
 
 from opsim.corpus import MissError
 from opsim.corpus.files import StrPath
-from opsim.corpus.lookup import Cursors
+from opsim.corpus.strategies import Cursors
 from opsim.errors import SetupError
 from opsim.interception import ASKED, Pattern, is_loopback
 from opsim.journal import KeyRule, Kind

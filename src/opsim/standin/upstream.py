@@ -16,8 +16,7 @@ from opsim.masking import mask
 from opsim.replies import RefusalError
 from opsim.server.forwarding import UNSENDABLE, DroppedError, cause_of, new_session, onward_headers
 from opsim.standin import bodies
-from opsim.standin.cookies import with_local_cookies
-from opsim.standin.messages import Reply, coding_of
+from opsim.standin.messages import Reply, coding_of, with_local_cookies
 from opsim.standin.origins import Move, move, own_origin
 from opsim_contracts.constraints import quote
 

@@ -1,9 +1,19 @@
 """Walking, comparing and copying any Python value, and turning it into JSON values."""
 
 from opsim.values.copying import snapshot
-from opsim.values.forms import SCALAR_TAGS, TYPE_TAG, Public, freeze, opaque_in, plain
+from opsim.values.forms import (
+    SCALAR_TAGS,
+    TAUGHT,
+    TYPE_TAG,
+    Public,
+    freeze,
+    opaque_in,
+    plain,
+    tag_taught,
+    teach,
+    untagged,
+)
 from opsim.values.parts import IP_TYPES, Field, declared_fields, fields_of, leaves
-from opsim.values.tags import TAUGHT, tag_taught, teach, untagged
 
 __all__ = [
     "IP_TYPES",

@@ -6,8 +6,8 @@ import functools
 from enum import Enum
 from typing import Any
 
+from opsim.values.forms import TAUGHT
 from opsim.values.parts import ATOMS, SCALARS, declared_fields
-from opsim.values.tags import TAUGHT
 
 
 def snapshot(value: Any) -> Any:

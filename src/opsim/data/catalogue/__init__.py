@@ -11,7 +11,7 @@ from opsim.data.catalogue.envelope import CatalogueError, Envelope
 from opsim.data.catalogue.folder import Catalogue, Step
 from opsim.data.catalogue.importing import read_exemplars
 from opsim.data.catalogue.pattern import Pattern
-from opsim.data.catalogue.variation import Change, Mutator, Noise
+from opsim.data.catalogue.synthesis import Change, Mutator, Noise
 
 __all__ = [
     "Catalogue",

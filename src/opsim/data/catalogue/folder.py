@@ -13,7 +13,7 @@ import attrs
 from opsim.data.catalogue.envelope import CatalogueError, Envelope
 from opsim.data.catalogue.importing import read_stored
 from opsim.data.catalogue.pattern import Pattern
-from opsim.data.catalogue.variation import Mutator, Noise
+from opsim.data.catalogue.synthesis import Mutator, Noise
 from opsim.documents import MAX_BYTES, DocumentError, read_document, read_text, write_atomically
 from opsim.simulation import TimedSequence
 from opsim_contracts.constraints import between, quote

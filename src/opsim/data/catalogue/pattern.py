@@ -7,8 +7,7 @@ import attrs
 
 from opsim.corpus import Corpus, CorpusEntry
 from opsim.data.catalogue.envelope import CatalogueError, Envelope, Row
-from opsim.data.catalogue.synthesis import Synthesis
-from opsim.data.catalogue.variation import Mutator, Noise
+from opsim.data.catalogue.synthesis import Mutator, Noise, Synthesis
 from opsim.data.populate import PopulationError
 from opsim.masking import mask
 from opsim_contracts.wire import InvalidInputError

@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl
 
@@ -12,11 +12,10 @@ from aiohttp import web
 from opsim.corpus.files import StrPath
 from opsim.documents import DocumentError
 from opsim.standin.openapi import swagger
-from opsim.standin.openapi.document import Document, UnusableError, items, members
+from opsim.standin.openapi.document import Document, UnusableError, items, members, schema_of
 from opsim.standin.openapi.operations import Match, Operation, Selectors
 from opsim.standin.openapi.requests import SLACK
-from opsim.standin.openapi.schemas import Schemas
-from opsim.standin.openapi.survey import unusable
+from opsim.standin.openapi.schemas import Schemas, Use
 from opsim.standin.routes import Routes, parameter_names
 
 _METHODS = ("get", "put", "post", "delete", "options", "head", "patch", "trace", "query")
@@ -172,3 +171,31 @@ def _addresses(server: Any) -> Iterator[tuple[str, str]]:
         origin = _ORIGIN.match(filled)
         base = filled[origin.end() if origin else 0 :].removeprefix(".").strip("/")
         yield origin["host"].lower() if origin else "", base
+
+
+def unusable(
+    document: Document, schemas: Schemas, operations: Iterable[Operation]
+) -> dict[str, str]:
+    causes = {}
+    for operation in operations:
+        try:
+            errors = (schemas.error_in(*each) for each in _needed(document, operation))
+            cause = next(filter(None, errors), None)
+        except ValueError as error:
+            cause = str(error)
+        except RecursionError:
+            cause = "it is nested too deeply"
+        if cause:
+            causes[operation.name] = cause
+    return causes
+
+
+def _needed(document: Document, operation: Operation) -> Iterator[tuple[Any, Use]]:
+    """The schemas that an ordinary request and its reply need."""
+    if operation.validates:
+        body = document.mapping(operation.node.get("requestBody"), "requestBody")
+        for owner in (*operation.parameters, body):
+            for holder in members(owner, "content").values() or [owner]:
+                yield schema_of(document.mapping(holder, "a content"), True), Use.REQUEST
+    if (schema := operation.responses.choose().schema) is not None:
+        yield schema, Use.EXAMPLE

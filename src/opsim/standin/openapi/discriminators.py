@@ -5,8 +5,15 @@ import functools
 from typing import Any
 from urllib.parse import unquote
 
-from opsim.standin.openapi.document import Document, Node, UnusableError, items, members
-from opsim.standin.openapi.files import SUFFIXES, is_reference
+from opsim.standin.openapi.document import (
+    SUFFIXES,
+    Document,
+    Node,
+    UnusableError,
+    is_reference,
+    items,
+    members,
+)
 
 _VALUE_EXTENSIONS = ("x-discriminator-value", "x-ms-discriminator-value")
 

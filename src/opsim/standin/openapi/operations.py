@@ -20,9 +20,8 @@ from opsim.standin.openapi.errors import error_reply
 from opsim.standin.openapi.forms import MULTIPART
 from opsim.standin.openapi.keys import declared_keys
 from opsim.standin.openapi.requests import RequestRules, Values
-from opsim.standin.openapi.responses import Response
+from opsim.standin.openapi.responses import Response, Responses
 from opsim.standin.openapi.schemas import Schemas
-from opsim.standin.openapi.statuses import Responses
 
 _FORMS = (FORM, MULTIPART, "*/*")
 

@@ -10,13 +10,13 @@ from urllib.parse import quote as percent_encode
 import jsonschema_rs as rs
 
 from opsim.data.schemas import SchemaDataGenerator
+from opsim.data.schemas.patterns import respelled
 from opsim.data.schemas.references import pointer
-from opsim.data.schemas.validation import compile_schema, explain
+from opsim.data.schemas.validation import compile_schema, explain, matcher
 from opsim.json_text import dump_json
 from opsim.standin.bodies import is_json
 from opsim.standin.openapi.discriminators import Discriminators, discriminator_property, union_of
 from opsim.standin.openapi.document import Document, Node, UnusableError, items, members
-from opsim.standin.openapi.keywords import DIALECT, compilable_pattern, modernized, syntax_error_in
 
 _COPIED_KEYWORDS = frozenset(
     {"type", "enum", "const", "format", "multipleOf", "uniqueItems", "dependentRequired"}
@@ -33,6 +33,9 @@ _MAPPING_KEYWORDS = frozenset({"properties", "patternProperties", "dependentSche
 # Keywords that can refuse a null although `type` allows it.
 _MAY_REFUSE_NULL = frozenset({"$ref", "allOf", "anyOf", "oneOf", "not", "enum", "const"})
 _LITERAL_TRIES = 20
+
+DIALECT = "https://json-schema.org/draft/2020-12/schema"
+_META = compile_schema({"$ref": DIALECT})
 
 
 class Use(Enum):
@@ -296,3 +299,34 @@ class _Translator:
 
 def _name(reference: str) -> str:
     return reference.removeprefix("#/components/schemas/")
+
+
+def modernized(schema: Node) -> Node:
+    """The schema with Swagger's type `file`, and a list under `items`, rewritten."""
+    if schema.get("type") == "file":
+        return schema | {"type": "string"}
+    if not isinstance(listed := schema.get("items"), list):
+        return schema
+    rest = {keyword: value for keyword, value in schema.items() if keyword != "items"}
+    if len(listed) < 2 and "type" in schema:
+        return rest | {"items": listed[0]} if listed else rest
+    if "type" in schema:
+        return rest | {"prefixItems": listed, "items": schema.get("additionalItems", True)}
+    return rest | {"anyOf": listed or [True]}  # Swagger has no unions, so Slack writes them thus
+
+
+def syntax_error_in(schema: Any) -> str | None:
+    """The first thing that the meta-schema refuses, if any."""
+    if _META.is_valid(schema):
+        return None
+    error = next(_META.iter_errors(schema))
+    return f"at #{pointer(*error.instance_path)}: {explain(error)}"
+
+
+def compilable_pattern(pattern: str) -> str:
+    """Respell only what does not compile. Strict ECMA-262 would lose a flag such as `(?i)`."""
+    try:
+        matcher(pattern)
+    except ValueError:
+        return respelled(pattern)
+    return pattern
