@@ -1,17 +1,20 @@
 """A JSON Schema for a Python type, with what its validators and `Annotated` metadata ask."""
 
 import enum
+import functools
 import ipaddress
 import re
 import types
 import typing
 from collections import abc
-from collections.abc import Mapping
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from pathlib import PurePath
 from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
 from uuid import UUID
+
+import attrs
+from attrs import validators
 
 from opsim.data.schemas.patterns import respelled
 from opsim.simulation.structuring import is_record, record_fields
@@ -43,6 +46,22 @@ _SCALARS: dict[type, Schema] = {
 }
 _WRAPPERS = ("Required", "NotRequired", "ReadOnly", "Final")
 
+# attrs does not export its validators' classes, so each is known by an example.
+_ANYTHING = validators.instance_of(object)
+_VALIDATOR_KINDS = {
+    type(_ANYTHING): "instance_of",
+    type(validators.and_(_ANYTHING, _ANYTHING)): "and",
+    type(validators.or_(_ANYTHING, _ANYTHING)): "or",
+    type(validators.not_(_ANYTHING)): "not",
+    type(validators.optional(_ANYTHING)): "optional",
+    type(validators.in_(())): "in",
+    type(validators.lt(0)): "bound",
+    type(validators.min_len(0)): "length",
+    type(validators.max_len(0)): "length",
+    type(validators.matches_re("")): "pattern",
+    type(validators.deep_iterable(_ANYTHING)): "deep_iterable",
+    type(validators.deep_mapping(_ANYTHING, _ANYTHING)): "deep_mapping",
+}
 _OPERATORS = {"<": "exclusiveMaximum", "<=": "maximum", ">": "exclusiveMinimum", ">=": "minimum"}
 _ATTRIBUTES = {
     "lt": "exclusiveMaximum",
@@ -82,15 +101,12 @@ class Deriver:
             bound = self._variables.get(annotation)
             return self.schema(annotation.__bound__ or Any, where) if bound is None else bound
         if origin is Annotated:
-            schema = self.schema(arguments[0], where)
-            for rule in arguments[1:]:
-                schema = constrained(schema, rule)
-            return schema
+            return functools.reduce(constrained, arguments[1:], self.schema(arguments[0], where))
         if origin is Literal:
             return {"enum": [a.value if isinstance(a, enum.Enum) else a for a in arguments]}
         if origin in (typing.Union, types.UnionType):
             return {"anyOf": self._tagged([self.schema(each, where) for each in arguments])}
-        if getattr(origin, "_name", None) in _WRAPPERS:
+        if not isinstance(origin, type) and getattr(origin, "__name__", None) in _WRAPPERS:
             return self.schema(arguments[0], where)
         if isinstance(annotation, typing.NewType):
             return self.schema(annotation.__supertype__, where)
@@ -200,8 +216,8 @@ def object_schema(properties: Schema, required: list[str]) -> Schema:
 
 def _validated_type(validator: Any) -> Any:
     """The type of a field that has no annotation, from its `instance_of`."""
-    for each in getattr(validator, "_validators", [validator]):
-        if type(each).__name__ == "_InstanceOfValidator":
+    for each in _joined_by_and(validator):
+        if _VALIDATOR_KINDS.get(type(each)) == "instance_of":
             return each.type[0] if isinstance(each.type, tuple) else each.type
     return Any
 
@@ -231,41 +247,39 @@ def narrowed(schema: Schema, more: Schema) -> Schema:
 
 def constrained(schema: Schema, rule: Any) -> Schema:
     """The schema with what the rule asks. A rule that is only code asks nothing."""
-    # attrs keeps its validators' classes private, so they are known by name.
-    kind = type(rule).__name__ if type(rule).__module__.startswith("attr.") else ""
-    if kind == "_AndValidator" or type(rule).__name__ == "FieldInfo":
-        for each in rule._validators if kind else rule.metadata:
-            schema = constrained(schema, each)
-        return schema
+    kind = _VALIDATOR_KINDS.get(type(rule))
+    if kind == "and":
+        return functools.reduce(constrained, _joined_by_and(rule), schema)
+    if type(rule).__name__ == "FieldInfo":  # pydantic's
+        return functools.reduce(constrained, rule.metadata, schema)
     if rule is None:
         return schema
     if "anyOf" in schema:
         null = {"type": "null"}
         # These fail on None, so beside them a field that is typed as optional cannot be None.
-        strict = kind in ("_NumberValidator", "_MaxLengthValidator", "_MinLengthValidator")
-        strict |= kind == "_MatchesReValidator" or (kind == "_InValidator" and not _has_none(rule))
+        strict = kind in ("bound", "length", "pattern") or (kind == "in" and not _has_none(rule))
         options = [option for option in schema["anyOf"] if not (strict and option == null)]
         return schema | {"anyOf": [o if o == null else constrained(o, rule) for o in options]}
-    if isinstance(getattr(rule, "json_schema", None), Mapping):
+    if isinstance(getattr(rule, "json_schema", None), abc.Mapping):
         return narrowed(schema, dict(rule.json_schema))
     match kind:
-        case "_OptionalValidator":
+        case "optional":
             return constrained(schema, rule.validator)
-        case "_OrValidator":
+        case "or":
             return {"anyOf": [constrained(schema, each) for each in rule.validators]}
-        case "_NotValidator":
+        case "not":
             refused = constrained({}, rule.validator)
             return narrowed(schema, {"not": refused}) if refused else schema
-        case "_InValidator":
+        case "in":
             return narrowed(schema, _among(rule.options))
-        case "_NumberValidator":
+        case "bound":
             return narrowed(schema, _bounds({_OPERATORS[rule.compare_op]: rule.bound}))
-        case "_MatchesReValidator":
+        case "pattern":
             return narrowed(schema, anchored(rule.pattern, rule.match_func.__name__))
-        case "_DeepIterable":
+        case "deep_iterable":
             items = constrained(schema.get("items") or {}, rule.member_validator)
             return constrained(schema | {"items": items}, rule.iterable_validator)
-        case "_DeepMapping":
+        case "deep_mapping":
             rules = {
                 "propertyNames": rule.key_validator,
                 "additionalProperties": rule.value_validator,
@@ -281,6 +295,12 @@ def constrained(schema: Schema, rule: Any) -> Schema:
     if isinstance(pattern := getattr(rule, "pattern", None), str):
         schema = narrowed(schema, anchored(re.compile(pattern), "search"))
     return narrowed(schema, _bounds(found))
+
+
+def _joined_by_and(rule: Any) -> Any:
+    """The validators in an `and_`, or else just this one."""
+    is_and = _VALIDATOR_KINDS.get(type(rule)) == "and"
+    return attrs.astuple(rule, recurse=False)[0] if is_and else [rule]
 
 
 def _has_none(rule: Any) -> bool:
