@@ -13,8 +13,7 @@ from aiohttp import FormData
 from opsim.agents.tools import Argument, Tool
 from opsim.json_text import dump_json
 from opsim.server.admin import ADMIN_PATH
-from opsim.standin.bodies import FORM, bare_type, is_json
-from opsim.standin.openapi.forms import MULTIPART
+from opsim.standin.bodies import FORM, MULTIPART, bare_type, is_json
 from opsim_contracts import wire
 from opsim_contracts.constraints import quote
 

@@ -28,6 +28,7 @@ else:
     from backports import zstd
 
 FORM = "application/x-www-form-urlencoded"
+MULTIPART = "multipart/form-data"
 CODINGS = ("gzip", "x-gzip", "deflate", "br", "zstd")
 UNDONE_BY_SERVER = ("gzip", "deflate", "br", "zstd")
 """The request codings that aiohttp's server decompresses itself. It passes any other through."""
@@ -95,7 +96,7 @@ def request_body(body: bytes, content_type: str) -> Any:
 
     As bytes it would hide its credentials from masking, and its random boundary would never match.
     """
-    if bare_type(content_type) != "multipart/form-data":
+    if bare_type(content_type) != MULTIPART:
         return value_of(body, content_type)
     head = f"Content-Type: {content_type}\r\n\r\n".encode(errors="replace")
     message = email.parser.BytesParser(policy=email.policy.HTTP).parsebytes(head + body)

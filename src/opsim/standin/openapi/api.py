@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl
 
@@ -112,7 +112,8 @@ class Api:
 
         Nothing is generated, so a schema that no value fits is found only when it is called.
         """
-        return self._unusable_paths | unusable(self.document, self.schemas, self.operations)
+        causes = ((each.name, _why_unusable(self.schemas, each)) for each in self.operations)
+        return self._unusable_paths | {name: cause for name, cause in causes if cause}
 
     def selectors_in(self, request: web.Request) -> Selectors:
         return self._selectors and self._selectors.intersection(request.query.items())
@@ -173,29 +174,22 @@ def _addresses(server: Any) -> Iterator[tuple[str, str]]:
         yield origin["host"].lower() if origin else "", base
 
 
-def unusable(
-    document: Document, schemas: Schemas, operations: Iterable[Operation]
-) -> dict[str, str]:
-    causes = {}
-    for operation in operations:
-        try:
-            errors = (schemas.error_in(*each) for each in _needed(document, operation))
-            cause = next(filter(None, errors), None)
-        except ValueError as error:
-            cause = str(error)
-        except RecursionError:
-            cause = "it is nested too deeply"
-        if cause:
-            causes[operation.name] = cause
-    return causes
+def _why_unusable(schemas: Schemas, operation: Operation) -> str | None:
+    """Found without compiling the operation."""
+    try:
+        return next(filter(None, (schemas.error_in(*each) for each in _needed(operation))), None)
+    except ValueError as error:
+        return str(error)
+    except RecursionError:
+        return "it is nested too deeply"
 
 
-def _needed(document: Document, operation: Operation) -> Iterator[tuple[Any, Use]]:
+def _needed(operation: Operation) -> Iterator[tuple[Any, Use]]:
     """The schemas that an ordinary request and its reply need."""
     if operation.validates:
-        body = document.mapping(operation.node.get("requestBody"), "requestBody")
+        body = operation.document.mapping(operation.node.get("requestBody"), "requestBody")
         for owner in (*operation.parameters, body):
             for holder in members(owner, "content").values() or [owner]:
-                yield schema_of(document.mapping(holder, "a content"), True), Use.REQUEST
+                yield schema_of(operation.document.mapping(holder, "a content"), True), Use.REQUEST
     if (schema := operation.responses.choose().schema) is not None:
         yield schema, Use.EXAMPLE

@@ -12,13 +12,12 @@ import orjson
 from opsim.documents import MAX_DEPTH
 from opsim.json_text import dump_json
 from opsim.standin.bodies import request_body
-from opsim.standin.openapi.document import Document, Node, items, members
+from opsim.standin.openapi.document import Node, items, members
 from opsim.standin.openapi.schemas import Schemas, Use
 
 Fields = dict[str, Any]
 """Each name's list of texts or, for `name[inner]=...`, its own Fields."""
 
-MULTIPART = "multipart/form-data"
 _BRACKETS = re.compile(r"([^\[\]]+)((?:\[[^\[\]]*\])+)")
 _NUMBER = re.compile(r"[-+]?(?P<whole>[0-9]{1,400})(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?")
 _NO_PARTS = re.compile(rb"\s*--[^\r\n]+--\s*")
@@ -41,10 +40,10 @@ class Reader:
     If a text has several readings, it takes the first that the schema allows.
     """
 
-    def __init__(self, document: Document, schemas: Iterable[Any], compiler: Schemas) -> None:
-        self._document, self._compiler = document, compiler
+    def __init__(self, compiler: Schemas, schemas: Iterable[Any]) -> None:
+        self._compiler = compiler
         self._union = {"anyOf": [schema for schema in schemas if schema is not None] or [True]}
-        self._schemas = list(document.in_place(self._union, "allOf", "anyOf", "oneOf"))
+        self._schemas = list(compiler.document.in_place(self._union, "allOf", "anyOf", "oneOf"))
         self.declared = {name for schema in self._schemas for name in members(schema, "properties")}
         self.types: set[str] = {"object"} if self.declared else set()
         for schema in self._schemas:
@@ -53,7 +52,7 @@ class Reader:
                 values = [*items(schema, "enum"), schema.get("const")]
                 self.types.update(_TYPES.get(type(value), "") for value in values)
                 self.types.update(["array"] if "items" in schema else [])
-        self._member = functools.cache(self._make_member)
+        self._members = functools.cache(self._make_member)
 
     def read(self, given: list[str] | Fields, delimiter: str | None = None) -> Any:
         if isinstance(given, dict):
@@ -89,9 +88,7 @@ class Reader:
 
     def read_fields(self, given: Fields, delimiters: dict[str, str | None]) -> dict[str, Any]:
         return {
-            name: self._member(name if name in self.declared else None).read(
-                value, delimiters.get(name)
-            )
+            name: self._member(name).read(value, delimiters.get(name))
             for name, value in given.items()
         }
 
@@ -101,7 +98,7 @@ class Reader:
         """A multipart form's fields. A list comes as one part for each item, or as JSON."""
         pairs, empty = [], dict[str, Any]()
         for name, given in parts.items():
-            types = self._member(name if name in self.declared else None).types
+            types = self._member(name).types
             if isinstance(given, str) and given.startswith("[") and "array" in types:
                 with contextlib.suppress(orjson.JSONDecodeError):
                     given = orjson.loads(given)
@@ -130,17 +127,18 @@ class Reader:
         if "null" in self.types and text in ("", "null"):
             yield None
 
+    def _member(self, name: str) -> "Reader":
+        """All the names that are not declared share one reader, so that they cannot pile up."""
+        return self._members(name if name in self.declared else None)
+
     def _make_member(self, name: str | None) -> "Reader":
         if name is None:
-            return self._inner(schema.get("additionalProperties") for schema in self._schemas)
-        return self._inner(members(schema, "properties").get(name) for schema in self._schemas)
+            return Reader(self._compiler, [s.get("additionalProperties") for s in self._schemas])
+        return Reader(self._compiler, [members(s, "properties").get(name) for s in self._schemas])
 
     @functools.cached_property
     def item(self) -> "Reader":
-        return self._inner(schema.get("items") for schema in self._schemas)
-
-    def _inner(self, schemas: Iterable[Any]) -> "Reader":
-        return Reader(self._document, schemas, self._compiler)
+        return Reader(self._compiler, [schema.get("items") for schema in self._schemas])
 
 
 def parts_of(body: bytes, content_type: str) -> dict[str, Any] | None:

@@ -12,12 +12,11 @@ import orjson
 from aiohttp import web
 
 from opsim.replies import RefusalError
-from opsim.standin.bodies import FORM, bare_type, is_json, request_body
+from opsim.standin.bodies import FORM, MULTIPART, bare_type, is_json, request_body
 from opsim.standin.messages import Reply
 from opsim.standin.openapi import swagger
 from opsim.standin.openapi.document import Document, Node, UnusableError, items, members
 from opsim.standin.openapi.errors import error_reply
-from opsim.standin.openapi.forms import MULTIPART
 from opsim.standin.openapi.keys import declared_keys
 from opsim.standin.openapi.requests import RequestRules, Values
 from opsim.standin.openapi.responses import Response, Responses
@@ -41,27 +40,23 @@ class Operation:
     """Whether its path has a fragment, as in `/list#add`, by which several share one path."""
     validates: bool
     hosts: tuple[str, ...]
-    _document: Document
+    document: Document
     _schemas: Schemas
     _path_item: Node
     _written: Any
 
-    @property
-    def document(self) -> Document:
-        return self._document
-
     @functools.cached_property
     def node(self) -> Node:
         """The operation in OpenAPI 3 form. Its parameters, resolved, include its path's."""
-        node = self._document.mapping(self._written, "the operation")
+        node = self.document.mapping(self._written, "the operation")
         listed = [
-            p for each in (self._path_item, node) for p in self._document.listed(each, "parameters")
+            p for each in (self._path_item, node) for p in self.document.listed(each, "parameters")
         ]
-        parameters = (self._document.mapping(each, "a parameter") for each in listed)
+        parameters = (self.document.mapping(each, "a parameter") for each in listed)
         # An operation's parameter replaces its path's.
         named = {(str(each.get("in")).lower(), str(each.get("name"))): each for each in parameters}
         node = node | {"parameters": list(named.values())}
-        return swagger.upgraded(self._document, node) if self._document.is_swagger else node
+        return swagger.upgraded(self.document, node) if self.document.is_swagger else node
 
     @property
     def parameters(self) -> list[Node]:
@@ -70,32 +65,30 @@ class Operation:
     @functools.cached_property
     def body_schema(self) -> Any:
         """The schema of its JSON body, or else of its form; or None."""
-        body = self._document.mapping(self.node.get("requestBody"), "requestBody")
+        body = self.document.mapping(self.node.get("requestBody"), "requestBody")
         content = members(body, "content")
         media_types = [*filter(is_json, content), *(k for k in content if bare_type(k) in _FORMS)]
-        return (
-            self._document.mapping(content[media_types[0]], media_types[0]).get("schema")
-            if media_types
-            else None
-        )
+        if not media_types:
+            return None
+        return self.document.mapping(content[media_types[0]], media_types[0]).get("schema")
 
     @functools.cached_property
     def keys(self) -> tuple[str, ...]:
         with contextlib.suppress(UnusableError):  # the reply reports it
-            return tuple(dict.fromkeys(declared_keys(self._document, self.node)))
+            return tuple(dict.fromkeys(declared_keys(self.document, self.node)))
         return ()
 
     @functools.cached_property
     def rules(self) -> RequestRules:
-        return RequestRules(self._document, self._schemas, self.method, self.node, self.hosts)
+        return RequestRules(self._schemas, self.method, self.node, self.hosts)
 
     @functools.cached_property
     def responses(self) -> Responses:
-        return Responses(self._document, self._schemas, self.node.get("responses"))
+        return Responses(self._schemas, self.node.get("responses"))
 
     def error(self, status: int) -> Reply | None:
         response = self.responses.error(status)
-        return error_reply(self._document, response) if response else None
+        return error_reply(self.document, response) if response else None
 
 
 @attrs.frozen

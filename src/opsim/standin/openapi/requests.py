@@ -16,16 +16,17 @@ from aiohttp import web
 
 from opsim.data.schemas.validation import explain
 from opsim.replies import RefusalError
-from opsim.standin.bodies import EVENTS, FORM, bare_type, is_json, is_sequence, read_sequence
-from opsim.standin.openapi.document import Document, Node, UnusableError, members, schema_of
-from opsim.standin.openapi.forms import (
+from opsim.standin.bodies import (
+    EVENTS,
+    FORM,
     MULTIPART,
-    Fields,
-    Reader,
-    delimiter_of,
-    group_fields,
-    parts_of,
+    bare_type,
+    is_json,
+    is_sequence,
+    read_sequence,
 )
+from opsim.standin.openapi.document import Node, UnusableError, members, schema_of
+from opsim.standin.openapi.forms import Fields, Reader, delimiter_of, group_fields, parts_of
 from opsim.standin.openapi.schemas import Schemas, Use
 from opsim_contracts.constraints import quote
 
@@ -35,9 +36,9 @@ SLACK = "slack.com"
 """Its SDKs send a POST where it documents a GET, and JSON where it documents a form."""
 
 ABSENT: Any = object()
-DEFAULT_STYLES = dict.fromkeys(("query", "querystring", "cookie"), "form") | {
-    "path": "simple",
-    "header": "simple",
+DEFAULT_STYLES = {
+    **dict.fromkeys(("query", "querystring", "cookie"), "form"),
+    **dict.fromkeys(("path", "header"), "simple"),
 }
 
 MAX_PROBLEMS = 5
@@ -62,10 +63,10 @@ class _Body:
 
 
 class Parameter:
-    def __init__(self, document: Document, schemas: Schemas, rules: Node) -> None:
+    def __init__(self, schemas: Schemas, rules: Node) -> None:
         self.name, self.place = str(rules.get("name")), str(rules.get("in")).lower()
         kind, media = next(iter(members(rules, "content").items()), ("", rules))
-        schema = document.mapping(media, f"the parameter {self.name}").get("schema", True)
+        schema = schemas.document.mapping(media, f"the parameter {self.name}").get("schema", True)
         self._style = str(rules.get("style", DEFAULT_STYLES[self.place]))
         if self._style in ("label", "matrix") and self.place != "path":
             problem = f"the {self.place} parameter {self.name} has a style that only paths have"
@@ -73,7 +74,7 @@ class Parameter:
         self._required, self._is_json = rules.get("required") is True, is_json(kind)
         self._explodes = rules.get("explode") is True
         self._delimiter = delimiter_of(rules, self._style)
-        self._reader = Reader(document, [schema], schemas)
+        self._reader = Reader(schemas, [schema])
         if rules.get("allowEmptyValue") is True:
             schema = {"anyOf": [schema, {"const": ""}]}
         self._validator = schemas.validator(schema, Use.REQUEST)
@@ -158,22 +159,17 @@ class Parameter:
 
 class RequestRules:
     def __init__(
-        self,
-        document: Document,
-        schemas: Schemas,
-        method: str,
-        operation: Node,
-        hosts: Collection[str],
+        self, schemas: Schemas, method: str, operation: Node, hosts: Collection[str]
     ) -> None:
-        self._document, self._schemas, self._method = document, schemas, method
+        self._document, self._schemas, self._method = schemas.document, schemas, method
         self._parameters = [
-            Parameter(document, schemas, each)
+            Parameter(schemas, each)
             for each in operation["parameters"]
             if (place := str(each.get("in")).lower()) in DEFAULT_STYLES
             and not self._is_exempt(place, str(each.get("name")))
         ]
         self._in_query = {each.name for each in self._parameters if each.place == "query"}
-        body = document.mapping(operation.get("requestBody"), "requestBody")
+        body = self._document.mapping(operation.get("requestBody"), "requestBody")
         self._body_required = body.get("required") is True
         self._content = {
             bare_type(media_type): v for media_type, v in members(body, "content").items()
@@ -295,7 +291,7 @@ class RequestRules:
         schema, encodings = schema_of(media, True), members(media, "encoding")
         return _Body(
             self._schemas.validator(schema, Use.REQUEST),
-            Reader(self._document, [schema], self._schemas),
+            Reader(self._schemas, [schema]),
             {name: delimiter_of(members(encodings, name), "form") for name in encodings},
         )
 

@@ -23,7 +23,7 @@ _LOCATION = re.compile(r"(content-|operation-)?location", re.IGNORECASE)
 _RESULT_HEADERS = re.compile(rf"{_LOCATION.pattern}|etag|(?!.*next).*-id", re.IGNORECASE)
 _ORIGIN = re.compile(r"([a-z][a-z0-9+.-]*:)?//[^/?#]*", re.IGNORECASE)
 
-_TRIES = 12
+_SUCCESS_TRIES = 12
 _SUCCESS_VALUES: dict[str, list[Any]] = {
     "ok": [True],
     "success": [True],
@@ -187,7 +187,7 @@ def generate_success(generate: Callable[[str], Any], fits: Callable[[Any], bool]
     first = _without_failure(generate(seed), fits)
     if _is_success(first):
         return first
-    others = (_without_failure(generate(f"{seed}/{n}"), fits) for n in range(_TRIES))
+    others = (_without_failure(generate(f"{seed}/{n}"), fits) for n in range(_SUCCESS_TRIES))
     return next(filter(_is_success, others), first)
 
 
@@ -208,9 +208,9 @@ def _is_success(value: Any) -> bool:
 
 
 class Responses:
-    def __init__(self, document: Document, schemas: Schemas, responses: Any) -> None:
-        self._document, self._schemas = document, schemas
-        listed = {key.upper(): v for key, v in document.mapping(responses, "responses").items()}
+    def __init__(self, schemas: Schemas, responses: Any) -> None:
+        self._document, self._schemas = schemas.document, schemas
+        listed = {k.upper(): v for k, v in self._document.mapping(responses, "responses").items()}
         self._listed = {k: v for k, v in listed.items() if k == "DEFAULT" or _STATUS.fullmatch(k)}
         self.choose = functools.lru_cache(maxsize=32)(self._choose)
         self._response = functools.cache(self._make_response)

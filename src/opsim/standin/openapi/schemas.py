@@ -52,9 +52,8 @@ class Schemas:
     """One document's validators and generators. Operations that name one schema share them."""
 
     def __init__(self, document: Document) -> None:
-        discriminators = Discriminators(document)
+        self.document, discriminators = document, Discriminators(document)
         self._translators = {use: _Translator(document, discriminators, use) for use in Use}
-        self._is_3_0 = document.is_3_0
         self._validators: dict[tuple[Use, str], rs.Validator] = {}
         self._generators: dict[str, Callable[[str], Any]] = {}
 
@@ -80,7 +79,7 @@ class Schemas:
             bundle = self._translators[Use.GENERATION].bundle(schema)
             source, literal = SchemaDataGenerator(bundle), None
             # A second validator is slow to compile, and in 3.0 it differs only for a oneOf.
-            if not self._is_3_0 or "'oneOf'" in repr(bundle):
+            if not self.document.is_3_0 or "'oneOf'" in repr(bundle):
                 literal = self.validator(schema, Use.LITERAL)
             self._generators[key] = functools.partial(_generate, source, literal)
         return self._generators[key]
@@ -103,11 +102,10 @@ class _Translator:
         self._references: list[str] = []
         self._inlining: list[Any] = []
         self._checked: set[str] = set()
-        self._own_error = functools.cache(self._find_own_error)
+        self._own_error = functools.cache(lambda ref: syntax_error_in(self._definition(ref)[0]))
 
     def bundle(self, schema: Any) -> Node:
-        self._references, self._inlining = [], []
-        root, wanted = self._schema(schema), self._references
+        root, wanted = self._translate(schema)
         definitions = {}
         for reference in wanted:
             if _name(reference) not in definitions:
@@ -117,8 +115,7 @@ class _Translator:
 
     def error_in(self, schema: Any) -> str | None:
         try:
-            self._references, self._inlining = [], []
-            root, wanted = self._schema(schema), self._references
+            root, wanted = self._translate(schema)
             if problem := syntax_error_in(root):
                 return problem
             seen = set()
@@ -133,8 +130,10 @@ class _Translator:
         self._checked |= seen
         return None
 
-    def _find_own_error(self, reference: str) -> str | None:
-        return syntax_error_in(self._definition(reference)[0])
+    def _translate(self, schema: Any) -> tuple[Any, list[str]]:
+        """The schema in its new form, and the references in it."""
+        self._references = []
+        return self._schema(schema), self._references
 
     def _translate_definition(self, reference: str) -> tuple[Any, list[str]]:
         self._references = []
@@ -264,10 +263,8 @@ class _Translator:
         }
 
     def _nullable(self, schema: Node, result: Node) -> Node:
-        if (
-            schema.get("nullable", self._document.is_swagger and schema.get("x-nullable"))
-            is not True
-        ):
+        nullable = schema.get("nullable", self._document.is_swagger and schema.get("x-nullable"))
+        if nullable is not True:
             return result
         # 3.1 has dropped the keyword, though many of its documents have not.
         if self._use in (Use.EXAMPLE, Use.LITERAL) and not self._document.is_3_0:

@@ -3,9 +3,8 @@
 import contextlib
 from typing import Any
 
-from opsim.standin.bodies import FORM, bare_type, is_json
+from opsim.standin.bodies import FORM, MULTIPART, bare_type, is_json
 from opsim.standin.openapi.document import Document, Node, UnusableError, items, members
-from opsim.standin.openapi.forms import MULTIPART
 
 _STYLES = {"ssv": "spaceDelimited", "pipes": "pipeDelimited", "tsv": "tabDelimited"}
 _NOT_SCHEMA = ("name", "in", "required", "collectionFormat", "allowEmptyValue")
