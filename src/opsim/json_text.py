@@ -1,5 +1,6 @@
 """JSON whose numbers keep their digits."""
 
+from collections.abc import Callable
 from typing import Any, Self
 
 import orjson
@@ -35,12 +36,17 @@ def dump_json(value: Any, *, indent: bool = False) -> bytes:
     try:
         return orjson.dumps(value, option=option)
     except TypeError:
-        return orjson.dumps(_with_numbers_as_text(value), option=option)
+        return orjson.dumps(map_leaves(_number_as_text, value), option=option)
 
 
-def _with_numbers_as_text(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _with_numbers_as_text(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_with_numbers_as_text(item) for item in value]
+def _number_as_text(value: Any) -> Any:
     return orjson.Fragment(repr(value)) if type(value) in (int, Number) else value
+
+
+def map_leaves(convert: Callable[[Any], Any], value: Any) -> Any:
+    """A copy of nested dicts and lists, with all else converted. A tuple becomes a list."""
+    if isinstance(value, dict):
+        return {key: map_leaves(convert, item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [map_leaves(convert, item) for item in value]
+    return convert(value)

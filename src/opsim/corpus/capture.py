@@ -235,13 +235,9 @@ class Capture:
             if not append and (whole_scenario or calls[name]):
                 mine = [row for row in old if labels_of(row)[0] == (self.scenario or "")]
                 old = [row for row in old if labels_of(row)[0] != (self.scenario or "")]
-                new = (
-                    merge_recaptured(
-                        parse_rows(self.path, mine), list(new), whole_scenario=whole_scenario
-                    )
-                    if mine
-                    else new
-                )
+                if mine:
+                    earlier = parse_rows(self.path, mine)
+                    new = merge_recaptured(earlier, list(new), whole_scenario=whole_scenario)
                 new = sorted(new, key=labels_of)
             rows = heapq.merge(old, new, key=labels_of)
             if first := next(rows, None):

@@ -86,11 +86,9 @@ def methods_in(path: Path, document: str) -> dict[str, Any]:
 
 def labels_of(row: Row | UnparsedRow) -> tuple[str, str]:
     """Its scenario and its tenant."""
-    return (
-        row.labels
-        if isinstance(row, UnparsedRow)
-        else (row.get("scenario", ""), row.get("tenant", ""))
-    )
+    if isinstance(row, UnparsedRow):
+        return row.labels
+    return row.get("scenario", ""), row.get("tenant", "")
 
 
 def parse_rows(path: Path, rows: Sequence[Row | UnparsedRow]) -> list[Row]:

@@ -105,13 +105,10 @@ def read_versioned(path: StrPath, spec: type[T]) -> T:
 
 
 def _versioned(path: StrPath, document: Any, spec: type[T]) -> T:
-    versions = (
-        (v for k, v in document.items() if fold(k) == "version")
-        if isinstance(document, dict)
-        else ()
-    )
+    fields = document if isinstance(document, dict) else {}
+    version = next((value for name, value in fields.items() if fold(name) == "version"), None)
     # Before the rest is read: a later version may have fields that this one would call mistakes.
-    if (version := next(iter(versions), None)) != VERSION:
+    if version != VERSION:
         problem = "no version" if version is None else f"version {quote(version)}"
         raise DocumentError(path, f"it has {problem}; this opsim reads `version: {VERSION}`")
     try:

@@ -165,11 +165,9 @@ _ANY_SECRET = ""
 
 def leaves_of(value: Any) -> dict[str, Any]:
     """The leaves by path, as a file holds them, so that a typed value equals its recording."""
-    return (
-        {}
-        if isinstance(value, dict) and not value
-        else dict(leaves(_unwrapped(encode_value(value))))
-    )
+    if isinstance(value, dict) and not value:
+        return {}
+    return dict(leaves(_unwrapped(encode_value(value))))
 
 
 def _unwrapped(value: Any) -> Any:

@@ -247,8 +247,7 @@ class Field:
     def score(self, input: Any, entry: CorpusEntry) -> float:
         if (known := at_path(entry.input, self.path)) is ABSENT:
             return 0
-        asked = at_path(input, self.path)
-        if asked is ABSENT:
+        if (asked := at_path(input, self.path)) is ABSENT:
             return 0
         if _is_masked_form(known, asked):
             asked = known

@@ -131,10 +131,7 @@ class Fields:
     """Each is a name or the end of a dotted path, and may be a glob. False if there are none."""
 
     def __init__(self, always: Iterable[str], never: Iterable[str]) -> None:
-        self._always, self._never = (
-            frozenset(map(_checked, always)),
-            frozenset(map(_checked, never)),
-        )
+        self._always, self._never = _globs(always), _globs(never)
         if both := self._always & self._never:
             raise SetupError(f"the field {min(both)!r} is to be masked both always and never")
         self.classify = self._classify if self._always or self._never else secrecy_of
@@ -153,6 +150,10 @@ class Fields:
         if self.is_always((name,)):
             return Secrecy.PASSWORD
         return Secrecy.NONE if self.is_never((name,)) else secrecy_of(name)
+
+
+def _globs(fields: Iterable[str]) -> frozenset[str]:
+    return frozenset(map(_checked, [fields] if isinstance(fields, str) else fields))
 
 
 def _checked(field: str) -> str:

@@ -27,7 +27,7 @@ class Masking:
         self.set_fields(always, never)
 
     def set_fields(self, always: Iterable[str], never: Iterable[str]) -> None:
-        self.fields = Fields(_as_iterable(always), _as_iterable(never))
+        self.fields = Fields(always, never)
 
     def mask(self, value: object, name: str = "") -> Any:
         """Convert `value` to JSON values, with its secrets hidden. `name` is its field's name.
@@ -41,10 +41,6 @@ class Masking:
     def remember(self, value: object, name: str = "") -> None:
         """Remember the secrets in `value`, so that they are hidden wherever they appear later."""
         Walk(self.fields, SEEN, lambda _: MASK).field(name, value)
-
-
-def _as_iterable(fields: Iterable[str]) -> Iterable[str]:
-    return [fields] if isinstance(fields, str) else fields
 
 
 USUAL = Masking()

@@ -8,15 +8,15 @@ import attrs
 
 from opsim.corpus.corpus import Corpus, CorpusEntry
 from opsim.corpus.keys import ABSENT, Key
+from opsim.json_text import map_leaves
+from opsim.masking import UUID
 from opsim.values import plain
 
 Input = TypeVar("Input", bound=Mapping[str, Any])
 Output = TypeVar("Output")
 
 _VARYING_PARTS = {
-    "<uuid>": re.compile(
-        r"(?<![0-9a-f])[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}(?![0-9a-f])", re.I
-    ),
+    "<uuid>": re.compile(rf"(?<![0-9a-f]){UUID}(?![0-9a-f])", re.I),
     "<timestamp>": re.compile(
         r"(?<!\d)\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d([.,]\d+)?)?(Z|[+-]\d\d:?\d\d)?", re.ASCII
     ),
@@ -36,11 +36,8 @@ class Descriptor(Generic[Input, Output]):
     derive: Callable[[Input], Output] | None = None
 
     def apply_to(self, corpus: Corpus) -> None:
-        key = (
-            Key.of(self.key)
-            if isinstance(self.key, str) or callable(self.key)
-            else Key.of(*self.key)
-        )
+        parts = [self.key] if isinstance(self.key, str) or callable(self.key) else self.key
+        key = Key.of(*parts)
         corpus.check_fields(key.fields)
         corpus.key, corpus.derive = key, self.derive
         corpus.index_by(key)
@@ -62,8 +59,8 @@ def llm_descriptor(
 
     def key(input: Mapping[str, Any]) -> dict[str, Any]:
         if prompts:
-            return {name: _without_varying(plain(input[name])) for name in prompts}
-        return _texts(_without_varying(plain(input)))
+            return {name: map_leaves(_without_varying, plain(input[name])) for name in prompts}
+        return _texts(map_leaves(_without_varying, plain(input)))
 
     return Descriptor(method, key, derive)
 
@@ -81,10 +78,6 @@ def _has_text(value: Any) -> bool:
 
 
 def _without_varying(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {name: _without_varying(item) for name, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_without_varying(item) for item in value]
     if isinstance(value, str):
         for placeholder, pattern in _VARYING_PARTS.items():
             value = pattern.sub(placeholder, value)

@@ -23,6 +23,7 @@ from opsim.corpus.misses import UsedUpError
 from opsim.corpus.raising import rebuild_error
 from opsim.corpus.strategies import Sequential
 from opsim.journal import Call, Entry
+from opsim.json_text import map_leaves
 from opsim.masking import mask
 from opsim.simulation.stage import Layer, Stage, describe_error
 from opsim.values import plain, snapshot
@@ -49,7 +50,7 @@ def cloud_event(
     from cloudevents.core.v1.event import CloudEvent
 
     data = plain(data, decode_keys=True)
-    data = data if isinstance(data, bytes) else _as_json(data)
+    data = data if isinstance(data, bytes) else map_leaves(_as_json, data)
     attributes = {
         "id": str(uuid.uuid5(uuid.NAMESPACE_URL, f"{source}/{tenant}/{identity}")),
         "type": type,
@@ -70,10 +71,6 @@ class _JsonList(list[Any]):
 
 
 def _as_json(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _as_json(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_as_json(item) for item in value]
     if isinstance(value, bytes):
         return base64.b64encode(value).decode()
     return str(value) if isinstance(value, str) else value
@@ -284,12 +281,10 @@ class TimedSequence:
         for number, (delay_s, type, data) in enumerate(self._events):
             at += timedelta(seconds=delay_s / speed)
             identity = f"{play}/{number}/{type}/{plain(data)}"
-            yield (
-                delay_s / speed,
-                cloud_event(
-                    type, data, source=self.source, identity=identity, at=at, tenant=self.tenant
-                ),
+            event = cloud_event(
+                type, data, source=self.source, identity=identity, at=at, tenant=self.tenant
             )
+            yield delay_s / speed, event
 
 
 def _moments(recording: Any) -> Iterator[tuple[Any, str, Any, Any]]:

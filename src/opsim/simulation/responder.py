@@ -210,9 +210,7 @@ class Responder:
             return default if in_a_file or self.has_entries(name) else None
 
     def has_entries(self, name: str) -> bool:
-        if self._corpora.get(name):
-            return True
-        return self._below is not None and self._below.has_entries(name)
+        return any(self._corpora_of(name))
 
     def entries(self, name: str) -> list[CorpusEntry]:
         return [entry for corpus in self._corpora_of(name) for entry in corpus]

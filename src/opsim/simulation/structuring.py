@@ -6,7 +6,6 @@ import functools
 import types
 import typing
 from collections import deque
-from collections.abc import Mapping
 from contextvars import ContextVar
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
@@ -176,11 +175,8 @@ def _union(value: Any, hint: Any) -> Any:
 def _array(value: Any, hint: Any) -> Any:
     cls, hints = _class(hint), get_args(hint) or (Any, ...)
     if not isinstance(value, list | tuple | abc.Set | deque):
-        return (
-            value
-            if _ARRAYS[cls] is not cls and _is_other_iterable(value, cls)
-            else _refuse("a list", value)
-        )
+        is_other_iterable = isinstance(value, cls) and not isinstance(value, str | dict)
+        return value if _ARRAYS[cls] is not cls and is_other_iterable else _refuse("a list", value)
     if cls is not tuple or hints[-1] is ...:
         hints = hints[:1] * len(value)
     elif len(value) != len(hints):
@@ -189,10 +185,6 @@ def _array(value: Any, hint: Any) -> Any:
     items = [structure(item, item_hint, f"[{index}]") for index, (item, item_hint) in pairs]
     given: Any = type(value)
     return (given if given in _ARRAYS and isinstance(value, cls) else _ARRAYS[cls])(items)
-
-
-def _is_other_iterable(value: Any, cls: Any) -> bool:
-    return isinstance(value, cls) and not isinstance(value, str | dict)
 
 
 def _mapping(value: Any, hint: Any) -> Any:
@@ -249,14 +241,13 @@ def _record(value: Any, hint: Any) -> Any:
 
 
 def is_record(hint: Any) -> bool:
-    cls = get_origin(hint) or hint
+    cls = _class(hint)
     return isinstance(cls, type) and (declared_fields(cls) is not None or hasattr(cls, "__total__"))
 
 
 def with_type_arguments(hint: Any, generic: Any) -> Any:
     """`hint` with the type arguments of `generic`, such as `Page[User]`, put in."""
-    cls = get_origin(generic) or generic
-    variables = getattr(cls, "__parameters__", ())
+    variables = getattr(_class(generic), "__parameters__", ())
     given = dict(zip(variables, get_args(generic), strict=False))
     if isinstance(hint, TypeVar):
         return given.get(hint, Any)
@@ -265,7 +256,7 @@ def with_type_arguments(hint: Any, generic: Any) -> Any:
     return hint
 
 
-def record_fields(cls: Any, hints: Mapping[str, Any]) -> dict[str, Field]:
+def record_fields(cls: Any, hints: abc.Mapping[str, Any]) -> dict[str, Field]:
     """The declared fields or, for a TypedDict, those that its annotations name."""
     if (fields := declared_fields(cls)) is not None:
         return fields

@@ -76,9 +76,7 @@ class Playback:
         }
         """The requests of each operation whose entries are all recordings, and so complete."""
         self._issued = issued_in(methods)
-        self._entries_with_gaps: dict[tuple[str, Strategy], list[_NumberedEntry]] = defaultdict(
-            list
-        )
+        self._entries_with_gaps = defaultdict[tuple[str, Strategy], list[_NumberedEntry]](list)
         try:
             for name, (choice, entries) in methods.items():
                 self._error_location = name

@@ -116,9 +116,8 @@ class Recording:
         key = _existing_spelling(self._document, "apis")
         apis = self._document[key] = self._document.get(key) or {}
         api = apis[name] = apis.get(name) or {}
-        api[_existing_spelling(api, "hosts")] = api.get(_existing_spelling(api, "hosts")) or [
-            address
-        ]
+        hosts = _existing_spelling(api, "hosts")
+        api[hosts] = api.get(hosts) or [address]
         api[_existing_spelling(api, "corpus")] = os.path.relpath(file, self._config.parent)
         self._yaml.dump(self._document, text := io.StringIO())
         self._config.parent.mkdir(parents=True, exist_ok=True)

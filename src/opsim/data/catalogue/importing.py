@@ -212,8 +212,12 @@ def typed_rows(
     return [dict(zip(columns, values, strict=True)) for values in zip(*typed, strict=True)]
 
 
+def _given(cells: list[Cell]) -> list[Cell]:
+    return [cell for cell in cells if cell.text.lower() not in _MISSING]
+
+
 def _holds_numbers(name: str, cells: list[Cell]) -> bool:
-    given = [cell for cell in cells if cell.text.lower() not in _MISSING]
+    given = _given(cells)
     if any(re.fullmatch(r"0\d+", cell.text) for cell in given):  # codes, such as 00420
         return False
     others = [cell for cell in given if not is_number(cell.text)]
@@ -270,7 +274,7 @@ def _number(cell: Cell, mark: str) -> int | float | None:
 
 
 def _non_numeric(cells: list[Cell], date_format: str | None) -> list[Any]:
-    given = [cell for cell in cells if cell.text.lower() not in _MISSING]
+    given = _given(cells)
     if given and all(cell.text.lower() in _BOOLEANS for cell in given):
         return [_BOOLEANS.get(cell.text.lower()) for cell in cells]
     # Here NA stays, since it may well be North America.
@@ -279,7 +283,7 @@ def _non_numeric(cells: list[Cell], date_format: str | None) -> list[Any]:
 
 def dates_in(cells: list[Cell], date_format: str | None) -> list[str | None] | None:
     """The cells in ISO 8601, if they are dates. Only one reading may fit the whole column."""
-    given = [cell for cell in cells if cell.text.lower() not in _MISSING]
+    given = _given(cells)
     dates = sum(bool(ISO_TIME.fullmatch(c.text) or _OTHER_DATE.fullmatch(c.text)) for c in given)
     if 2 * dates <= len(given):
         return None

@@ -24,9 +24,13 @@ class Strings:
         self._formats = (*shape.every("format"), *shape.every("contentEncoding"))
         self._makers: dict[str, plausible.Maker] = {}
         if self._low > self._high:
-            raise _none(shape, f"minLength {self._low} is above maxLength {self._high}")
+            raise GenerationError(
+                shape.place, f"minLength {self._low} is above maxLength {self._high}"
+            )
         if self._low > patterns.MAX_LENGTH:
-            raise _none(shape, f"strings are limited to {patterns.MAX_LENGTH:,} characters")
+            raise GenerationError(
+                shape.place, f"strings are limited to {patterns.MAX_LENGTH:,} characters"
+            )
 
     def draw(self, rng: Random, name: str, spread: int) -> str:
         if not spread:
@@ -36,7 +40,7 @@ class Strings:
         for text in self._candidates(rng, name, spread):
             if self._shape.accepts(text):
                 return text
-        raise _none(self._shape, _found_no("string", self._shape, "pattern format minLength"))
+        raise _found_no("string", self._shape, "pattern format minLength maxLength")
 
     def _choose_maker(self, name: str) -> plausible.Maker:
         """Plausible text, unless the pattern has no use for it."""
@@ -126,7 +130,7 @@ class Numbers:
         if fallback is None:
             what = "number" if "fraction" in kinds else "integer"
             keywords = "minimum exclusiveMinimum maximum exclusiveMaximum multipleOf"
-            raise _none(self._shape, _found_no(what, self._shape, keywords))
+            raise _found_no(what, self._shape, keywords)
         return fallback
 
     def _grid(self, usual: tuple[int, int] | None, spread: int) -> _Grid:
@@ -160,11 +164,7 @@ class Numbers:
         return step.as_integer_ratio(), max(first, start), min(last, start + reach)
 
 
-def _found_no(what: str, shape: Shape, keywords: str) -> str:
-    names = [*keywords.split(), *["maxLength"] * (what == "string")]
-    asked = [f"{name} {value!r}" for name in names for value in shape.every(name)]
-    return f"found no {what} with {', '.join(asked) or 'what `not` leaves'}"
-
-
-def _none(shape: Shape, problem: str) -> GenerationError:
+def _found_no(what: str, shape: Shape, keywords: str) -> GenerationError:
+    asked = [f"{name} {value!r}" for name in keywords.split() for value in shape.every(name)]
+    problem = f"found no {what} with {', '.join(asked) or 'what `not` leaves'}"
     return GenerationError(shape.place, problem)

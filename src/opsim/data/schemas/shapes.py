@@ -123,8 +123,6 @@ class Shape:
         return [*self.every("dependentRequired"), *self.every("dependencies")]
 
     def with_dependents(self, names: list[str]) -> list[str]:
-        if not self._dependents:
-            return list(dict.fromkeys(names))
         found = list(dict.fromkeys(names))
         for name in found:
             for dependents in self._dependents:
