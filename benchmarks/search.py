@@ -18,10 +18,8 @@ from pathlib import Path
 
 from scoreboard import Scoreboard, ratios
 
-from opsim.clients import Command
-from opsim.explore.runner import Runner
-from opsim.explore.search import Search
-from opsim.explore.settings import Settings
+from opsim.run import Command, Runner
+from opsim.search import Search
 from opsim.standin import Config
 from opsim.testing import sandbox
 

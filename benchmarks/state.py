@@ -21,9 +21,9 @@ from urllib.parse import quote
 import aiohttp
 from yarl import URL
 
-from opsim.server import Listener, Rig
 from opsim.standin import Standin
 from opsim.standin.openapi import Api, members
+from opsim.wire.http import Listener, Rig
 
 ID = re.compile(r".*(id|key|slug|name|number|code|token|identifier|reference)")
 ORDER = {

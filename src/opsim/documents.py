@@ -7,12 +7,18 @@ import re
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from opsim.errors import SetupError
 from opsim.json_text import read_number
+from opsim_contracts import wire
 from opsim_contracts.constraints import quote
 
+StrPath = str | os.PathLike[str]
+T = TypeVar("T")
+
+VERSION = 1
+"""Of every file of opsim's own that has a version."""
 MAX_BYTES = 64 * 2**20
 MAX_DEPTH = 100
 MAX_ALIASED_VALUES = 1_000_000
@@ -25,18 +31,18 @@ _TOO_DEEP = f"it is nested more than {MAX_DEPTH} levels deep"
 class DocumentError(SetupError, ValueError):
     """A file cannot be used. The message names the file and the cause."""
 
-    def __init__(self, path: str | os.PathLike[str], problem: object) -> None:
+    def __init__(self, path: StrPath, problem: object) -> None:
         super().__init__(os.fspath(path), str(problem))
 
     def __str__(self) -> str:
         return ": ".join(self.args)
 
 
-def read_text(path: str | os.PathLike[str]) -> str:
+def read_text(path: StrPath) -> str:
     return decoded(path, read_bytes(path))
 
 
-def read_bytes(path: str | os.PathLike[str]) -> bytes:
+def read_bytes(path: StrPath) -> bytes:
     try:
         with Path(path).open("rb") as file:
             data = file.read(MAX_BYTES + 1)
@@ -47,23 +53,23 @@ def read_bytes(path: str | os.PathLike[str]) -> bytes:
     return data
 
 
-def decoded(path: str | os.PathLike[str], data: bytes) -> str:
+def decoded(path: StrPath, data: bytes) -> str:
     try:
         return data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise DocumentError(path, f"byte {error.start} is not UTF-8; save it as UTF-8") from None
 
 
-def read_document(path: str | os.PathLike[str]) -> Any:
+def read_document(path: StrPath) -> Any:
     """Read a `.json` file as JSON and any other as YAML 1.2. Keys and dates stay strings."""
     return parse_document(path, read_text(path))
 
 
-def is_json_file(path: str | os.PathLike[str]) -> bool:
+def is_json_file(path: StrPath) -> bool:
     return Path(path).suffix.lower() == ".json"
 
 
-def parse_document(path: str | os.PathLike[str], text: str, *, exact: bool = False) -> Any:
+def parse_document(path: StrPath, text: str, *, exact: bool = False) -> Any:
     """With `exact`, a number such as `10.10` keeps its digits."""
     try:
         if not text.strip():
@@ -75,7 +81,7 @@ def parse_document(path: str | os.PathLike[str], text: str, *, exact: bool = Fal
         raise DocumentError(path, error) from None
 
 
-def write_atomically(path: str | os.PathLike[str], content: str | Iterable[str]) -> None:
+def write_atomically(path: StrPath, content: str | Iterable[str]) -> None:
     """Leave either the old file or the whole new one, whenever the process dies."""
     target = Path(path).resolve()
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=f".{target.name}.") as folder:
@@ -261,3 +267,30 @@ class _YamlValues:
         if _INTEGER.fullmatch(text):
             return int(text, 0)
         return self._number(text) if _FLOAT.fullmatch(text) else text
+
+
+def read_versioned(path: StrPath, spec: type[T]) -> T:
+    return as_versioned(path, read_document(path), spec)
+
+
+def as_versioned(path: StrPath, document: Any, spec: type[T]) -> T:
+    fields = document if isinstance(document, dict) else {}
+    version = next((value for name, value in fields.items() if wire.fold(name) == "version"), None)
+    # Before the rest is read: a later version may have fields that this one would call mistakes.
+    if version != VERSION:
+        problem = "no version" if version is None else f"version {quote(version)}"
+        raise DocumentError(path, f"it has {problem}; this opsim reads `version: {VERSION}`")
+    try:
+        return wire.BY_HAND.read(document, spec)
+    except ValueError as error:
+        raise DocumentError(path, error) from None
+
+
+def as_mapping(value: Any, name: str) -> dict[str, Any]:
+    if not isinstance(value, dict | None):
+        raise ValueError(f"{name} must be a mapping, not {quote(value)}")
+    return value or {}
+
+
+def as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [] if value is None else [value]

@@ -1,3 +1,8 @@
+"""What goes wrong in setting up, and telling the user."""
+
+import sys
+
+
 class SetupError(Exception):
     """Something that opsim needs cannot be had: a port, a database, a file.
 
@@ -16,3 +21,8 @@ class ExploreError(SetupError):
 
     def __str__(self) -> str:
         return f"{self.reason}\n{self.settle}"
+
+
+def say(message: str) -> None:
+    """Tell the person who started the process. Standard output is for results and the log."""
+    print(message, file=sys.stderr, flush=True)

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from opsim.explore import Report
     from opsim.journal import Journal
     from opsim.simulation import Simulation
-    from opsim.testing import Sandbox
+    from opsim.world import Sandbox
 
 _JOURNAL = pytest.StashKey["Journal"]()
 _CHECKS = pytest.StashKey[list[Callable[[], None]]]()
@@ -74,7 +74,7 @@ def pytest_runtest_makereport(
 ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
     report = yield
     if report.failed and _JOURNAL in item.stash:
-        from opsim.journal import timeline
+        from opsim.model import timeline
 
         calls = timeline(item.stash[_JOURNAL].entries(), limit=30)
         report.sections.append(("opsim journal", calls or "  no calls"))
@@ -118,7 +118,7 @@ def opsim_sandbox(
     request: pytest.FixtureRequest, _opsim_clock_and_journal: tuple[Clock, Journal]
 ) -> Iterator[Sandbox]:
     """This test's own doubles, faults and journal."""
-    from opsim.testing import sandbox
+    from opsim.world import sandbox
 
     clock, journal = _opsim_clock_and_journal
     with sandbox(**_marked_settings(request), clock=clock, journal=journal) as box:
@@ -147,7 +147,8 @@ def railstub_client(opsim_sandbox: Sandbox) -> Iterator[TestClient[Any, Any]]:
 @pytest.fixture
 def opsim_explore(request: pytest.FixtureRequest) -> Callable[..., Report]:
     """`opsim.explore.explore`, failing the test unless the search is complete and finds nothing."""
-    from opsim.explore import ExploreError, explore
+    from opsim.errors import ExploreError
+    from opsim.explore import explore
 
     def explore_or_fail(*arguments: Any, **options: Any) -> Report:
         __tracebackhide__ = True

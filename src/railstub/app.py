@@ -4,16 +4,12 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 
 from aiohttp import web
-from aiohttp.typedefs import Handler
 
 from opsim_contracts import Payment, SubmitCommand, SubmitResult, wire
 from railstub.chaos import Chaos, ChaosDecider, RandomDecider
 from railstub.memory import RecentRefs
 from railstub.replies import api_errors, error_reply, json_reply
 from railstub.settings import Settings
-
-SUBMIT = web.AppKey[Handler]("submit")
-"""The route's handler inside the middlewares, for a server that bypasses the router."""
 
 _READER = wire.Reader(ignore_extra=True)
 _NOW = functools.partial(datetime.now, UTC)
@@ -54,6 +50,4 @@ def create_app(
     app = web.Application(middlewares=[api_errors, chaos.middleware])
     app.on_shutdown.append(chaos.shut_down)
     app.router.add_post("/submit", submit, name="rail.submit")
-    direct: Handler = functools.partial(api_errors, handler=functools.partial(chaos.around, submit))
-    app[SUBMIT] = direct
     return app

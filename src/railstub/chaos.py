@@ -50,9 +50,6 @@ class Chaos:
     def middleware(self, request: web.Request, handler: Handler) -> Awaitable[web.StreamResponse]:
         if request.match_info.http_exception:
             return handler(request)
-        return self.around(handler, request)
-
-    def around(self, handler: Handler, request: web.Request) -> Awaitable[web.StreamResponse]:
         if self._settings.latency_ms:
             return self._delayed(request, handler)
         return self._fail_or_handle(request, handler)

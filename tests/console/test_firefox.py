@@ -8,7 +8,7 @@ import signal
 import pytest
 import requests
 
-from opsim.explore.page import render_page
+from opsim.views import render_page
 from tests.console.firefox import ARROW_DOWN, ENTER, TAB, start_firefox
 from tests.console.test_console_use import PARCELS, add_rule, list_services
 from tests.console.test_report import MARKUP, create_with, explored, pay, paying

@@ -12,9 +12,9 @@ import pytest
 import requests
 from playwright.sync_api import expect
 
-from opsim.clients import Command
 from opsim.explore import Unknown, explore
-from opsim.explore.page import render_page
+from opsim.run import Command
+from opsim.views import render_page
 from tests.explore.test_command import PAY
 from tests.support import ACME, INCIDENT, PAYOUT, ROOT, keyed, run
 

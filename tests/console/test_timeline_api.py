@@ -7,11 +7,11 @@ import requests
 from hypothesis import given
 from hypothesis import strategies as st
 
-from opsim.faults import KINDS
-from opsim.journal import Journal, Kind, Operation
-from opsim.journal.http import request_view
-from opsim.journal.inference import inferred_effect
+from opsim.data.schemas.shapes import KINDS
+from opsim.journal import Journal
+from opsim.model import Kind, Operation
 from opsim.views import Window, WindowQuery
+from opsim.wire.http import request_view
 from tests.support import ACME, eventually, keyed, send
 
 

@@ -3,15 +3,10 @@
 import attrs
 import pytest
 
-from opsim.clients import Ending
-from opsim.explore.baseline import Baseline
-from opsim.explore.checks.results import Doubt
-from opsim.explore.differences import Change, changes
-from opsim.explore.history import History
-from opsim.explore.judge import CHECKS, Allowed, judge
-from opsim.explore.schedule import Schedule, Step
-from opsim.journal import Journal, Kind, Operation
-from opsim.journal.inference import inferred_effect
+from opsim.journal import Journal
+from opsim.judge import CHECKS, Allowed, Baseline, Doubt, judge
+from opsim.judge.differences import Change
+from opsim.model import Ending, History, Kind, Operation, Schedule, Step
 
 PAY = Operation(double="bank", name="pay", kind=Kind.ACTION)
 LOST_REPLY = {"fault": "drop", "phase": "after", "delivered": False, "output": None}

@@ -10,7 +10,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from opsim.explore import explore, limits
+from opsim.explore import explore
+from opsim.run import limits
 from tests.explore.shop import UNCLEAR, Api, RefusedError, explore_shop, fresh, key, outcome, retry
 from tests.explore.test_command import PAY, found
 from tests.explore.test_command import explore as explore_script

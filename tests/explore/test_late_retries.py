@@ -3,8 +3,7 @@
 import pytest
 import requests
 
-from opsim.clients import Watchdog
-from opsim.clients.late_retries import LateRetries
+from opsim.run.rest import LateRetries
 from opsim.testing import sandbox
 
 

@@ -7,7 +7,7 @@ import sys
 
 import psutil
 
-from opsim.clients.processes import Processes
+from opsim.run.processes import Processes
 from tests.explore.test_command import PAY, explore, found
 from tests.support import eventually, is_alive
 

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from opsim.explore import ExploreError, explore
-from opsim.explore.schedule import Schedule, Step
+from opsim.model import Schedule, Step
 from opsim.simulation import Simulation
 from tests.explore.test_clients import pay, persistent, swallows_errors, titles
 from tests.support import PAYOUT, run

@@ -9,8 +9,9 @@ import pytest
 import requests
 from aiohttp import web
 
-from opsim.faults import KINDS
-from opsim.server import Rig, record_effect
+from opsim.data.schemas.shapes import KINDS
+from opsim.server import record_effect
+from opsim.wire.http import Rig
 from tests.support import ACME, INCIDENT, PAYOUT, ROOT, eventually, keyed, read_all, send
 
 

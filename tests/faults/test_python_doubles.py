@@ -7,12 +7,14 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import requests
 
-from opsim.faults import KINDS, Fault, InjectedError, Phase, Rule, set_mode
+from opsim.data.schemas.shapes import KINDS
+from opsim.faults import InjectedError, Rule, set_mode
 from opsim.faults.rules import Trigger
-from opsim.faults.transport import Hangup
-from opsim.journal import Journal, timeline
+from opsim.journal import Journal
+from opsim.model import Fault, Phase, timeline
 from opsim.simulation import Sequential, Simulation
 from opsim.testing import sandbox
+from opsim.wire.http.transport import Hangup
 from tests.support import PAYOUT
 
 

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from opsim.faults import Faults
-from opsim.journal.operations import Operations
+from opsim.model import Operations
 from tests.support import ACME, PAYOUT, eventually
 
 RULES = "/sim/admin/rules"

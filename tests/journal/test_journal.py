@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from opsim.journal import Journal
-from opsim.journal.operations import matches
+from opsim.model import matches
 from opsim.values import snapshot
 
 

@@ -7,7 +7,8 @@ import requests
 from hypothesis import given
 from hypothesis import strategies as st
 
-from opsim.journal import Journal, Kind, Operation, UnknownOperationError, Verifier, selection
+from opsim.journal import Journal, UnknownOperationError, Verifier, selection
+from opsim.model import Kind, Operation
 from tests.support import ACME, PAYOUT, eventually, send
 
 
@@ -252,6 +253,6 @@ def test_no_failure_shows_a_token_that_an_earlier_call_was_given(check):
 def test_miss_of_an_alias_names_the_tenant_and_not_the_operation():
     journal = journal_of()
     record(journal, "a", "globex")
-    journal.calls()[0].declared = Operation(double="d", name="a", kind=Kind.READ, aliases=("b",))
+    journal.records()[0].declared = Operation(double="d", name="a", kind=Kind.READ, aliases=("b",))
     text = failure(Verifier(journal).method("b").for_tenant("acme").was_called)
     assert text.endswith("tenant is globex, not acme")

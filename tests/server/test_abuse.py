@@ -12,9 +12,9 @@ import requests
 
 from opsim.data.catalogue import Catalogue
 from opsim.documents import DocumentError
-from opsim.server import exchange, listener
 from opsim.simulation import Simulation
 from opsim.testing import sandbox
+from opsim.wire.http import exchange, listener
 from tests.support import ACME, connect, eventually, read_all, run
 from tests.test_documents import BOMB
 

@@ -5,8 +5,8 @@ import pytest
 import requests
 from aiohttp.test_utils import make_mocked_request
 
-from opsim.replies import RefusalError
 from opsim.server.guard import check_access
+from opsim.wire.http import RefusalError
 from tests.support import ACME, Served
 
 OUTAGE = "/sim/admin/faults/outage"

@@ -15,7 +15,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from opsim.corpus.files import read_corpus_file
+from opsim.corpus import read_corpus_file
 from opsim.documents import DocumentError, read_document
 from opsim.masking import is_masked
 from opsim.simulation import (

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from opsim.corpus import Field
 from opsim.simulation import (
     CorpusError,
-    Field,
     KeyLookup,
     MissError,
     NearestMatch,

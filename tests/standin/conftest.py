@@ -6,8 +6,8 @@ import pytest
 from aiohttp import web
 from yarl import URL
 
-from opsim.server import Listener, Rig
 from opsim.standin import Standin
+from opsim.wire.http import Listener, Rig
 
 
 class Running:

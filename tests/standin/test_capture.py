@@ -11,7 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from multidict import CIMultiDict
 
-from opsim.corpus.encoding import decode_value, encode_value
+from opsim.corpus import encode_value
+from opsim.corpus.encoding import decode_value
 from opsim.documents import DocumentError, parse_json
 from opsim.json_text import dump_json
 from opsim.masking import PLACEHOLDER

@@ -11,10 +11,10 @@ import requests
 
 from opsim.cli import explore as explore_command
 from opsim.cli import standin as standin_command
+from opsim.config.file import _File
 from opsim.errors import SetupError
 from opsim.explore import explore
 from opsim.standin import Config
-from opsim.standin.config import _File
 from opsim.testing import sandbox
 from tests.explore.shop import DOCUMENT, ORDER, Api, explore_shop, key, outcome, retry
 from tests.support import Served, run

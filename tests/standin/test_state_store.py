@@ -7,9 +7,10 @@ from aiohttp.test_utils import make_mocked_request
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from opsim.replies import RefusalError
+from opsim.standin.infer import Collections
 from opsim.standin.openapi import Api
-from opsim.standin.state import Collections, Store, memory
+from opsim.standin.store import Store, memory
+from opsim.wire.http import RefusalError
 from tests.standin.state_documents import (
     LIKE_STRIPE,
     LIKE_TWILIO,

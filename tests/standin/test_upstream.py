@@ -6,8 +6,8 @@ import pytest
 from aiohttp import web
 
 from opsim.errors import SetupError
-from opsim.server import Listener
 from opsim.standin import Standin
+from opsim.wire.http import Listener
 from tests.support import connect, read_all
 
 

@@ -17,7 +17,7 @@ from yarl import URL
 from opsim.agents.requests import Request, request_for
 from opsim.agents.tools import TENANT_HEADER, Tool
 from opsim.json_text import dump_json
-from opsim.standin.bodies import is_json
+from opsim.standin import is_json
 
 _NEXT_LINK = re.compile(r"""<([^>]*)>[^,<]*;\s*rel=["']?next\b""")
 _ERROR_FIELDS = {"code", "message", "correlationId"}

@@ -1,26 +1,22 @@
 """Trials of an agent on scenarios, through the explorer's runner."""
 
 import contextlib
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import attrs
 
-from opsim import backend
-from opsim.agents.judge import judge
+from opsim.agents.judge import judge_trial
 from opsim.agents.scenarios import Scenario
-from opsim.agents.scores import Score, Trial
+from opsim.agents.scores import Score
 from opsim.agents.vocabulary import Vocabulary
-from opsim.clients import Command, Ending, Watchdog
-from opsim.errors import ExploreError
-from opsim.explore.jobs import Jobs
-from opsim.explore.runner import Runner
-from opsim.explore.schedule import Schedule
-from opsim.explore.settings import Settings
+from opsim.backend import OPERATIONS
 from opsim.faults import ActiveRule
-from opsim.journal.operations import matches_any
-from opsim.testing import Sandbox
-from opsim.testing.doubles import SEEDED_TENANT
+from opsim.model import Ending, matches_any
+from opsim.run import Command, Life, Order, Runner
+from opsim.search import Inquiry, Width, asks_for, drive
+from opsim.standin import Config
+from opsim.world import SEEDED_TENANT, Sandbox
 from opsim_contracts import TenantId
 
 
@@ -33,13 +29,14 @@ class _Agent:
     rules: list[ActiveRule] = attrs.field(factory=list)
     is_command: bool = True
     must_run_alone: bool = False
+    has_check: bool = False
 
     def prepare(self, box: Sandbox) -> None:
         self._command.prepare(box)
         self.rules = list(map(box.faults.install, self._scenario.rules))
 
-    def run(self, box: Sandbox, watchdog: Watchdog, worker: int) -> Ending:
-        return self._command.run(box, watchdog, worker)
+    def run(self, life: Life) -> Ending:
+        return self._command.run(life)
 
     def check(self, box: Sandbox, describe_run: Callable[[], dict[str, Any]]) -> str | None:
         extra = {"scenario": self._scenario.name, "task": self._scenario.task}
@@ -52,44 +49,49 @@ class _Agent:
 @attrs.define(kw_only=True)
 class Evaluation:
     _command: Command
-    _settings: Settings
+    _config: Config
     _vocabulary: Vocabulary
     _trials: int
     _min_pass: float
-    _running: set[Runner] = attrs.field(factory=set, init=False)
-    _stop_error: ExploreError | None = attrs.field(default=None, init=False)
+    _on_score: Callable[[Score], object]
+    """Gets each score when it is complete."""
 
-    def run(
-        self, scenarios: Sequence[Scenario], scores: list[Score]
-    ) -> Generator[Score, None, None]:
-        """Fill `scores` as the trials end, and yield each when it is complete."""
+    def run(self, scenarios: Sequence[Scenario], scores: list[Score]) -> None:
+        """Fill `scores` as the trials end."""
         commands = {scenario: self._command_for(scenario) for scenario in scenarios}
-        by_scenario = {
-            each: Score(name=each.name, task=each.task, min_pass=self._min_pass)
-            for each in scenarios
-        }
-        scores += by_scenario.values()
-        jobs = Jobs[Scenario, Trial](lambda each: self._run_trial(each, commands[each]), lambda: 0)
-        jobs.max_running = jobs.max_awake = self._settings.jobs or 1
+        scores += (Score(name=s.name, task=s.task, min_pass=self._min_pass) for s in scenarios)
         with contextlib.ExitStack() as cleanup:
             for command in commands.values():
                 cleanup.callback(command.close)
-            cleanup.callback(jobs.close)
-            cleanup.callback(self._stop_trials)
-            for scenario, trial, _ in jobs.map(s for s in scenarios for _ in range(self._trials)):
-                score = by_scenario[scenario]
-                score.add(trial)
-                if score.trials == self._trials:
-                    score.is_complete = True
-                    commands[scenario].close()
-                    yield score
+            trials = self._inquire(commands, dict(zip(scenarios, scores, strict=True)))
+            drive(trials, Runner(self._command, self._config))
+
+    def _inquire(
+        self, commands: dict[Scenario, Command], scores: dict[Scenario, Score]
+    ) -> Inquiry[None]:
+        trials = [
+            (s, _Agent(command=commands[s], scenario=s))
+            for s in commands
+            for _ in range(self._trials)
+        ]
+        jobs = 1 if self._command.must_run_alone else self._config.options.jobs or 1
+        asks = asks_for([Order(client=agent) for _, agent in trials], Width(jobs, jobs))
+        for (scenario, agent), ask in zip(trials, asks, strict=True):
+            history, score = (yield ask), scores[scenario]
+            history.remember_secrets()
+            tenant = str(_tenant_of(commands[scenario]))
+            score.add(judge_trial(scenario, history, tenant, agent.rules, self._vocabulary))
+            if score.trials == self._trials:
+                score.is_complete = True
+                commands[scenario].close()
+                self._on_score(score)
 
     def _command_for(self, scenario: Scenario) -> Command:
         command, tenants = self._command, dict(self._command.tenants)
         if scenario.world is not None:
             tenants[_tenant_of(command)] = scenario.world
         uses_operations_api = any(
-            name != "*" and matches_any(name, backend.OPERATIONS) for name in scenario.operations
+            name != "*" and matches_any(name, OPERATIONS) for name in scenario.operations
         )
         return attrs.evolve(
             command,
@@ -97,26 +99,6 @@ class Evaluation:
             ops=command.ops or bool(tenants) or uses_operations_api,
             variables={"OPSIM_TASK": scenario.task},
         )
-
-    def _run_trial(self, scenario: Scenario, command: Command) -> Trial:
-        agent = _Agent(command=command, scenario=scenario)
-        self._running.add(runner := Runner(agent, self._settings))
-        try:
-            if self._stop_error:
-                raise self._stop_error
-            history = runner.run(Schedule())
-        finally:
-            self._running.discard(runner)
-        history.remember_secrets()
-        tenant = str(_tenant_of(command))
-        return judge(
-            scenario, history, tenant=tenant, rules=agent.rules, vocabulary=self._vocabulary
-        )
-
-    def _stop_trials(self) -> None:
-        self._stop_error = ExploreError("the evaluation was stopped", "Run it again.")
-        for runner in list(self._running):
-            runner.abandon(self._stop_error)
 
 
 def _tenant_of(command: Command) -> TenantId:

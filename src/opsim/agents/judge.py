@@ -9,36 +9,35 @@ from decimal import Decimal, InvalidOperation
 from opsim.agents.scenarios import Expectation, Scenario
 from opsim.agents.scores import Trial
 from opsim.agents.vocabulary import Vocabulary
-from opsim.explore.history import History, has_failed
-from opsim.faults import KINDS, ActiveRule
-from opsim.journal import Entry, Kind
-from opsim.journal.evidence import RepeatOutcome
-from opsim.journal.fields import flatten
-from opsim.journal.operations import UNKNOWN, matches_any
-from opsim.journal.sameness import Fingerprint, find_repeats
-from opsim.journal.timeline import counted
+from opsim.faults import ActiveRule
+from opsim.judge import (
+    Proposal,
+    RepeatOutcome,
+    guess_about,
+    repeats_among,
+)
+from opsim.model import FAULTS, UNKNOWN, Call, History, Kind, counted, flatten, matches_any
 
 _KEY_ADVICE = "Say where the API honours a key, with --key FIELD or --key none."
 
 
-def judge(
+def judge_trial(
     scenario: Scenario,
     history: History,
-    *,
     tenant: str,
     rules: Sequence[ActiveRule],
     vocabulary: Vocabulary,
 ) -> Trial:
     """Only `tenant`'s calls can meet an expectation. An effect in another tenant is a failure."""
 
-    def of_tenant(entries: list[Entry]) -> list[Entry]:
+    def of_tenant(entries: list[Call]) -> list[Call]:
         return [entry for entry in entries if entry.double != "ops" or entry.tenant == tenant]
 
-    def matching(line: Expectation, entries: list[Entry]) -> list[Entry]:
+    def matching(line: Expectation, entries: list[Call]) -> list[Call]:
         return [entry for entry in of_tenant(entries) if _matches(line, entry, vocabulary)]
 
-    entries = history.entries
-    repeats = find_repeats(Fingerprint.of(entry) for entry in entries if entry.effect is not None)
+    entries = history.calls
+    repeats = repeats_among(entries)
     outcomes = {seq: repeat.outcome for seq, repeat in repeats.items()}
     effects = [
         e
@@ -59,12 +58,18 @@ def judge(
             doubts.append(
                 f"Cannot tell whether there was {wanted}: a call was repeated. {_KEY_ADVICE}"
             )
-    unexpected = Counter(entry.operation for entry in effects if entry.seq not in expected)
+    others = [entry for entry in effects if entry.seq not in expected]
+    may_read = {entry.operation for entry in others if guess_about(entry) is Kind.READ}
+    doubts += [
+        f"No line expects {name}, which may be a read. Give {Proposal.kind(name, Kind.READ)}."
+        for name in sorted(may_read)
+    ]
+    unexpected = Counter(entry.operation for entry in others if entry.operation not in may_read)
     failures += [
         f"Found {counted(count, 'effect')} of {operation} that no line expects."
         for operation, count in sorted(unexpected.items())
     ]
-    answered = [entry for entry in entries if not has_failed(entry)]
+    answered = [entry for entry in entries if not entry.has_failed]
     for line in scenario.reads:
         if not line.least <= (count := len(matching(line, answered))) <= line.most:
             failures.append(f"Expected {_amount(line, 'answered call')} to {line}, found {count}.")
@@ -89,7 +94,7 @@ def _ending_failures(scenario: Scenario, history: History) -> Iterator[str]:
         yield f"The agent had to finish the task, but {history.ending.summary}."
 
 
-def _fault_failures(rules: Sequence[ActiveRule], entries: list[Entry]) -> Iterator[str]:
+def _fault_failures(rules: Sequence[ActiveRule], entries: list[Call]) -> Iterator[str]:
     for active in rules:
         faulted = [entry for entry in entries if entry.rule == active.id]
         if not faulted:
@@ -101,23 +106,22 @@ def _fault_failures(rules: Sequence[ActiveRule], entries: list[Entry]) -> Iterat
             )
 
 
-def _was_wasted_on_refused_write(faulted: Entry, entries: list[Entry]) -> bool:
+def _was_wasted_on_refused_write(faulted: Call, entries: list[Call]) -> bool:
     """Whether a fault that was meant to hide a write's success hit a refused write instead.
 
     The real write then came later and met no fault, so the agent was not tested.
     """
-    kind = KINDS.get(faulted.fault or "")
+    kind = FAULTS.get(faulted.fault or "")
     lets_it_land = faulted.phase == "after" or bool(kind and kind.looks_like)
     if not lets_it_land or faulted.kind is not Kind.ACTION or faulted.effect or faulted.key_reused:
         return False
     landed = [e for e in entries if e.operation == faulted.operation and e.effect is not None]
-    is_replay = any(e.meaning_and_keys == faulted.meaning_and_keys for e in landed)
+    is_replay = any(e.request == faulted.request for e in landed)
     return not is_replay and any(e.seq > faulted.seq for e in landed)
 
 
-def _matches(line: Expectation, entry: Entry, vocabulary: Vocabulary) -> bool:
-    aliases = entry.declared.aliases if entry.declared else ()
-    if not matches_any(line.operation, (entry.operation, *aliases)):
+def _matches(line: Expectation, entry: Call, vocabulary: Vocabulary) -> bool:
+    if not matches_any(line.operation, entry.names):
         return False
     fields = vocabulary.fields_of(entry) if line.where else {}
     positions = _list_positions(line.where)

@@ -10,7 +10,7 @@ from mcp.server.stdio import stdio_server
 
 from opsim.agents.calls import Caller, Result
 from opsim.agents.tools import Tool
-from opsim.journal import Kind
+from opsim.model import Kind
 from opsim_contracts import wire
 from opsim_contracts.constraints import quote
 

@@ -12,8 +12,8 @@ from aiohttp import FormData
 
 from opsim.agents.tools import Argument, Tool
 from opsim.json_text import dump_json
-from opsim.server.admin import ADMIN_PATH
-from opsim.standin.bodies import FORM, MULTIPART, bare_type, is_json
+from opsim.standin import FORM, MULTIPART, bare_type, is_json
+from opsim.wire.http import ADMIN_PATH
 from opsim_contracts import wire
 from opsim_contracts.constraints import quote
 

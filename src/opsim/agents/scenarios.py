@@ -10,12 +10,10 @@ import attrs
 
 from opsim.agents.vocabulary import Vocabulary
 from opsim.backend import read_tenant
-from opsim.corpus.files import as_list, as_mapping, read_versioned
-from opsim.documents import DocumentError
+from opsim.documents import DocumentError, as_list, as_mapping, read_versioned
 from opsim.errors import SetupError
 from opsim.faults import Rule
-from opsim.journal.operations import UNKNOWN
-from opsim.journal.timeline import show
+from opsim.model import UNKNOWN, Hold, show
 from opsim_contracts import TenantState, wire
 from opsim_contracts.constraints import between, text
 
@@ -153,7 +151,7 @@ def _rules(given: Any, vocabulary: Vocabulary) -> Iterator[Rule]:
     for place, fields in enumerate(as_list(given)):
         try:
             rule = Rule.parse(_with_api_casing(as_mapping(fields, "a rule")))
-            if rule.fault.needs_release:
+            if isinstance(rule.fault, Hold):
                 raise ValueError(f"nobody would release a {rule.when.fault}; use hang or latency")
             vocabulary.check(rule.when.on)
         except ValueError as error:

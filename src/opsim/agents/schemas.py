@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from opsim.standin.openapi import Document, Node, items, members
-from opsim.standin.openapi.schemas import modernized
+from opsim.standin.openapi import Document, Node, items, members, modernized
 
 _KEPT_KEYWORDS = frozenset(
     {"type", "title", "description", "default", "enum", "const", "format", "pattern", "required"}

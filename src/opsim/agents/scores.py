@@ -5,9 +5,8 @@ from fractions import Fraction
 
 import attrs
 
-from opsim.explore import Unknown, Verdict
-from opsim.explore.history import History
-from opsim.explore.report import Run
+from opsim.model import History
+from opsim.search import Run, Unknown, Verdict
 
 
 @attrs.frozen(kw_only=True, eq=False)
@@ -26,9 +25,9 @@ class Trial:
     @property
     def run(self) -> Run:
         history = self.history
-        with_effect = frozenset(entry.seq for entry in history.entries if entry.effect is not None)
+        with_effect = frozenset(entry.seq for entry in history.calls if entry.effect is not None)
         return Run(
-            history.entries,
+            history.calls,
             history.ending.summary,
             cited=with_effect,
             landed_after=history.landed_after,

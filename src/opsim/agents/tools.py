@@ -3,18 +3,15 @@
 import functools
 import re
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import attrs
 
-from opsim import backend
 from opsim.agents.schemas import expanded
-from opsim.journal import Kind
-from opsim.standin import Standin
-from opsim.standin.bodies import FORM, bare_type, is_json
+from opsim.backend import OPENAPI_DOCUMENT
+from opsim.model import Declarations, Kind
+from opsim.standin import FORM, Standin, bare_type, is_json, parameter_names
 from opsim.standin.openapi import Node, Operation, UnusableError, items, members
-from opsim.standin.routes import parameter_names
 
 KEY = "idempotencyKey"
 TENANT_HEADER = "X-Tenant-Id"
@@ -185,25 +182,23 @@ def _location(argument: Argument) -> tuple[str, ...]:
 @functools.cache
 def operations_api() -> Standin:
     """The operations API's document, read as a stand-in's is. It is never served."""
-    return Standin(openapi=Path(backend.__file__).with_name("openapi.yaml"), state=False)
+    return Standin(openapi=OPENAPI_DOCUMENT, state=False)
 
 
-def tools_of(standin: Standin) -> list[Tool]:
+def tools_of(standin: Standin, shared: Declarations) -> list[Tool]:
     """A tool for each operation of its document."""
     tools: dict[str, Tool] = {}
-    prefix = f"{standin.name}:" if standin.name else ""
+    router = standin.router(shared)
     for plan in standin.sources.documented():
         if plan.documented is None:
             continue
-        documented, names = plan.documented.operation, (prefix + plan.name, plan.name)
-        key = standin.overrides.keys.rule_for(*names) or plan.key
-        name = _unique_name(plan.name, tools)
+        operation, name = router.route(plan).operation, _unique_name(plan.name, tools)
         tools[name] = Tool(
             name=name,
-            operation=prefix + plan.name,
-            kind=standin.overrides.get("kind", names) or plan.kind,
-            documented=documented,
-            key_field=next(iter(key.fields), None),
+            operation=operation.name,
+            kind=operation.kind,
+            documented=plan.documented.operation,
+            key_field=next(iter(operation.key.fields), None),
         )
     return list(tools.values())
 

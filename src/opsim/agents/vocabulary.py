@@ -9,15 +9,11 @@ import attrs
 
 from opsim.agents.requests import as_arguments
 from opsim.agents.tools import Tool, operations_api, problem_with, tools_of
-from opsim.journal import Entry, Kind
-from opsim.journal.fields import Fields, flatten
-from opsim.journal.operations import Operations, matches
-from opsim.standin import Config
-from opsim.standin.bodies import request_body
+from opsim.model import Call, Fields, Kind, Operations, flatten, matches
+from opsim.standin import Config, parameter_names, request_body
 from opsim.standin.openapi import Node, items, members
-from opsim.standin.routes import parameter_names
-from opsim.testing import rail
 from opsim.values import leaves
+from opsim.world import RAIL_OPERATIONS
 from opsim_contracts import SubmitCommand, wire
 from opsim_contracts.constraints import quote
 
@@ -29,14 +25,18 @@ _STEP = re.compile(r"\[\d+\]|[^.\[]+")
 class Vocabulary:
     def __init__(self, config: Config, *, ops: bool) -> None:
         self._standins = [*([operations_api()] if ops else []), *config.standins]
-        self._operations = Operations()
-        self._operations.declare(rail.OPERATIONS)
+        self._declarations, self._operations = config.declarations, Operations()
+        self._operations.declare(RAIL_OPERATIONS)
         for standin in self._standins:
             standin.declare_operations(self._operations)
 
     @functools.cached_property
     def _tools(self) -> dict[str, Tool]:
-        return {tool.operation: tool for each in self._standins for tool in tools_of(each)}
+        return {
+            tool.operation: tool
+            for each in self._standins
+            for tool in tools_of(each, self._declarations)
+        }
 
     def check(self, pattern: str) -> None:
         """Raises ValueError unless it can name an operation."""
@@ -54,7 +54,7 @@ class Vocabulary:
         known = self._where_schema(pattern)
         return dict(_checked_field(path, value, known) for path, value in fields.items())
 
-    def fields_of(self, entry: Entry) -> Fields:
+    def fields_of(self, entry: Call) -> Fields:
         """What a call asked, by the names of its tool's arguments."""
         request = entry.input
         body = request["body"]
@@ -75,7 +75,7 @@ class Vocabulary:
 
     def _where_schema(self, pattern: str) -> Node:
         """A schema of the fields that `where` can name for these operations. Empty allows any."""
-        if pattern in rail.OPERATIONS:
+        if pattern in RAIL_OPERATIONS:
             return {"properties": _RAIL_FIELDS}
         tools = self._documented_tools(pattern)
         if tools is None or any(tool.accepts_extra_arguments for tool in tools):

@@ -9,10 +9,7 @@ from aiohttp import web
 from opsim.backend.routes import path_id
 from opsim.backend.tenant_files import read_tenant
 from opsim.backend.worlds import Worlds
-from opsim.replies import RefusalError, json_reply
-from opsim.server import Rig
-from opsim.server.admin import read_admin_body
-from opsim.server.inputs import read_query
+from opsim.wire.http import RefusalError, Rig, json_reply, read_admin_body, read_query
 from opsim_contracts import HealthStatus, ServiceId, TenantId, wire
 from opsim_contracts.constraints import between
 from opsim_contracts.tenants import DeploymentState

@@ -12,12 +12,12 @@ from opsim.backend.reads import Reads
 from opsim.backend.routes import STORES, Stores, routes
 from opsim.backend.writes import Writes
 from opsim.documents import read_document
-from opsim.journal import KeyRule, Kind, Operation
-from opsim.replies import json_reply
-from opsim.server import Double, Rig
+from opsim.model import Basis, KeyRule, Kind, Operation
+from opsim.wire.http import Double, Rig, json_reply, kind_of_method
 
+OPENAPI_DOCUMENT = Path(__file__).with_name("openapi.yaml")
 OPERATIONS = tuple(route.kwargs["name"] for route in routes if isinstance(route, web.RouteDef))
-_KEY = KeyRule(("headers.idempotency-key",), "built in")
+_KEY = KeyRule(("headers.idempotency-key",), "built in", Basis.OBSERVED)
 
 
 def create_app(pool: Pool, rig: Rig, own_paths: Sequence[str] = ()) -> web.Application:
@@ -46,13 +46,13 @@ def _resources_and_double() -> tuple[list[web.AbstractResource], Double]:
 
 
 def _declare(name: str, method: str) -> Operation:
-    kind = Kind.SET if name == "incidents.set_status" else Kind.of_method(method)
-    return Operation(double="ops", name=name, kind=kind, key=_KEY)
+    kind = Kind.SET if name == "incidents.set_status" else kind_of_method(method)
+    return Operation(double="ops", name=name, kind=kind, basis=Basis.OBSERVED, key=_KEY)
 
 
 @functools.cache
 def _openapi() -> bytes:
-    return orjson.dumps(read_document(Path(__file__).with_name("openapi.yaml")))
+    return orjson.dumps(read_document(OPENAPI_DOCUMENT))
 
 
 async def _describe(_request: web.Request) -> web.Response:

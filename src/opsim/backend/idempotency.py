@@ -8,8 +8,8 @@ import asyncpg
 import attrs
 
 from opsim.backend.pool import Connection
-from opsim.journal import Effect
-from opsim.replies import KeyReusedError
+from opsim.model import Effect
+from opsim.wire.http import KeyReusedError
 from opsim_contracts import IdempotencyKey, TenantId, wire
 
 # The claim and the write are one statement, so they commit or fail together: a refused write
@@ -43,7 +43,7 @@ def once(write: str) -> str:
 @attrs.frozen
 class Outcome:
     reply: bytes
-    effect: Callable[[], Effect] | None
+    effect: Callable[[], list[Effect]] | None
     """None for a replay. It is built only when read: a full journal of them would take 20 MB."""
 
 
@@ -74,7 +74,7 @@ class Attempt:
         statement: str,
         *values: object,
         result: object,
-        effect: Callable[[], Effect],
+        effect: Callable[[], list[Effect]],
     ) -> Outcome:
         """Run a statement made by `once`, and store `result` as the reply to its retries."""
         reply = wire.dumps(result)

@@ -8,7 +8,7 @@ from typing import TypeAlias
 import asyncpg
 
 from opsim.postgres import Database
-from opsim.replies import RefusalError
+from opsim.wire.http import RefusalError
 
 Connection: TypeAlias = "asyncpg.Connection[asyncpg.Record]"
 

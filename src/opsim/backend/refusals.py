@@ -1,6 +1,6 @@
 """The operations API's error replies."""
 
-from opsim.replies import RefusalError
+from opsim.wire.http import RefusalError
 from opsim_contracts import IncidentStatus
 from opsim_contracts.constraints import quote
 

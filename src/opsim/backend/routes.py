@@ -11,9 +11,7 @@ from opsim.backend.reads import IncidentQuery, Reads
 from opsim.backend.refusals import missing
 from opsim.backend.writes import Writes
 from opsim.clock import Clock
-from opsim.faults.middleware import CALL
-from opsim.replies import json_reply
-from opsim.server.inputs import read_body, read_header, read_query
+from opsim.wire.http import RECORD, json_reply, read_body, read_header, read_query
 from opsim_contracts import (
     AddNoteCommand,
     CreateIncidentCommand,
@@ -144,5 +142,5 @@ def _idempotency_key(request: web.Request) -> IdempotencyKey | None:
 def _written(request: web.Request, outcome: Outcome, status: int) -> web.Response:
     if outcome.effect is None:
         return json_reply(outcome.reply, status, {"Idempotent-Replayed": "true"})
-    request[CALL].take_effect(outcome.effect)
+    request[RECORD].take_effect(outcome.effect)
     return json_reply(outcome.reply, status)

@@ -13,7 +13,7 @@ from opsim.backend.idempotency import Attempt, Outcome, once
 from opsim.backend.pool import Pool
 from opsim.backend.reads import fetch_incident
 from opsim.backend.refusals import invalid_transition, missing, unknown_service
-from opsim.journal import Effect
+from opsim.model import Effect, Resource, Verb
 from opsim_contracts import (
     AddNoteCommand,
     CreateIncidentCommand,
@@ -153,16 +153,23 @@ class Writes:
             )
 
 
+_VERBS = {"created": Verb.CREATED, "noted": Verb.ACTED, "moved": Verb.CHANGED}
+
+
 def _effect(
     action: str,
     tenant: TenantId,
     incident: str,
     intent: Mapping[str, str],
     extra_details: Mapping[str, str] = {},
-) -> Effect:
-    return Effect(
+) -> list[Effect]:
+    verb = _VERBS[action]
+    effect = Effect(
         action=action,
         intent={"tenant": tenant.value, **intent},
-        resource=incident,
+        verb=verb,
+        resource=None if verb is Verb.ACTED else Resource("incidents", incident, tenant.value),
+        has_changed=True,
         details={"incidentId": incident, **extra_details, **intent},
     )
+    return [effect]

@@ -7,7 +7,18 @@ import click
 
 from opsim.errors import SetupError
 
-_COMMANDS = ("serve", "explore", "run", "record", "eval", "mcp", "standin", "generate", "catalogue")
+_COMMANDS = (
+    "serve",
+    "explore",
+    "run",
+    "record",
+    "eval",
+    "mcp",
+    "standin",
+    "describe",
+    "generate",
+    "catalogue",
+)
 
 
 class CannotRunError(click.ClickException):

@@ -9,21 +9,27 @@ from opsim.agents.evaluation import Evaluation
 from opsim.agents.scenarios import read_scenarios
 from opsim.agents.scores import Scores
 from opsim.agents.vocabulary import Vocabulary
-from opsim.cli.clients import client_for, client_options, remember_secrets, settings_for
-from opsim.cli.options import StrictCommand
-from opsim.cli.standins import load_options, standin_options
+from opsim.cli.clients import client_for
+from opsim.cli.options import CLIENTS, StrictCommand, load_config, with_options
 from opsim.cli.verdicts import (
     EXIT_STATUS,
-    REPORT_FILE,
     UNFINISHED,
+    ReportFiles,
     interrupt_on_signals,
     unknown_from,
 )
-from opsim.documents import write_atomically
-from opsim.errors import SetupError
-from opsim.explore.jobs import MAX_JOBS
+from opsim.config import Group, Options
 from opsim.json_text import dump_json
-from opsim.views import scores as views
+from opsim.views import (
+    score_text,
+    scores_json,
+    scores_junit,
+    scores_page,
+    scores_summary,
+    scores_unknown,
+)
+
+_TRIAL_TIMEOUT_S = 300
 
 
 class _EvalCommand(StrictCommand):
@@ -36,7 +42,7 @@ class _EvalCommand(StrictCommand):
             return super().parse_args(ctx, args[:end])
         except click.UsageError as error:
             if "--json" in args[:end]:
-                click.echo(dump_json(views.as_json(Scores(unknown=unknown_from(error)))))
+                click.echo(dump_json(scores_json(Scores(unknown=unknown_from(error)))))
             raise
 
 
@@ -58,67 +64,47 @@ def _fraction(_context: click.Context, _option: click.Parameter, value: float) -
     callback=_fraction,
     help="The share of each scenario's trials that must pass.  [default: 1.0]",
 )
-@click.option("--check", metavar="COMMAND", help="Also judge each trial, given as JSON on stdin.")
-@click.option("--jobs", type=click.IntRange(1, MAX_JOBS), default=1, help="Trials at once.")
-@click.option("--run-timeout", type=float, default=300, help="Seconds per trial.  [default: 300]")
-@client_options
-@click.option("--real-writes", is_flag=True, help="Write to an upstream that is far away.")
-@standin_options
-@click.option("--json", is_flag=True, help="Print the scores as JSON.")
-@click.option("--junit", type=REPORT_FILE, help="Write JUnit XML here.")
-@click.option("--html", type=REPORT_FILE, help="Write a self-contained page here.")
+@with_options(Group.VERDICT | CLIENTS)
 @click.pass_context
-def command(context: click.Context, /, **options: Any) -> None:
+def command(
+    context: click.Context, /, paths: tuple[str, ...], trials: int, min_pass: float, **flags: Any
+) -> None:
     """Run the agent COMMAND on each scenario, in a clean world, and score what it really did.
 
     A PATH is a scenario's file, a folder of them, `builtin` or `builtin/NAME`. COMMAND finds its
     task in OPSIM_TASK, and its tools in the file at OPSIM_MCP_CONFIG. Name its model's host with
     --pass. opsim exits with 0 if every scenario reaches --min-pass, 1 if one does not, and 2 if
-    there is no verdict.
+    there is no verdict. By default, trials run one at a time and for up to 300 s each.
     """
     interrupt_on_signals()
-    scores = Scores()
+    options, files, scores = Options(**flags), ReportFiles(scores_junit, scores_page), Scores()
     try:
-        config, options = load_options(context)
-        _write_files(Scores(unknown=UNFINISHED), options)  # a bad path fails before the trials
+        config = load_config(context, run_timeout=_TRIAL_TIMEOUT_S)
+        options = config.options
+        files.write(Scores(unknown=UNFINISHED), options)  # a bad path fails before the trials
         if not (argv := context.meta["argv"]):
             raise click.UsageError("give the agent's command after --")
-        remember_secrets(argv)
-        vocabulary = Vocabulary(config, ops=options["ops"] is not False)
-        scenarios = read_scenarios(options["paths"], vocabulary)
-        agent = client_for(config, options | {"argv": argv}, own_check=options["check"])
-        if agent.must_run_alone and options["jobs"] > 1:
+        agent = client_for(config, argv)
+        vocabulary = Vocabulary(config, ops=options.ops is not False)
+        scenarios = read_scenarios(paths, vocabulary)
+        if agent.must_run_alone and (options.jobs or 1) > 1:
             click.echo("Running one job: --before-each and --service share state.", err=True)
-        jobs = 1 if agent.must_run_alone else options["jobs"]
-        settings = settings_for(config, options, run_timeout_s=options["run_timeout"], jobs=jobs)
         evaluation = Evaluation(
             command=agent,
-            settings=settings,
+            config=config,
             vocabulary=vocabulary,
-            trials=options["trials"],
-            min_pass=options["min_pass"],
+            trials=trials,
+            min_pass=min_pass,
+            on_score=lambda score: click.echo(score_text(score), err=options.json),
         )
-        finished = evaluation.run(scenarios, scores.scenarios)
-        with contextlib.closing(agent), contextlib.closing(finished):
-            for score in finished:
-                click.echo(views.of_score(score), err=options["json"])
+        with contextlib.closing(agent):
+            evaluation.run(scenarios, scores.scenarios)
     except (KeyboardInterrupt, Exception) as error:
         scores.unknown = unknown_from(error)
-        click.echo(f"Error: {views.of_unknown(scores)}", err=True)
-    if options["json"]:
-        click.echo(dump_json(views.as_json(scores)))
+        click.echo(f"Error: {scores_unknown(scores)}", err=True)
+    if options.json:
+        click.echo(dump_json(scores_json(scores)))
     elif scores.scenarios:
-        click.echo(views.summary(scores))
-    _write_files(scores, options)
+        click.echo(scores_summary(scores))
+    files.write(scores, options)
     context.exit(EXIT_STATUS[scores.verdict])
-
-
-def _write_files(scores: Scores, options: dict[str, Any]) -> None:
-    for name, render in (("junit", views.as_junit), ("html", views.as_page)):
-        if path := options[name]:
-            try:
-                path.parent.mkdir(parents=True, exist_ok=True)
-                write_atomically(path, render(scores))
-            except OSError as error:
-                options[name] = None  # or writing the report of this error would fail again
-                raise SetupError(f"cannot write {path}: {error.strerror}") from None

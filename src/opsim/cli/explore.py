@@ -1,123 +1,56 @@
 """`opsim explore`."""
 
 import contextlib
+import itertools
 import shlex
-from collections.abc import Iterator
-from pathlib import Path
+from functools import partial
 from typing import Any
 
 import attrs
 import click
 
-from opsim.cli.clients import client_for, client_options, remember_secrets, settings_for
-from opsim.cli.options import StrictCommand
+from opsim.cli.clients import as_usage_errors, client_for
+from opsim.cli.options import CLIENTS, StrictCommand, given_flags, load_config, with_options
 from opsim.cli.progress import showing_progress
-from opsim.cli.standins import given_flags, load_options, standin_options
 from opsim.cli.verdicts import (
     EXIT_STATUS,
-    REPORT_FILE,
     UNFINISHED,
+    ReportFiles,
     interrupt_on_signals,
+    outputs_in,
     unknown_from,
 )
-from opsim.clients import Command
-from opsim.clients.commands import mask_own_command
-from opsim.documents import write_atomically
-from opsim.explore import Finding, Report, Unknown
-from opsim.explore.judge import Allowed
-from opsim.explore.runner import Runner
-from opsim.explore.search import Progress, Search
-from opsim.explore.settings import parse_shard
+from opsim.config import Group, Options, as_flags
+from opsim.errors import SetupError
 from opsim.json_text import dump_json
-from opsim.standin import Config
-from opsim.views.report_data import as_junit
-from opsim.views.report_text import indented, of_report
-
-# The options that affect a run or its verdict, and so belong in a replay line.
-_REPLAYED = (
-    *("ops", "before_each", "check", "allow", "run_timeout", "settle"),
-    *("openapi", "corpus", "upstream", "read", "validate", "key", "idempotency_header"),
-    *("restart", "must_finish", "workers", "pause", "tenant"),
-    *("block", "pass", "real_writes", "service", "ready"),
-    *("config", "api", "state", "always_mask", "never_mask"),
-)
-
-
-def _shard(_context: click.Context, _option: click.Parameter, text: str) -> tuple[int, int]:
-    try:
-        return parse_shard(text)
-    except ValueError as error:
-        raise click.BadParameter(str(error)) from None
-
-
-def _report_file(context: click.Context, option: click.Parameter, path: Path | None) -> Path | None:
-    """Write a placeholder report at once, so that a bad path fails before the search."""
-    if path:
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            _write_files(context, Report(unknowns=[UNFINISHED]), {str(option.name): path})
-        except OSError as error:
-            raise click.BadParameter(f"cannot write {path}: {error.strerror}") from None
-    return path
+from opsim.model import indented
+from opsim.run import Runner, mask_own_command
+from opsim.search import Finding, Report, Search, Tally, Unknown, run_search
+from opsim.views import finding_text, render_page, report_json, report_junit, report_text
 
 
 class _ExploreCommand(StrictCommand):
     """Even a usage error gives a report, in every format that was asked for."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        as_json = "--json" in args[: args.index("--") if "--" in args else None]
-        ctx.meta["words"] = ["opsim", "explore", *args]
+        ctx.meta["words"], outputs = ["opsim", "explore", *args], outputs_in(args)
         try:
             return super().parse_args(ctx, args)
         except click.UsageError as error:
             unknown = Unknown(reason=error.format_message(), settle="Correct the command line.")
-            _write_files(ctx, report := Report(unknowns=[unknown]), ctx.params)
-            if as_json:
-                click.echo(dump_json(report.to_json()))
+            report = _with_command(Report(unknowns=[unknown]), ctx)
+            if outputs.json:
+                click.echo(dump_json(report_json(report)))
+            with contextlib.suppress(SetupError):
+                ReportFiles(report_junit, render_page).write(report, outputs)
             raise
 
 
 @click.command("explore", cls=_ExploreCommand, context_settings={"allow_interspersed_args": False})
 @click.argument("argv", metavar="-- COMMAND...", nargs=-1, required=True, type=click.UNPROCESSED)
-@click.option(
-    "--depth", type=click.IntRange(1, 100), default=2, help="Faults per schedule.  [default: 2]"
-)
-@click.option("--fault", multiple=True, help="Also try this, such as throttle or late.")
-@click.option("--replay", metavar="SCHEDULE", help="Run one schedule, and show the output.")
-@click.option("--check", metavar="COMMAND", help="Judge each run, given as JSON on stdin.")
-@click.option("--allow", metavar="CHECK[:GLOB]", multiple=True, help="Turn a check off.")
-@click.option("--restart", is_flag=True, help="Also crash it, and run it again until it succeeds.")
-@click.option("--must-finish", is_flag=True, help="Report giving up after a brief fault.")
-@click.option("--workers", type=click.IntRange(1, 16), default=1, help="Race this many copies.")
-@click.option(
-    "--pause",
-    type=float,
-    default=0,
-    help="Seconds for which a held worker stands still. Set it longer than your lease.",
-)
-@click.option("--exhaustive", is_flag=True, help="Also try the schedules that are equivalent.")
-@click.option("--fail-fast", is_flag=True, help="Stop at the first finding.")
-@click.option("--max-time", type=float, help="Stop after this many seconds.")
-@click.option("--run-timeout", type=float, help="Seconds.  [default: from the clean run]")
-@click.option("--max-runs", type=click.IntRange(1), help="Stop after this many schedules.")
-@click.option(
-    "--jobs", type=click.IntRange(1, 16), help="Schedules at once.  [default: as many as fit]"
-)
-@click.option(
-    "--shard", metavar="I/N", default="1/1", callback=_shard, help="Search one part of N."
-)
-@client_options
-@click.option("--real-writes", is_flag=True, help="Explore an upstream that is far away.")
-@standin_options
-@click.option("--json", is_flag=True, help="Print the report as JSON.")
-@click.option(
-    "--junit", type=REPORT_FILE, callback=_report_file, is_eager=True, help="Write JUnit XML here."
-)
-@click.option(
-    "--html", type=REPORT_FILE, callback=_report_file, is_eager=True, help="Write a page here."
-)
+@with_options(Group.SEARCH | Group.REPLAY | Group.VERDICT | CLIENTS)
 @click.pass_context
-def command(context: click.Context, /, **options: Any) -> None:
+def command(context: click.Context, /, argv: tuple[str, ...], **flags: Any) -> None:
     """Find the schedule of faults that makes COMMAND do something twice, or not at all.
 
     COMMAND's calls to an API's own hosts reach its stand-in, and other hosts are refused. The
@@ -126,100 +59,55 @@ def command(context: click.Context, /, **options: Any) -> None:
     if that is unknown.
     """
     interrupt_on_signals()
-    search = None
+    options, files, tally = Options(**flags), ReportFiles(report_junit, render_page), None
     try:
-        config, options = load_options(context)
-        remember_secrets(options["argv"])
-        replayed = list(_replay_options(context, options))
-        client = client_for(config, options, own_check=options["check"], replay_options=replayed)
+        config = load_config(context)
+        options = config.options
+        # A bad path fails before the search.
+        files.write(_with_command(Report(unknowns=[UNFINISHED]), context), options)
+        replayed = itertools.chain(*as_flags(options.replayed(given_flags(context))))
+        client = client_for(config, argv, replay_options=list(replayed))
+        if client.must_run_alone and (options.jobs or 1) > 1:
+            why = (
+                "there is one --service"
+                if options.service
+                else "--before-each would reset state under the others"
+            )
+            click.echo(f"Running one job: {why}.", err=True)
+        is_replay = options.replay is not None
         with (
             contextlib.closing(client),
-            showing_progress(
-                is_replay=options["replay"] is not None, as_json=options["json"]
-            ) as progress,
+            showing_progress(is_replay=is_replay, as_json=options.json) as progress,
         ):
-            search = _search_for(config, options, client, progress)
-            report, failure = search.run(), None
+            with as_usage_errors():
+                runner = Runner(client, config)
+                search = Search(options, Tally(options, client, partial(_show, options)), progress)
+            tally = search.tally
+            report, failure = run_search(search, runner), None
     except (KeyboardInterrupt, Exception) as error:
         failure = unknown_from(error)
-        if search:
-            search.tally.mark_incomplete(failure.reason, failure.settle)
-        report = search.tally.report() if search else Report(unknowns=[failure])
+        if tally:
+            tally.mark_incomplete(failure.reason, failure.settle)
+        report = tally.report() if tally else Report(unknowns=[failure])
         click.echo(f"Error: {indented(failure.reason, '', 200)}\n{failure.settle}", err=True)
-    if options["json"]:
-        click.echo(dump_json(report.to_json()))
+    if options.json:
+        click.echo(dump_json(report_json(report)))
     elif failure is None or report.trials or report.findings:
-        click.echo(of_report(report, with_findings=options["replay"] is not None))
-    _write_files(context, report, options)
+        click.echo(report_text(report, with_findings=options.replay is not None))
+    files.write(_with_command(report, context), options)
     context.exit(EXIT_STATUS[report.verdict])
 
 
-def _search_for(
-    config: Config, options: dict[str, Any], client: Command, progress: Progress | None
-) -> Search:
-    if client.must_run_alone and (options["jobs"] or 1) > 1:
-        why = (
-            "there is one --service"
-            if options["service"]
-            else "--before-each would reset state under the others"
-        )
-        click.echo(f"Running one job: {why}.", err=True)
-
-    def show(finding: Finding) -> None:
-        """Print it at once, except in a replay, which prints the client's output first."""
-        if options["replay"] is None:
-            click.echo(str(finding), err=options["json"])
-
-    try:
-        settings = settings_for(
-            config,
-            options,
-            depth=options["depth"],
-            faults=options["fault"],
-            allow=Allowed.parse(options["allow"]),
-            replay=options["replay"],
-            max_runs=options["max_runs"],
-            run_timeout_s=options["run_timeout"],
-            restart=options["restart"],
-            must_finish=options["must_finish"],
-            workers=options["workers"],
-            pause_s=options["pause"],
-            exhaustive=options["exhaustive"],
-            fail_fast=options["fail_fast"],
-            max_time_s=options["max_time"],
-            jobs=options["jobs"],
-            shard=options["shard"],
-        )
-        return Search(Runner(client, settings), settings, progress, show)
-    except ValueError as error:
-        raise click.UsageError(str(error)) from None
+def _show(options: Options, finding: Finding) -> None:
+    """Print it at once, except in a replay, which prints the client's output first."""
+    if options.replay is None:
+        click.echo(finding_text(finding), err=options.json)
 
 
-def _replay_options(context: click.Context, options: dict[str, Any]) -> Iterator[str]:
-    # The depth limits the restarts, and the faults from which a client must recover.
-    replayed = _REPLAYED + ("depth",) * (options["restart"] or options["must_finish"])
-    given = given_flags(context)
-    for option in context.command.params:
-        if option.name in replayed and option.name in given:
-            value = given[option.name]
-            if isinstance(value, bool):
-                yield option.opts[0] if value else option.secondary_opts[0]
-            else:
-                for item in value if isinstance(value, tuple) else [value]:
-                    yield from (
-                        option.opts[0],
-                        f"{item:g}" if isinstance(item, float) else str(item),
-                    )
-
-
-def _write_files(context: click.Context, report: Report, options: dict[str, Any]) -> None:
+def _with_command(report: Report, context: click.Context) -> Report:
     words = context.meta["words"]
     # After a usage error `argv` may be unset. With no `--` either, mask it all as the program's.
-    program = options.get("argv") or words[words.index("--") if "--" in words else 0 :]
-    report = attrs.evolve(report, command=shlex.join(mask_own_command(words, program)))
-    if isinstance(junit := options.get("junit"), Path):
-        write_atomically(junit, as_junit(report))
-    if isinstance(html := options.get("html"), Path):
-        from opsim.views.report_page import render_page
-
-        write_atomically(html, render_page(report))
+    program = context.params.get("argv")
+    if not isinstance(program, tuple) or not program:
+        program = words[words.index("--") if "--" in words else 0 :]
+    return attrs.evolve(report, command=shlex.join(mask_own_command(words, program)))

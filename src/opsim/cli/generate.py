@@ -6,8 +6,7 @@ from typing import Any
 import click
 
 from opsim.cli.options import StrictCommand
-from opsim.data import GenerationError, SchemaDataGenerator
-from opsim.data.schemas.nodes import APPLIED, Graph
+from opsim.data import APPLIED, GenerationError, Graph, SchemaDataGenerator
 from opsim.documents import DocumentError, read_document
 from opsim_contracts.wire import fold
 

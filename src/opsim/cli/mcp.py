@@ -2,11 +2,13 @@
 
 import asyncio
 import os
+from typing import Any
 
 import click
 from yarl import URL
 
-from opsim.cli.options import StrictCommand
+from opsim.cli.options import StrictCommand, with_options
+from opsim.config import Group, Options
 from opsim.errors import SetupError
 from opsim_contracts import TenantId, wire
 from opsim_contracts.constraints import quote
@@ -20,8 +22,7 @@ _INSTALL = (
 @click.command("mcp", cls=StrictCommand)
 @click.option("--openapi", metavar="FILE", help="Offer this API, and not the operations API.")
 @click.option("--api", metavar="NAME=FILE", help="The same, for an API that has a name.")
-@click.option("--read", metavar="GLOB", multiple=True, help="A write that changes nothing.")
-@click.option("--key", metavar="[GLOB=]FIELD", multiple=True, help="Where a key is honoured.")
+@with_options(Group.DECLARED)
 @click.option(
     "--timeout",
     type=click.FloatRange(0.001, 86_400),
@@ -29,13 +30,7 @@ _INSTALL = (
     show_default=True,
     help="Seconds to wait for a reply.",
 )
-def command(
-    openapi: str | None,
-    api: str | None,
-    read: tuple[str, ...],
-    key: tuple[str, ...],
-    timeout: float,
-) -> None:
+def command(openapi: str | None, api: str | None, timeout: float, **flags: Any) -> None:
     """Offer a double's operations as MCP tools, over stdio.
 
     Each call of a tool is one request to OPSIM_URL, as OPSIM_TENANT, and is never retried. A
@@ -54,7 +49,7 @@ def command(
         name, _, document = api.partition("=")
         if openapi or not document:
             raise click.UsageError("give either --openapi FILE or --api NAME=FILE")
-    if (read or key) and not document:
+    if any(flags.values()) and not document:
         raise click.UsageError("--read and --key need --openapi or --api")
     standin = Standin(name=name, openapi=document, state=False) if document else operations_api()
     url = _url(standin.variable if document and standin.variable in os.environ else "OPSIM_URL")
@@ -62,13 +57,13 @@ def command(
     if tenant is None and not document:
         raise SetupError("set OPSIM_TENANT to the tenant that the agent acts for, such as acme")
     try:
-        standin.overrides.add(read=read, key=key)
+        shared = Options(**flags).declarations()
         if tenant:
             wire.STRICT.read(tenant, TenantId, name="OPSIM_TENANT")
     except ValueError as error:
         raise SetupError(str(error)) from None
     tools = []
-    for tool in tools_of(standin):
+    for tool in tools_of(standin, shared):
         if problem := problem_with(tool):
             click.echo(f"{tool.operation} gets no tool: {problem}", err=True)
         else:

@@ -8,9 +8,8 @@ from collections.abc import Iterator
 
 import click
 
-from opsim.explore.history import History
-from opsim.explore.search import Progress
-from opsim.views.report_text import indented
+from opsim.model import History, indented
+from opsim.search import Progress
 
 _LINE_EVERY_S = 10
 

@@ -1,44 +1,43 @@
 """`opsim run`."""
 
 import contextlib
+from functools import partial
 from typing import Any
 
 import click
+from aiohttp import web
 
-from opsim.cli.clients import client_for, client_options, remember_secrets, settings_for
-from opsim.cli.options import StrictCommand
-from opsim.cli.standins import load_options, standin_options
-from opsim.explore.runner import Runner
-from opsim.explore.schedule import Schedule
+from opsim.cli.clients import as_usage_errors, client_for
+from opsim.cli.options import CLIENTS, StrictCommand, load_config, with_options
+from opsim.config import Group
+from opsim.errors import say
 from opsim.masking import mask
-from opsim.server.process import say
-from opsim.views.report_text import indented
-
-_DAY_S = 86_400
+from opsim.model import DAY_S, History, Schedule, indented
+from opsim.run import Order, Runner
+from opsim.search import Ask, Inquiry, check_faults, drive
+from opsim.server import Admin, admin_token
+from opsim.standin import StateRoutes
+from opsim.wire.http import ADMIN_PATH
+from opsim.world import Sandbox, ServedStandin
 
 
 @click.command("run", cls=StrictCommand, context_settings={"allow_interspersed_args": False})
 @click.argument("argv", metavar="-- COMMAND...", nargs=-1, required=True, type=click.UNPROCESSED)
-@click.option("--replay", metavar="SCHEDULE", help="Inject these faults, as in a finding.")
-@click.option(
-    "--admin-port", type=click.IntRange(0, 65535), default=0, help="[default: a free one]"
-)
-@client_options
-@standin_options
+@with_options(Group.REPLAY | Group.ADMIN | CLIENTS)
 @click.pass_context
-def command(context: click.Context, /, **options: Any) -> None:
+def command(context: click.Context, /, argv: tuple[str, ...], **_flags: Any) -> None:
     """Run COMMAND once against the stand-ins, with the admin API and the console up.
 
     COMMAND has this terminal, and its exit status is opsim's. Nothing is judged.
     """
-
-    config, options = load_options(context)
-    remember_secrets(options["argv"])
-    settings = settings_for(config, options, replay=options["replay"], run_timeout_s=_DAY_S)
-    with contextlib.closing(
-        client_for(config, options, admin_port=options["admin_port"])
-    ) as client:
-        history = Runner(client, settings).run(Schedule.parse(settings.replay or "none"))
+    config = load_config(context, run_timeout=DAY_S)
+    with as_usage_errors():
+        check_faults(config.options)
+    serve_admin = partial(_serve_admin, config.options.admin_port or 0)
+    with contextlib.closing(client_for(config, argv, serve_admin=serve_admin)) as client:
+        history = drive(
+            _once(Schedule.parse(config.options.replay or "none")), Runner(client, config)
+        )
     history.remember_secrets()
     if history.ending.output:
         say(indented(history.ending.output, "  | ", max_lines=10_000))
@@ -46,3 +45,20 @@ def command(context: click.Context, /, **options: Any) -> None:
         say(mask(f"opsim: {step} never fired, because no such call came."))
     status = history.ending.exit_code
     context.exit(1 if status is None else status)
+
+
+def _once(schedule: Schedule) -> Inquiry[History]:
+    return (yield Ask(Order(schedule)))
+
+
+def _serve_admin(port: int, box: Sandbox) -> str:
+    doubles = box.doubles.values()
+
+    async def restore() -> None:
+        for double in doubles:
+            await double.reset()
+
+    services = {d.name: d.service for d in doubles if isinstance(d, ServedStandin)}
+    routes = StateRoutes(services).table() if services else []
+    Admin(box.rig, admin_token(), restore, routes).mount(app := web.Application())
+    return box.serve_admin(app, port) + ADMIN_PATH

@@ -7,12 +7,13 @@ from typing import Any
 
 import click
 
-from opsim.cli.options import StrictCommand, listen_options
+from opsim.cli.options import StrictCommand, with_options
+from opsim.config import Group, Options
 from opsim.postgres import start_server
 
 
 @click.command("serve", cls=StrictCommand)
-@listen_options(8082)
+@with_options(Group.LISTEN | Group.ADMIN)
 @click.option(
     "--data-dir", type=click.Path(file_okay=False, path_type=Path), help="Keep the data here."
 )
@@ -24,8 +25,10 @@ from opsim.postgres import start_server
     multiple=True,
     help="Load a tenant's YAML or JSON.",
 )
-def command(data_dir: Path | None, **options: Any) -> None:
-    """Serve the operations simulator.
+def command(
+    data_dir: Path | None, clock: str | None, tenant_files: tuple[str, ...], **flags: Any
+) -> None:
+    """Serve the operations simulator, on port 8082 unless --port says otherwise.
 
     It uses the server that SIM_DB_URL names, or else starts a private PostgreSQL.
     """
@@ -33,6 +36,6 @@ def command(data_dir: Path | None, **options: Any) -> None:
         signal.signal(stop, signal.default_int_handler)
     with contextlib.suppress(KeyboardInterrupt), start_server(data_dir) as server:
         # Imported here so that PostgreSQL starts meanwhile. The two take about equally long.
-        from opsim.backend.process import serve
+        from opsim.cli.simulator import serve
 
-        serve(server, **options)
+        serve(server, Options(**flags), clock, tenant_files)

@@ -2,16 +2,23 @@
 
 import signal
 import traceback
+from collections.abc import Callable, Sequence
+from itertools import pairwise
 from pathlib import Path
+from typing import Generic, TypeVar
 
+import attrs
 import click
 
+from opsim.config import Options
+from opsim.documents import write_atomically
 from opsim.errors import ExploreError, SetupError
-from opsim.explore import Unknown, Verdict
 from opsim.masking import mask
+from opsim.search import Unknown, Verdict
+
+T = TypeVar("T")
 
 EXIT_STATUS = {Verdict.HELD: 0, Verdict.BROKEN: 1, Verdict.UNKNOWN: 2}
-REPORT_FILE = click.Path(dir_okay=False, writable=True, path_type=Path)
 UNFINISHED = Unknown(reason="opsim has not ended, or was killed", settle="Let it end.")
 """Written to the report files at the start, so that an old report is never taken for a new one."""
 
@@ -33,3 +40,35 @@ def unknown_from(error: BaseException) -> Unknown:
             return Unknown(reason="interrupted before the end", settle="Let it run to its end.")
     click.echo(mask("".join(traceback.format_exception(error))), err=True)
     return Unknown(reason=f"opsim crashed: {error!r}", settle="Report this as a bug in opsim.")
+
+
+@attrs.define
+class ReportFiles(Generic[T]):
+    """The files that --junit and --html name."""
+
+    _as_junit: Callable[[T], str]
+    _as_page: Callable[[T], str]
+    _unwritable: set[str] = attrs.field(factory=set)
+
+    def write(self, report: T, options: Options) -> None:
+        for path, render in (options.junit, self._as_junit), (options.html, self._as_page):
+            if path and path not in self._unwritable:
+                try:
+                    Path(path).parent.mkdir(parents=True, exist_ok=True)
+                    write_atomically(path, render(report))
+                except OSError as error:
+                    self._unwritable.add(path)  # or the report of this error would fail again
+                    raise SetupError(f"cannot write {path}: {error.strerror}") from None
+
+
+def outputs_in(args: Sequence[str]) -> Options:
+    """The reports that a command line asks for, even if it cannot be parsed."""
+    own = args[: args.index("--") if "--" in args else None]
+    values = {}
+    for word, following in pairwise([*own, ""]):
+        flag, sign, value = word.partition("=")
+        values[flag] = value if sign else following
+    junit, html = (
+        None if (v := values.get(f, "-")).startswith("-") else v for f in ("--junit", "--html")
+    )
+    return Options(json="--json" in values, junit=junit, html=html)

@@ -27,10 +27,9 @@ from opsim.corpus.captured import (
 )
 from opsim.corpus.corpus import Method
 from opsim.corpus.encoding import decode_value, encode_value
-from opsim.corpus.files import StrPath
 from opsim.corpus.keys import Key
 from opsim.corpus.raising import RecordedError
-from opsim.documents import MAX_BYTES, DocumentError, too_deep, write_atomically
+from opsim.documents import MAX_BYTES, DocumentError, StrPath, too_deep, write_atomically
 from opsim.masking import Placeholders, mask, name_of_result
 from opsim.values import freeze, plain
 from opsim_contracts.wire import format_instant

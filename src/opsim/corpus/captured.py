@@ -12,8 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from opsim.corpus.appended import read_parts
-from opsim.corpus.files import VERSION
-from opsim.documents import DocumentError, is_json_file, parse_document
+from opsim.documents import VERSION, DocumentError, is_json_file, parse_document
 from opsim.json_text import dump_json
 from opsim.values import freeze
 

@@ -1,6 +1,5 @@
 """Reads corpus files. Profiles write a strategy the same way, and share that part."""
 
-import os
 from datetime import datetime
 from typing import Any, TypeVar
 
@@ -20,15 +19,21 @@ from opsim.corpus.strategies import (
     Sequential,
     Strategy,
 )
-from opsim.documents import DocumentError, parse_document, parse_json, read_document
+from opsim.documents import (
+    DocumentError,
+    StrPath,
+    as_list,
+    as_mapping,
+    as_versioned,
+    parse_document,
+    parse_json,
+)
 from opsim.json_text import dump_json
 from opsim_contracts.constraints import quote
 from opsim_contracts.wire import BY_HAND, camel_case, fold, suggestion
 
 T = TypeVar("T")
-StrPath = str | os.PathLike[str]
 
-VERSION = 1
 
 _STRATEGIES: dict[str, tuple[Any, set[str]]] = {
     "sequential": (Sequential, {"at_end"}),
@@ -100,33 +105,6 @@ class _FileSpec:
     methods: Any
 
 
-def read_versioned(path: StrPath, spec: type[T]) -> T:
-    return _versioned(path, read_document(path), spec)
-
-
-def _versioned(path: StrPath, document: Any, spec: type[T]) -> T:
-    fields = document if isinstance(document, dict) else {}
-    version = next((value for name, value in fields.items() if fold(name) == "version"), None)
-    # Before the rest is read: a later version may have fields that this one would call mistakes.
-    if version != VERSION:
-        problem = "no version" if version is None else f"version {quote(version)}"
-        raise DocumentError(path, f"it has {problem}; this opsim reads `version: {VERSION}`")
-    try:
-        return BY_HAND.read(document, spec)
-    except ValueError as error:
-        raise DocumentError(path, error) from None
-
-
-def as_mapping(value: Any, name: str) -> dict[str, Any]:
-    if not isinstance(value, dict | None):
-        raise ValueError(f"{name} must be a mapping, not {quote(value)}")
-    return value or {}
-
-
-def as_list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [] if value is None else [value]
-
-
 def read_choice(value: Any) -> Choice:
     """Read a strategy, written as `sequential` or `{name: key-lookup, fields: [plan]}`."""
     spec = BY_HAND.read(
@@ -168,7 +146,7 @@ def _field(value: Any) -> Field:
 def read_corpus_file(path: StrPath, *, exact: bool = False) -> Methods:
     """With `exact`, a number such as `10.10` keeps its digits."""
     text, lines = read_parts(path)
-    document = _versioned(path, parse_document(path, text, exact=exact), _FileSpec)
+    document = as_versioned(path, parse_document(path, text, exact=exact), _FileSpec)
     methods, place = {}, ""
     try:
         for name, value in as_mapping(document.methods, "methods").items():

@@ -8,8 +8,8 @@ from typing import Any
 from opsim.corpus.corpus import CorpusEntry
 from opsim.corpus.gaps import differences, leaves_of
 from opsim.corpus.keys import Key
-from opsim.journal.timeline import show
 from opsim.masking import MASK, USUAL
+from opsim.model import show
 from opsim.values import leaves, plain
 
 _MAX_RANKED = 2000

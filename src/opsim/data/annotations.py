@@ -16,8 +16,8 @@ from uuid import UUID
 import attrs
 from attrs import validators
 
-from opsim.data.schemas.patterns import respelled
-from opsim.simulation.structuring import is_record, record_fields
+from opsim.data.schemas import respelled
+from opsim.simulation import is_record, record_fields
 from opsim.values import TYPE_TAG
 from opsim_contracts.ids import Identifier
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from opsim.corpus import Corpus, CorpusEntry
 from opsim.data.populate import PopulationError, method_of, schemas_of
-from opsim.data.schemas.validation import compile_schema, explain
+from opsim.data.schemas import compile_schema, explain
 from opsim.documents import parse_json
 from opsim.masking import mask
 from opsim.values import freeze, plain

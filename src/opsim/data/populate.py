@@ -7,7 +7,7 @@ from typing import Any
 from opsim.corpus import Capture, Corpus, CorpusEntry, CorpusError
 from opsim.data.annotations import Deriver, Schema, object_schema
 from opsim.data.schemas import SchemaDataGenerator
-from opsim.simulation.interface import Method
+from opsim.simulation import Method
 from opsim.values import freeze
 from opsim_contracts.wire import InvalidInputError
 

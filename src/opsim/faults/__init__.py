@@ -1,20 +1,21 @@
-"""Fault kinds, the rules that fire them, and modes."""
+"""When faults fire: rules, modes and gates."""
 
-from opsim.faults.gates import Gate
-from opsim.faults.kinds import KINDS, Fault, InjectedError, Phase
-from opsim.faults.modes import MODES, set_mode
-from opsim.faults.registry import ActiveRule, Faults
-from opsim.faults.rules import Rule
+from opsim.faults.gates import WAIT_S, Gate
+from opsim.faults.modes import MODES, current_modes, set_mode
+from opsim.faults.registry import ActiveRule, Callers, Faults, InjectedError, Injection
+from opsim.faults.rules import RULE_FAULTS, Rule
 
 __all__ = [
-    "KINDS",
     "MODES",
+    "RULE_FAULTS",
+    "WAIT_S",
     "ActiveRule",
-    "Fault",
+    "Callers",
     "Faults",
     "Gate",
     "InjectedError",
-    "Phase",
+    "Injection",
     "Rule",
+    "current_modes",
     "set_mode",
 ]

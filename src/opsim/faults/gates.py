@@ -16,8 +16,8 @@ MAX_BLOCKED_S = 60
 class Gate:
     """Both the held calls and the test may be on any thread, or on any event loop."""
 
-    def __init__(self) -> None:
-        self.name = "the gate"
+    def __init__(self, name: str) -> None:
+        self.name = name
         self._lock = threading.Lock()
         self._arrived = self._held = 0
         self._opened = Future[None]()

@@ -1,57 +1,64 @@
 """The rules in force, and the decision whether one fires on a call."""
 
-import asyncio
 import itertools
 import math
 import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import attrs
 
-from opsim.faults.faulted_request import Backlog
 from opsim.faults.gates import Gate
-from opsim.faults.kinds import Hold, Phase
 from opsim.faults.rules import Rule
-from opsim.journal import Call
-from opsim.journal.operations import Operations, matches_any
+from opsim.journal import Record
+from opsim.model import Error, Fault, Hold, Operations, Phase, Schedule, Step, Target, matches_any
 from opsim_contracts import InvalidInputError
 from opsim_contracts.constraints import quote
 
 _MAX_CACHED_MATCHES = 50_000
 
 
+class InjectedError(ConnectionError):
+    """What `error` raises in a Python double, unless its rule names an exception."""
+
+
 class Injection(NamedTuple):
     """A rule that has fired on one call."""
 
-    rule: Rule
+    active: "ActiveRule"
     delay_s: float
-    rule_id: str
+    callers: "Callers | None"
+
+    @property
+    def fault(self) -> Fault:
+        return self.active.rule.fault
 
     @property
     def is_after(self) -> bool:
-        return self.rule.when.phase is Phase.AFTER
+        return self.active.rule.when.phase is Phase.AFTER
 
-    def mark(self, call: Call) -> None:
-        """Record the fault in the call's journal entry."""
-        when, fault = self.rule.when, self.rule.fault
-        call.fate, call.symptom = fault.fate, fault.symptom
-        call.rule, call.phase, call.fault = self.rule_id, when.phase.value, when.fault
+    def mark(self, record: Record) -> None:
+        """Note the fault in the journal."""
+        when = self.active.rule.when
+        record.rule, record.phase, record.fault = self.active.id, when.phase.value, when.fault
 
-    def apply(self) -> None:
-        """Apply the rule's delay and fault to a Python double's call."""
-        __tracebackhide__ = True
-        if self.delay_s:
-            time.sleep(self.delay_s)
-        self.rule.fault.interrupt()
 
-    async def apply_async(self) -> None:
-        __tracebackhide__ = True
-        if self.delay_s:
-            await asyncio.sleep(self.delay_s)
-        await self.rule.fault.interrupt_async()
+class Callers(Protocol):
+    """Whoever owns the callers' processes. Workers are numbered from 1."""
+
+    def before_python_call(self) -> None:
+        """Called at the start of every Python call, before it is journalled. It may raise."""
+
+    def crash(self, worker: int) -> threading.Event:
+        """Kill the worker. The event is set once it can no longer see what becomes of its call."""
+
+    def pause(self, worker: int) -> threading.Event:
+        """Suspend the worker. The event is set when its call is to go on."""
+
+    def wake(self, worker: int) -> None:
+        """Let a worker run again, unless it has been paused anew."""
 
 
 @attrs.define(eq=False)
@@ -63,6 +70,7 @@ class ActiveRule:
     mode: str | None = None
     matched: int = 0
     fired: int = 0
+    gate: Gate | None = None
     _added_s: float = attrs.field(factory=time.monotonic, init=False, repr=False)
     _calls_so_far: Counter[tuple[str, str | None]] = attrs.field(
         factory=Counter, init=False, repr=False
@@ -71,10 +79,6 @@ class ActiveRule:
     @property
     def tenant(self) -> str | None:
         return self.rule.when.tenant.value if self.rule.when.tenant else None
-
-    @property
-    def gate(self) -> Gate | None:
-        return self.rule.fault.gate if isinstance(self.rule.fault, Hold) else None
 
     @property
     def spent(self) -> bool:
@@ -108,9 +112,9 @@ class Faults:
     """The installed rules. One thread may change them while another serves calls."""
 
     def __init__(self, operations: Operations) -> None:
-        self.backlog = Backlog()
-        self.before_python_call: Callable[[], None] | None = None
-        """Called at the start of every Python call, before it is journalled. It may raise."""
+        self.callers: Callers | None = None
+        self._targets: set[Target] = set()
+        """Those of a schedule's steps that have a selector."""
         self._operations = operations
         self._python_operations: frozenset[str] = frozenset()
         self._http_operations: frozenset[str] = frozenset()
@@ -154,7 +158,8 @@ class Faults:
         if fault.needs_socket and on != "*" and self._matches_only(on, self._python_operations):
             problem = f"{rule.when.fault} needs a socket, and {quote(on)} names only Python methods"
             raise InvalidInputError([("fault", f"{problem}; use error, latency or hold")])
-        if fault.needs_python and (on == "*" or self._matches_only(on, self._http_operations)):
+        raises = isinstance(fault, Error) and fault.exception is not None
+        if raises and (on == "*" or self._matches_only(on, self._http_operations)):
             problem = f"is for Python doubles, and {quote(on)} names only requests"
             raise InvalidInputError([("exception", f"{problem}; name a method, or give a status")])
 
@@ -170,11 +175,19 @@ class Faults:
         self._check_applicable(rule)
         with self._lock:
             active = ActiveRule(f"rule-{next(self._ids)}", rule, mode)
-            if active.gate:
-                active.gate.name = f"the gate {rule.when.phase} {rule.when.on}"
+            if isinstance(rule.fault, Hold):
+                active.gate = Gate(f"the gate {rule.when.phase} {rule.when.on}")
             self._rules[active.id] = active
             self._match_cache.clear()
         return active
+
+    def follow(self, schedule: Schedule) -> dict[str, Step]:
+        """Install a rule for each step. Returns the steps by the ids of their rules."""
+        targets = {step.call.target for step in schedule.steps}
+        self._targets = {target for target in targets if target.selector}
+        # A workflow may add the double that has these operations only once it runs.
+        self._operations.declare(map(str, targets))
+        return {self.install(Rule.of_step(step)).id: step for step in schedule.steps}
 
     def remove(self, rule: ActiveRule | str) -> None:
         """Remove a rule, or the rule with this id."""
@@ -210,13 +223,13 @@ class Faults:
         with self._lock:
             return iter(list(self._rules.values()))
 
-    @property
-    def is_quiet(self) -> bool:
-        return not self._rules and not self.backlog.held
-
-    def pick(self, operation: str, tenant: str | None, *aliases: str) -> Injection | None:
-        """The first rule that fires on this request."""
-        return self._pick((operation, *aliases), tenant, is_method=False)
+    def pick(self, record: Record) -> Injection | None:
+        """The first rule that fires on a call to a served double."""
+        if not self._rules:
+            return None
+        call = record.call() if self._targets else None
+        selected = (str(target) for target in self._targets if call and target.selects(call))
+        return self._pick((*record.names, *selected), record.tenant, is_method=False)
 
     def pick_for_method(self, name: str, tenant: str | None) -> Injection | None:
         if self._closed or not self._rules:
@@ -241,7 +254,7 @@ class Faults:
                 active.count(operation, tenant)
             for active in matching:
                 if (delay_s := active.fire(operation, tenant)) is not None:
-                    return Injection(active.rule, delay_s, active.id)
+                    return Injection(active, delay_s, self.callers)
         return None
 
     def _match(self, names: tuple[str, ...], tenant: str | None) -> list[ActiveRule]:

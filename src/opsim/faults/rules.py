@@ -6,11 +6,13 @@ from typing import Any, Self
 
 import attrs
 
-from opsim.faults.kinds import DAY_S, DURATION_MS, KINDS, Fault, Phase
+from opsim.model import DAY_S, DURATION_MS, FAULTS, Fault, Phase, Step, split_fault
 from opsim_contracts import InvalidInputError, TenantId, wire
 from opsim_contracts.constraints import between, quote
 
 _MAX = 2**63 - 1
+
+RULE_FAULTS = {name: kind for name, kind in FAULTS.items() if not kind.stops_process}
 
 
 @attrs.frozen(kw_only=True)
@@ -47,10 +49,10 @@ class Rule:
             wire.camel_case(name): value for name, value in fields.items() if value is not None
         }
         name = given.get("fault")
-        if not isinstance(name, str) or name not in KINDS:
-            problem = f"must be one of {', '.join(KINDS)}, not {quote(name)}"
+        if not isinstance(name, str) or name not in RULE_FAULTS:
+            problem = f"must be one of {', '.join(RULE_FAULTS)}, not {quote(name)}"
             raise InvalidInputError([("fault", problem)])
-        kind = KINDS[name]
+        kind = RULE_FAULTS[name]
         own, shared = _wire_names(kind), _wire_names(Trigger)
         if unknown := [key for key in given if key not in own + shared]:
             hint = wire.suggestion(unknown[0], own + shared)
@@ -62,6 +64,19 @@ class Rule:
         if when.phase not in kind.phases:
             raise InvalidInputError([("phase", f"of {name} is always {kind.phases[0]}")])
         return cls(when, wire.STRICT.read({k: given[k] for k in own if k in given}, kind))
+
+    @classmethod
+    def of_step(cls, step: Step) -> Self:
+        (name, phase), number = split_fault(step.fault), step.call.number
+        when = Trigger(
+            fault=name,
+            phase=phase,
+            on=str(step.call.target),
+            skip=number - 1 if number else 0,
+            times=1 if number else None,
+            latency_ms=step.kind.default_latency_ms,
+        )
+        return cls(when, step.kind())
 
     def to_json(self) -> dict[str, Any]:
         fields = wire.to_json(self.when) | self.fault.to_json()

@@ -13,8 +13,7 @@ from aiohttp import web
 from yarl import URL
 
 from opsim.interception.hosts import host_of, is_loopback
-from opsim.replies import RefusalError
-from opsim.server.forwarding import DroppedError, cause_of, new_session, onward_headers
+from opsim.wire.http import DroppedError, RefusalError, cause_of, new_session, onward_headers
 
 _CONNECT_TIMEOUT_S = 30
 _CHUNK_BYTES = 2**16

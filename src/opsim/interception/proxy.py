@@ -17,7 +17,6 @@ from aiohttp.http import RawRequestMessage
 from aiohttp.typedefs import Handler
 from yarl import URL
 
-from opsim.faults.middleware import CALL
 from opsim.interception.authority import get_authority
 from opsim.interception.hosts import (
     WEB_PORTS,
@@ -29,7 +28,7 @@ from opsim.interception.hosts import (
     is_nearby,
 )
 from opsim.interception.outside import ASKED, Asked, Outside, relay, tunnel
-from opsim.replies import RefusalError
+from opsim.wire.http import RECORD, RefusalError
 
 MAX_BODY_BYTES = 64 * 2**20
 _UNNAMED_HOST = "an IP address"
@@ -230,7 +229,12 @@ class Proxy:
     async def _serve(self, request: web.Request) -> web.StreamResponse:
         transport = request.transport
         reply = await (await self._destinations.handler_for(request))(request)
-        if transport and not reply.keep_alive and CALL in request and not request[CALL].delivered:
+        if (
+            transport
+            and not reply.keep_alive
+            and RECORD in request
+            and not request[RECORD].delivered
+        ):
             # Avoid a deadlock: TLS waits for the client's close_notify, and Java for a TCP close.
             self._loop.call_later(_TLS_CLOSE_GRACE_S, transport.abort)
         return reply

@@ -8,13 +8,89 @@ from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
 from typing import Any
 
-from opsim import DEFAULT_JOURNAL_SIZE
+import attrs
+
 from opsim.clock import Clock
-from opsim.journal.entry import Call, Entry, Source
-from opsim.journal.operations import Operations, matches_any
+from opsim.config import DEFAULT_JOURNAL_SIZE
+from opsim.masking import USUAL, Masking
+from opsim.model import PLAIN, Call, Effect, Operation, Operations, Wire, matches_any
 
 DEFAULT_MAX_BYTES = 32 * 2**20
 _MAX_EVICTION_COUNTS = 10_000
+
+
+Source = Callable[[], Any]
+"""Makes a fresh copy of a recorded value. Recording stays cheap: the reader pays for decoding."""
+
+
+@attrs.define(eq=False, repr=False, weakref_slot=False)
+class Record:
+    """A call as a wire fills it in, between `Journal.begin` and `Journal.finish`."""
+
+    seq: int
+    at: datetime
+    operation: str
+    tenant: str | None
+    input: Source
+    simulated: bool
+    size_bytes: int
+    arrived_s: float = attrs.field(factory=time.time)
+    heard_s: float = attrs.field(factory=time.perf_counter)
+    """When all of it had come. Rules count calls in this order."""
+    declared: Operation | None = None
+    output: Source | None = None
+    error: str | None = None
+    rule: str | None = None
+    fault: str | None = None
+    phase: str | None = None
+    duration_ms: float | None = None
+    effects: Callable[[], Iterable[Effect]] | None = None
+    took_effect_s: float = 0
+    key_reused: bool = False
+    delivered: bool = False
+    overlaps: bool = False
+    worker: int = 1
+    kept: bool = True
+    """False once the journal has evicted or cleared it."""
+    verified: bool = False
+    """Whether a check of the verifier has matched it."""
+    wire: Wire = PLAIN
+    masking: Masking = USUAL
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The name of its operation, and the aliases."""
+        return (self.operation, *self.declared.aliases) if self.declared else (self.operation,)
+
+    def take_effect(self, effects: Callable[[], Iterable[Effect]]) -> None:
+        self.effects, self.took_effect_s = effects, time.time()
+
+    def call(self) -> Call:
+        # Read first because it is written last: a finished call is never half filled in.
+        duration_ms, effects = self.duration_ms, self.effects
+        return Call(
+            seq=self.seq,
+            at=self.at,
+            operation=self.operation,
+            declared=self.declared,
+            tenant=self.tenant,
+            input=self.input(),
+            output=self.output() if self.output else None,
+            error=self.error,
+            simulated=self.simulated,
+            rule=self.rule,
+            fault=self.fault,
+            phase=self.phase,
+            duration_ms=duration_ms,
+            effects=tuple(effects()) if effects else (),
+            delivered=self.delivered,
+            key_reused=self.key_reused,
+            arrived_s=self.arrived_s,
+            took_effect_s=self.took_effect_s,
+            overlaps=self.overlaps,
+            wire=self.wire,
+            masking=self.masking,
+        )
 
 
 class Journal:
@@ -37,7 +113,7 @@ class Journal:
         self._max_bytes = max_bytes
         self._now = now or Clock().now
         self._lock = threading.Lock()
-        self._calls: deque[Call] = deque()
+        self._records: deque[Record] = deque()
         self._bytes = 0
         self._seq = 0
         # By operation and tenant. The key None takes the rest once there are too many pairs.
@@ -57,40 +133,40 @@ class Journal:
         *,
         simulated: bool = True,
         size_bytes: int = 0,
-    ) -> Call:
+    ) -> Record:
         """Add a call as it arrives. `finish` completes it."""
         with self._lock:
             self._seq += 1
-            call = Call(self._seq, self._now(), operation, tenant, input, simulated, size_bytes)
-            self._calls.append(call)
+            record = Record(self._seq, self._now(), operation, tenant, input, simulated, size_bytes)
+            self._records.append(record)
             self._bytes += size_bytes
             self._evict()
-        return call
+        return record
 
-    def grow(self, call: Call, size_bytes: int) -> None:
-        """Count more bytes that `call` holds against the bound."""
+    def grow(self, record: Record, size_bytes: int) -> None:
+        """Count more bytes that `record` holds against the bound."""
         with self._lock:
-            if call.kept:
-                call.size_bytes += size_bytes
+            if record.kept:
+                record.size_bytes += size_bytes
                 self._bytes += size_bytes
                 if self._bytes > self._max_bytes:
                     self._evict()
 
     def finish(
-        self, call: Call, output: Source | None, *, delivered: bool = True, size_bytes: int = 0
+        self, record: Record, output: Source | None, *, delivered: bool = True, size_bytes: int = 0
     ) -> None:
-        call.output = output
-        call.delivered = delivered
-        call.duration_ms = int((time.perf_counter() - call.started_s) * 1e6) / 1000
+        record.output = output
+        record.delivered = delivered
+        record.duration_ms = max(0, int((time.time() - record.arrived_s) * 1e6)) / 1000
         if size_bytes:
-            self.grow(call, size_bytes)
+            self.grow(record, size_bytes)
 
     def _evict(self) -> None:
-        while len(self._calls) > self._max_entries or self._bytes > self._max_bytes:
-            call = self._calls.popleft()
-            call.kept = False
-            self._bytes -= call.size_bytes
-            pair = call.names, call.tenant
+        while len(self._records) > self._max_entries or self._bytes > self._max_bytes:
+            record = self._records.popleft()
+            record.kept = False
+            self._bytes -= record.size_bytes
+            pair = record.names, record.tenant
             countable = len(self._evictions) < _MAX_EVICTION_COUNTS or pair in self._evictions
             self._evictions[pair if countable else None] += 1
 
@@ -112,33 +188,37 @@ class Journal:
                 if pair is None or (matches_any(operation, pair[0]) and tenant in (None, pair[1]))
             )
 
-    def calls(self, operation: str = "*", tenant: str | None = None, after: int = 0) -> list[Call]:
+    def records(
+        self, operation: str = "*", tenant: str | None = None, after: int = 0
+    ) -> list[Record]:
         with self._lock:
             # From the newest, so that polling with `after` costs no more as the journal grows.
-            newer = list(itertools.takewhile(lambda call: call.seq > after, reversed(self._calls)))
+            newer = list(
+                itertools.takewhile(lambda record: record.seq > after, reversed(self._records))
+            )
         return [
-            call
-            for call in reversed(newer)
-            if tenant in (None, call.tenant)
-            and (operation == "*" or matches_any(operation, call.names))
+            record
+            for record in reversed(newer)
+            if tenant in (None, record.tenant)
+            and (operation == "*" or matches_any(operation, record.names))
         ]
 
     def entries(
         self, operation: str = "*", tenant: str | None = None, after: int = 0
-    ) -> list[Entry]:
+    ) -> list[Call]:
         self.operations.check(operation)
-        return [call.entry() for call in self.calls(operation, tenant, after)]
+        return [record.call() for record in self.records(operation, tenant, after)]
 
-    def __iter__(self) -> Iterator[Entry]:
+    def __iter__(self) -> Iterator[Call]:
         return iter(self.entries())
 
     def clear(self, tenant: str | None = None) -> None:
         """Forget every call, or one tenant's. `seq` goes on, so that polling by it misses none."""
         with self._lock:
-            for call in self._calls:
-                call.kept = tenant not in (None, call.tenant)
-            self._calls = deque(call for call in self._calls if call.kept)
-            self._bytes = sum(call.size_bytes for call in self._calls)
+            for record in self._records:
+                record.kept = tenant not in (None, record.tenant)
+            self._records = deque(record for record in self._records if record.kept)
+            self._bytes = sum(record.size_bytes for record in self._records)
             for pair in list(self._evictions):
                 if tenant is None or (pair and pair[1] == tenant):
                     del self._evictions[pair]

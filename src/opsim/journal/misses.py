@@ -4,10 +4,9 @@ import contextlib
 import difflib
 from typing import Any, cast
 
-from opsim.journal.entry import Call, Entry
-from opsim.journal.operations import matches_any
+from opsim.journal.journal import Record
 from opsim.journal.selection import Predicate, Selection
-from opsim.journal.timeline import line, show
+from opsim.model import Call, line, matches_any, show
 from opsim.values import leaves
 from opsim_contracts.wire import camel_case
 
@@ -15,14 +14,14 @@ _MAX_CANDIDATES = 500
 _MAX_SHOWN = 5
 
 
-def nearest_misses(selection: Selection, found: list[Call]) -> str:
+def nearest_misses(selection: Selection, found: list[Record]) -> str:
     """Ranked by the same operation first, then the fewest differences, then the newest."""
     operation, matched = selection.operation, set(found)
-    others = [call for call in selection.journal.calls() if call not in matched]
+    others = [call for call in selection.journal.records() if call not in matched]
     same_operation = [call for call in others if matches_any(operation, call.names)]
     ranked = []
     for call in (same_operation or others)[-_MAX_CANDIDATES:]:
-        entry = call.entry()
+        entry = call.call()
         if same_operation:
             reasons, closeness = _why_rejected(entry, selection)
         else:
@@ -37,7 +36,7 @@ def nearest_misses(selection: Selection, found: list[Call]) -> str:
     return "\n".join(["Nearest misses:", *lines]) if lines else ""
 
 
-def _why_rejected(entry: Entry, selection: Selection) -> tuple[list[str], float]:
+def _why_rejected(entry: Call, selection: Selection) -> tuple[list[str], float]:
     """The reasons, and how many fields the predicates read: more means that it came closer."""
     reasons, fields_read = [], 0
     if selection.tenant not in (None, entry.tenant):
@@ -56,11 +55,11 @@ def _why_rejected(entry: Entry, selection: Selection) -> tuple[list[str], float]
     return reasons or ["it had no effect"], fields_read
 
 
-def _fields_read(predicate: Predicate, entry: Entry) -> list[tuple[str, Any]]:
+def _fields_read(predicate: Predicate, entry: Call) -> list[tuple[str, Any]]:
     """The names and masked values of the innermost fields that the predicate looks at."""
     paths: list[tuple[str, ...]] = []
-    with contextlib.suppress(Exception):  # it may need a real Entry
-        predicate(cast(Entry, _WatchedEntry(entry, paths)))
+    with contextlib.suppress(Exception):  # it may need a real Call
+        predicate(cast(Call, _WatchedEntry(entry, paths)))
     masked, read = entry.to_json(), list[tuple[str, Any]]()
     for path in dict.fromkeys(paths):
         is_innermost = not any(other != path and other[: len(path)] == path for other in paths)
@@ -80,7 +79,7 @@ def _watched(value: Any, path: tuple[str, ...], paths: list[tuple[str, ...]]) ->
 class _WatchedEntry:
     """Appends to `paths` the path of each field that is read, however deep."""
 
-    def __init__(self, entry: Entry, paths: list[tuple[str, ...]]) -> None:
+    def __init__(self, entry: Call, paths: list[tuple[str, ...]]) -> None:
         self._entry, self._paths = entry, paths
 
     def __getattr__(self, name: str) -> Any:

@@ -7,12 +7,11 @@ from typing import Any, NamedTuple
 
 import attrs
 
-from opsim.journal.entry import Call, Entry
-from opsim.journal.evidence import RepeatOutcome
-from opsim.journal.journal import Journal
-from opsim.journal.sameness import Fingerprint, find_repeats
+from opsim.journal.journal import Journal, Record
+from opsim.judge import RepeatOutcome, repeats_among
+from opsim.model import Call
 
-Predicate = Callable[[Entry], object]
+Predicate = Callable[[Call], object]
 
 SETTLE_TIMEOUT_S = 5.0
 """How long past its own timeout a check waits for calls in flight that could change its answer."""
@@ -20,8 +19,8 @@ _POLL_S = 0.005
 
 
 class Matches(NamedTuple):
-    found: list[Call]
-    undecided: list[Call]
+    found: list[Record]
+    undecided: list[Record]
     """Calls in flight, which may match once they end."""
 
 
@@ -72,28 +71,28 @@ class Selection:
     def longest_wait_s(self) -> float:
         return self.timeout_s + SETTLE_TIMEOUT_S
 
-    def without_repeats(self, calls: list[Call], outcome: RepeatOutcome) -> list[Call]:
+    def without_repeats(self, calls: list[Record], outcome: RepeatOutcome) -> list[Record]:
         """Leave out the calls that repeat another of `calls` with this outcome."""
         if len(calls) < 2:
             return calls
         # Every effect counts here, since a DELETE between two PUTs makes the second a change.
-        effects = (Fingerprint.of(call.entry()) for call in self.journal.calls() if call.effect)
+        repeats = repeats_among(each.call() for each in self.journal.records() if each.effects)
         selected = {call.seq for call in calls}
         left_out = {
             seq
-            for seq, repeat in find_repeats(effects).items()
+            for seq, repeat in repeats.items()
             if repeat.outcome is outcome and repeat.first in selected
         }
         return [call for call in calls if call.seq not in left_out]
 
     def _match(self) -> Matches:
-        calls = self.journal.calls(self.operation, self.tenant)
+        calls = self.journal.records(self.operation, self.tenant)
         if not (self.predicates or self.effects_only):
             return Matches(calls, [])
         found, undecided = [], []
         for call in calls:
             try:
-                if self._accepts(call.entry()):
+                if self._accepts(call.call()):
                     found.append(call)
             except _OutcomeUnknownError:
                 undecided.append(call)
@@ -101,7 +100,7 @@ class Selection:
             found = self.without_repeats(found, RepeatOutcome.REPLAYED)
         return Matches(found, undecided)
 
-    def _accepts(self, entry: Entry) -> bool:
+    def _accepts(self, entry: Call) -> bool:
         guarded: Any = _InFlightEntry(entry) if entry.duration_ms is None else entry
         if not all(predicate(guarded) for predicate in self.predicates):
             return False
@@ -115,12 +114,12 @@ class _OutcomeUnknownError(Exception):
 class _InFlightEntry:
     """Raises when a predicate reads a field that the call may still fill in."""
 
-    def __init__(self, entry: Entry) -> None:
+    def __init__(self, entry: Call) -> None:
         self._entry = entry
 
     def __getattr__(self, name: str) -> Any:
         value = getattr(self._entry, name)
-        if name in ("output", "error", "delivered", "effect") and not value:
+        if name in ("output", "error", "delivered", "effect", "effects") and not value:
             raise _OutcomeUnknownError
         return value
 

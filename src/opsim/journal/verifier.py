@@ -7,13 +7,11 @@ from typing import Any, NoReturn, Self
 
 import attrs
 
-from opsim.journal.entry import Call
-from opsim.journal.evidence import RepeatOutcome
-from opsim.journal.http import HttpInput
-from opsim.journal.journal import Journal
+from opsim.journal.journal import Journal, Record
 from opsim.journal.misses import nearest_misses
 from opsim.journal.selection import Predicate, Selection
-from opsim.journal.timeline import counted, timeline
+from opsim.judge import RepeatOutcome
+from opsim.model import counted, timeline
 from opsim_contracts import TenantId
 
 MethodName = str | Callable[..., object]
@@ -42,7 +40,7 @@ class Calls:
         return self._with(tenant=str(tenant))
 
     def matching(self, predicate: Predicate) -> Self:
-        """Keep the calls whose whole `Entry` the predicate accepts."""
+        """Keep the calls whose whole `Call` the predicate accepts."""
         if inspect.iscoroutinefunction(predicate):
             raise TypeError("an async predicate would accept every call; use a plain function")
         return self._with(predicates=(*self._selection.predicates, predicate))
@@ -116,7 +114,7 @@ class Verifier:
         if not steps:
             raise ValueError("in_order needs at least one step")
         selections = [(s if isinstance(s, Calls) else self.method(s))._selection for s in steps]
-        chain: list[Call] = []
+        chain: list[Record] = []
         for selection in selections:
             after = chain[-1].seq if chain else 0
             if found := _wait_for(_later_than(after, selection), 1, math.inf):
@@ -128,14 +126,14 @@ class Verifier:
             where = f" after #{after}" if chain else ""
             _fail(
                 f"Expected {order}, but found no call to {selection}{where}",
-                _listing(self._journal, self._journal.calls()),
+                _listing(self._journal, self._journal.records()),
             )
         _mark_verified(chain)
 
     def no_unverified_calls(self) -> None:
         """Check that every call was counted by a check that passed."""
         __tracebackhide__ = True
-        if left := [call for call in self._journal.calls() if not call.verified]:
+        if left := [call for call in self._journal.records() if not call.verified]:
             _fail(f"Expected no unverified calls, found {len(left)}", _listing(self._journal, left))
         if evicted := self._journal.evicted:
             _fail_as_evicted(evicted, "whether every call was verified")
@@ -146,7 +144,7 @@ def _later_than(seq: int, selection: Selection) -> Selection:
     return attrs.evolve(selection, predicates=predicates)
 
 
-def _wait_for(selection: Selection, least: int, most: float) -> list[Call]:
+def _wait_for(selection: Selection, least: int, most: float) -> list[Record]:
     __tracebackhide__ = True
     found, undecided = selection.wait_for(least, most)
     if undecided:
@@ -176,7 +174,8 @@ def _check_count(selection: Selection, least: int, most: float) -> None:
             _fail(
                 f"Cannot tell whether there were {wanted}: a call was repeated, and nothing says "
                 "whether the API acted again. If it had a key, say where the API honours one, as "
-                "in box.standin(..., key='headers.idempotency-key'), or key='none'",
+                "in box.standin(..., key='headers.idempotency-key'), or key='none'. If a repeat "
+                "is harmless, say so with kind='GLOB=set'",
                 _selected_listing(selection, found),
             )
     if len(found) > most:
@@ -194,8 +193,8 @@ def _require_possible_tenant(selection: Selection) -> None:
     """A tenant that no request could have had would let a check for no calls always pass."""
     if selection.tenant is None:
         return
-    calls = selection.journal.calls(selection.operation)
-    if calls and all(isinstance(call.input(), HttpInput) for call in (calls[0], calls[-1])):
+    calls = selection.journal.records(selection.operation)
+    if calls and calls[0].declared and calls[-1].declared:
         TenantId(selection.tenant)  # raises unless a header could carry it
         if all(call.tenant is None for call in calls):
             raise ValueError(f"no call to {selection.operation} has a tenant; drop for_tenant()")
@@ -215,7 +214,7 @@ def _check_simulated(selection: Selection, *, simulated: bool) -> None:
     _mark_verified(found)
 
 
-def _mark_verified(calls: list[Call]) -> None:
+def _mark_verified(calls: list[Record]) -> None:
     for call in calls:
         call.verified = True
 
@@ -234,22 +233,22 @@ def _fail_as_evicted(evicted: int, question: str) -> NoReturn:
     )
 
 
-def _listing(journal: Journal, calls: list[Call], *, named: bool = True) -> str:
+def _listing(journal: Journal, calls: list[Record], *, named: bool = True) -> str:
     _learn_secrets(journal)
-    return timeline([call.entry() for call in calls], named=named)
+    return timeline([call.call() for call in calls], named=named)
 
 
-def _selected_listing(selection: Selection, calls: list[Call]) -> str:
+def _selected_listing(selection: Selection, calls: list[Record]) -> str:
     return _listing(selection.journal, calls, named="*" in selection.operation)
 
 
-def _misses(selection: Selection, found: list[Call]) -> str:
+def _misses(selection: Selection, found: list[Record]) -> str:
     _learn_secrets(selection.journal)
     return nearest_misses(selection, found)
 
 
 def _learn_secrets(journal: Journal) -> None:
     """Mask every real reply, so that a token from one is hidden too where a later call sends it."""
-    for call in journal.calls():
+    for call in journal.records():
         if not call.simulated:
-            call.entry().masked_output()
+            call.call().masked_output()

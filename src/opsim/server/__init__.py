@@ -1,8 +1,7 @@
-"""What every served double shares: journal and faults around any aiohttp app, and the admin API."""
+"""A double that people watch: its ports, log, metrics, admin API and console."""
 
-from opsim.server.double import Double
-from opsim.server.exchange import record_effect
-from opsim.server.listener import Listener
-from opsim.server.rig import Rig
+from opsim.server.admin import Admin
+from opsim.server.process import Ports, admin_token, run_until_stopped
+from opsim.wire.http import record_effect
 
-__all__ = ["Double", "Listener", "Rig", "record_effect"]
+__all__ = ["Admin", "Ports", "admin_token", "record_effect", "run_until_stopped"]

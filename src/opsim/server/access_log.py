@@ -13,8 +13,7 @@ from typing import Any
 import orjson
 
 from opsim.masking import mask
-from opsim.replies import CORRELATION_ID
-from opsim.server.observer import Served
+from opsim.wire.http import CORRELATION_ID, Served
 
 _FLUSH_EVERY_S = 0.02
 _MAX_WAITING_BYTES = 16 * 2**20
@@ -43,10 +42,10 @@ class AccessLog:
                 request.method,
                 request.rel_url.raw_path,
                 served.status,
-                served.operation,
+                served.record and served.record.operation,
                 served.tenant,
                 request[CORRELATION_ID],
-                served.fault,
+                served.record and served.record.fault,
                 served.duration_s,
             )
         )

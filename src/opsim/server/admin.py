@@ -3,28 +3,21 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable
 from functools import partial
-from typing import Any
 
 import attrs
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from opsim.documents import MAX_BYTES
-from opsim.faults import KINDS, ActiveRule, Gate, Rule, set_mode
-from opsim.faults.gates import WAIT_S
-from opsim.faults.kinds import DURATION_MS
-from opsim.faults.modes import current_modes
+from opsim.faults import RULE_FAULTS, WAIT_S, ActiveRule, Gate, Rule, current_modes, set_mode
 from opsim.json_text import dump_json
 from opsim.masking import mask
-from opsim.replies import RefusalError, json_reply
+from opsim.model import DURATION_MS
 from opsim.server.guard import check_access, check_page_access
-from opsim.server.inputs import read_query
-from opsim.server.rig import Rig
 from opsim.views import Window, WindowQuery, console_page
+from opsim.wire.http import ADMIN_PATH, RefusalError, Rig, json_reply, read_admin_body, read_query
 from opsim_contracts import TenantId, wire
 from opsim_contracts.constraints import between, quote
 
-ADMIN_PATH = "/sim/admin"
 _COUNT = between(0, 2**63 - 1)
 _ENTRIES_PER_TURN = 50
 _PAGE_PATHS = (ADMIN_PATH, f"{ADMIN_PATH}/")
@@ -43,12 +36,6 @@ class JournalQuery:
 class WaitQuery:
     count: int = attrs.field(default=1, validator=between(1, 2**63 - 1))
     timeout_ms: int = attrs.field(default=WAIT_S * 1000, validator=DURATION_MS)
-
-
-async def read_admin_body(request: web.Request) -> dict[str, Any]:
-    """JSON whatever its label, so that `curl -d` needs no header. The guard keeps forms out."""
-    body = await request.clone(client_max_size=MAX_BYTES).read()
-    return wire.parse_object(body.removeprefix(b"\xef\xbb\xbf"))
 
 
 @attrs.frozen
@@ -139,12 +126,12 @@ class Admin:
         query = wire.STRICT.read(read_query(request, ("after", "limit", "last")), JournalQuery)
         journal.operations.check(query.operation)
         tenant = query.tenant.value if query.tenant else None
-        calls, evicted = journal.calls(query.operation, tenant, query.after), journal.evicted
+        calls, evicted = journal.records(query.operation, tenant, query.after), journal.evicted
         if query.last is not None:
             calls = calls[max(0, len(calls) - query.last) :]
         body = bytearray()
-        for count, call in enumerate(calls[: query.limit], 1):
-            body += dump_json(call.entry().to_json()) + b","
+        for count, record in enumerate(calls[: query.limit], 1):
+            body += dump_json(record.call().to_json()) + b","
             if count % _ENTRIES_PER_TURN == 0:
                 await asyncio.sleep(0)  # decoding a full journal must not hold up the calls
         return json_reply(b'{"entries":[%b],"evicted":%d}' % (bytes(body[:-1]), evicted))
@@ -172,7 +159,7 @@ async def _show_console(_request: web.Request) -> web.Response:
 
 
 async def _list_kinds(_request: web.Request) -> web.Response:
-    rules = {name: Rule.parse({"fault": name}) for name in KINDS}
+    rules = {name: Rule.parse({"fault": name}) for name in RULE_FAULTS}
     return json_reply(
         [
             {

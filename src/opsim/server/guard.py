@@ -6,7 +6,7 @@ import re
 
 from aiohttp import web
 
-from opsim.replies import RefusalError
+from opsim.wire.http import RefusalError
 
 _HOST = re.compile(r"(?:\[(?P<v6>[0-9a-f:.]+)\]|(?P<name>[a-z0-9.]+))(?::[0-9]+)?")
 _OWN_SITES = ("none", "same-origin")

@@ -6,26 +6,20 @@ import gc
 import os
 import resource
 import signal
-import sys
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any
 
 import uvloop
 from aiohttp import web
 
-from opsim.replies import RefusalError, json_reply
+from opsim.errors import say
 from opsim.server.access_log import AccessLog
-from opsim.server.admin import ADMIN_PATH, Admin
-from opsim.server.listener import Listener
+from opsim.server.admin import Admin
 from opsim.server.metrics import Metrics
+from opsim.wire.http import ADMIN_PATH, Listener, RefusalError, json_reply
 from opsim_contracts import wire
 
 _HEALTH, _METRICS = "/actuator/health", "/actuator/prometheus"
-
-
-def say(message: str) -> None:
-    """Tell the person who started the process. Standard output is for the access log."""
-    print(message, file=sys.stderr, flush=True)
 
 
 def admin_token() -> str | None:

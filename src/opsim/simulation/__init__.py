@@ -1,14 +1,16 @@
 """Simulate any Python interface from a corpus of answers, with the real wiring left in place."""
 
-from opsim.corpus.capture import Capture
-from opsim.corpus.corpus import Corpus, CorpusEntry, CorpusError
-from opsim.corpus.raising import RecordedError
-from opsim.corpus.strategies import (
+from opsim.corpus import (
+    Capture,
+    Corpus,
+    CorpusEntry,
+    CorpusError,
     Field,
     KeyLookup,
     Lookup,
     NearestMatch,
     Random,
+    RecordedError,
     RecordedReplay,
     Sequential,
     Strategy,
@@ -16,9 +18,11 @@ from opsim.corpus.strategies import (
 from opsim.simulation.descriptors import Descriptor, llm_descriptor
 from opsim.simulation.doubles import Chained
 from opsim.simulation.events import Emitter, TimedSequence
+from opsim.simulation.interface import Method
 from opsim.simulation.misses import MissError, NoSuchKeyError, UsedUpError
 from opsim.simulation.responder import Responder
 from opsim.simulation.simulation import Overlay, Simulation
+from opsim.simulation.structuring import is_record, record_fields
 from opsim.values import teach
 
 __all__ = [
@@ -32,6 +36,7 @@ __all__ = [
     "Field",
     "KeyLookup",
     "Lookup",
+    "Method",
     "MissError",
     "NearestMatch",
     "NoSuchKeyError",
@@ -45,6 +50,8 @@ __all__ = [
     "Strategy",
     "TimedSequence",
     "UsedUpError",
+    "is_record",
     "llm_descriptor",
+    "record_fields",
     "teach",
 ]

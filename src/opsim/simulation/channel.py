@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import attrs
 
-from opsim.corpus.corpus import CorpusEntry, CorpusError
-from opsim.corpus.misses import MissError, NoSuchKeyError
+from opsim.corpus import CorpusEntry, CorpusError, MissError, NoSuchKeyError
 from opsim.simulation.faulted import FaultedCall
 from opsim.simulation.interface import ITSELF, RETURNED, Method, stands_for_a_double
 from opsim.simulation.invocation import Instance, Invocation
@@ -16,7 +15,7 @@ from opsim.simulation.stage import Stage
 from opsim.values import snapshot
 
 if TYPE_CHECKING:
-    from opsim.faults.registry import Faults, Injection
+    from opsim.faults import Faults, Injection
 
 _RETURNS_NONE = CorpusEntry()
 _RETURNS_ITSELF = CorpusEntry(output=ITSELF)
@@ -64,8 +63,8 @@ class Channel:
         __tracebackhide__ = True
         layers = self._stage.layers
         faults: Faults | None = layers[0].journal.faults
-        if faults is not None and faults.before_python_call is not None:
-            faults.before_python_call()
+        if faults is not None and faults.callers:
+            faults.callers.before_python_call()
         invocation = Invocation(
             self.name,
             self.method,

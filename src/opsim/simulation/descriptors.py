@@ -6,8 +6,7 @@ from typing import Any, Generic, Protocol, TypeVar
 
 import attrs
 
-from opsim.corpus.corpus import Corpus, CorpusEntry
-from opsim.corpus.keys import ABSENT, Key
+from opsim.corpus import ABSENT, Corpus, CorpusEntry, Key
 from opsim.json_text import map_leaves
 from opsim.masking import UUID
 from opsim.values import plain

@@ -17,14 +17,11 @@ from urllib.parse import quote
 
 import attrs
 
-from opsim.corpus.corpus import Corpus
-from opsim.corpus.files import Choice
-from opsim.corpus.misses import UsedUpError
-from opsim.corpus.raising import rebuild_error
-from opsim.corpus.strategies import Sequential
-from opsim.journal import Call, Entry
+from opsim.corpus import Choice, Corpus, Sequential, UsedUpError, rebuild_error
+from opsim.journal import Record
 from opsim.json_text import map_leaves
 from opsim.masking import mask
+from opsim.model import Call
 from opsim.simulation.stage import Layer, Stage, describe_error
 from opsim.values import plain, snapshot
 
@@ -166,7 +163,7 @@ class Emitter:
         finally:
             layer.journal.finish(call, call.output, delivered=call.error is None)
 
-    def _event(self, layer: Layer, call: Call, source: _Source) -> "CloudEvent":
+    def _event(self, layer: Layer, call: Record, source: _Source) -> "CloudEvent":
         responder = layer.responder
         choice = responder.choice(source.name, default=_LOOPING) or _LOOPING
         try:
@@ -220,7 +217,7 @@ class TimedSequence:
 
     @classmethod
     def from_recording(
-        cls, recording: "Corpus | Iterable[Entry | CloudEvent]", *, tenant: object = None
+        cls, recording: "Corpus | Iterable[Call | CloudEvent]", *, tenant: object = None
     ) -> "TimedSequence":
         """From CloudEvents, journal entries or a corpus: the tenant's and those of no tenant."""
         owner = None if tenant is None else str(tenant)
@@ -292,7 +289,7 @@ def _moments(recording: Any) -> Iterator[tuple[Any, str, Any, Any]]:
         if isinstance(recording, Corpus):
             if item.error is None:
                 yield item.recorded_at, recording.name, item.output, item.tenant
-        elif isinstance(item, Entry):
+        elif isinstance(item, Call):
             if item.error is None:
                 yield item.at, item.operation, item.output, item.tenant
         else:

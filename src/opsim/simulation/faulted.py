@@ -5,14 +5,13 @@ from __future__ import annotations
 import contextlib
 import inspect
 from collections.abc import AsyncIterator, Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import attrs
 
+from opsim.faults import Injection
 from opsim.simulation.invocation import Invocation
-
-if TYPE_CHECKING:  # a simulation alone never loads aiohttp
-    from opsim.faults.registry import Injection
+from opsim.wire.python import act_out, act_out_async
 
 
 @attrs.frozen
@@ -70,12 +69,12 @@ class FaultedCall:
     def _apply_fault(self) -> None:
         __tracebackhide__ = True
         with self._journalled():
-            self._injection.apply()
+            act_out(self._injection)
 
     async def _apply_fault_async(self) -> None:
         __tracebackhide__ = True
         with self._journalled():
-            await self._injection.apply_async()
+            await act_out_async(self._injection)
 
     @contextlib.contextmanager
     def _journalled(self) -> Iterator[None]:

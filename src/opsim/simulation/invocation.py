@@ -8,10 +8,8 @@ from typing import Any
 
 import attrs
 
-from opsim.corpus.corpus import CorpusEntry
-from opsim.corpus.raising import rebuild_error
-from opsim.journal import Call
-from opsim.journal.entry import Source
+from opsim.corpus import CorpusEntry, rebuild_error
+from opsim.journal import Record, Source
 from opsim.masking import Masking
 from opsim.simulation.interface import ITSELF, RETURNED, Method, stands_for_a_double
 from opsim.simulation.stage import Layer, describe_error
@@ -45,7 +43,7 @@ class Invocation:
     _input: Any
     masking: Masking
     tenant: str | None = None
-    _call: Call | None = None
+    _call: Record | None = None
     _simulated: bool = True
     _awaited: bool = False
     _held_outputs: list[Source | None] | None = None
@@ -121,7 +119,7 @@ class Invocation:
         call.error = describe_error(error)
         self.layer.journal.finish(call, None, delivered=False)
 
-    def begin(self) -> Call:
+    def begin(self) -> Record:
         if self._call is None:
             self._call = self.layer.journal.begin(
                 self._name, self.tenant, partial(snapshot, self._input), simulated=self._simulated

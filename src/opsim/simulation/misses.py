@@ -1,6 +1,6 @@
 """What a simulated call raises when the corpus has no answer."""
 
-from opsim.corpus.misses import MissError, NoSuchKeyError, UsedUpError
+from opsim.corpus import MissError, NoSuchKeyError, UsedUpError
 
 __all__ = ["MissError", "NoSuchKeyError", "UsedUpError"]
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import attrs
 
-from opsim.corpus.files import Choice, StrPath, as_list, as_mapping, read_choice, read_versioned
-from opsim.documents import DocumentError
+from opsim.corpus import Choice, read_choice
+from opsim.documents import DocumentError, StrPath, as_list, as_mapping, read_versioned
 from opsim.simulation.structuring import spelling
 from opsim_contracts.constraints import quote
 from opsim_contracts.wire import BY_HAND, suggestion

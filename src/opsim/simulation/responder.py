@@ -8,14 +8,25 @@ from collections.abc import Iterator, Mapping
 from itertools import takewhile
 from typing import Any
 
-from opsim.corpus.corpus import Corpus, CorpusEntry, CorpusError
-from opsim.corpus.files import Choice, StrPath, issued_in, read_corpus_file
-from opsim.corpus.keys import Key
-from opsim.corpus.misses import NoSuchKeyError
-from opsim.corpus.strategies import Cursors, KeyLookup, Lookup, Strategy, fields_of, key_of
-from opsim.documents import DocumentError
-from opsim.journal.operations import matches
-from opsim.journal.verifier import MethodName, operation_name
+from opsim.corpus import (
+    Choice,
+    Corpus,
+    CorpusEntry,
+    CorpusError,
+    Cursors,
+    Key,
+    KeyLookup,
+    Lookup,
+    NoSuchKeyError,
+    Strategy,
+    fields_of,
+    issued_in,
+    key_of,
+    read_corpus_file,
+)
+from opsim.documents import DocumentError, StrPath
+from opsim.journal import MethodName, operation_name
+from opsim.model import matches
 from opsim.simulation.interface import Method
 from opsim.values import snapshot
 from opsim_contracts.wire import fold, suggestion

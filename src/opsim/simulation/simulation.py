@@ -10,13 +10,9 @@ import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Self, TypeVar, get_origin
 
-from opsim.corpus.capture import Capture
-from opsim.corpus.corpus import Corpus, CorpusError
-from opsim.corpus.files import StrPath
-from opsim.corpus.strategies import Strategy
-from opsim.documents import DocumentError
-from opsim.journal import Journal, Verifier
-from opsim.journal.verifier import MethodName
+from opsim.corpus import Capture, Corpus, CorpusError, Strategy
+from opsim.documents import DocumentError, StrPath
+from opsim.journal import Journal, MethodName, Verifier
 from opsim.masking import Masking, Placeholders
 from opsim.simulation.channel import Channel
 from opsim.simulation.descriptors import Descriptor

@@ -9,7 +9,7 @@ from typing import Any
 
 import attrs
 
-from opsim.corpus.capture import Capture
+from opsim.corpus import Capture
 from opsim.journal import Journal
 from opsim.masking import USUAL, Masking
 from opsim.simulation.responder import Responder

@@ -1,6 +1,21 @@
 """Stand in for any HTTP API, from a corpus, a real upstream or an OpenAPI document."""
 
+from opsim.standin.admin import StateRoutes
 from opsim.standin.app import Standin
+from opsim.standin.bodies import FORM, MULTIPART, bare_type, is_json, request_body
 from opsim.standin.config import Config
+from opsim.standin.recording import Recording
+from opsim.standin.routes import parameter_names
 
-__all__ = ["Config", "Standin"]
+__all__ = [
+    "FORM",
+    "MULTIPART",
+    "Config",
+    "Recording",
+    "Standin",
+    "StateRoutes",
+    "bare_type",
+    "is_json",
+    "parameter_names",
+    "request_body",
+]

@@ -8,23 +8,21 @@ from typing import Any
 
 from aiohttp import web
 
-from opsim.corpus.files import StrPath, as_mapping
-from opsim.documents import read_document
+from opsim.config import parse_declarations
+from opsim.documents import StrPath, as_mapping, read_document
 from opsim.errors import ExploreError, SetupError
 from opsim.interception import ASKED, host_of, is_nearby
-from opsim.journal import DeclaredKeys
-from opsim.journal.operations import UNKNOWN, Operations
 from opsim.masking import Masking, Placeholders
-from opsim.server import Double, Rig
-from opsim.standin.overrides import Overrides
+from opsim.model import UNKNOWN, Declarations, Operations
+from opsim.standin.infer import ApiModel
+from opsim.standin.openapi import Api
 from opsim.standin.recorder import Recorder
 from opsim.standin.routing import Router
 from opsim.standin.service import Service
 from opsim.standin.sources import Sources
 from opsim.standin.wording import ApiWording
+from opsim.wire.http import Double, Rig
 from opsim_contracts.constraints import quote
-
-SERVICE = web.AppKey("service", Service)
 
 MAX_BODY_BYTES = 64 * 2**20
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_.-]{0,63}")
@@ -50,8 +48,11 @@ class Standin:
         validate: bool = True,
         state: bool | StrPath | Mapping[str, Any] = True,
         read: Iterable[str] = (),
+        kind: Iterable[str] = (),
         key: Iterable[str] = (),
+        ignore: Iterable[str] = (),
         operations: Mapping[str, Any] | None = None,
+        collections: Mapping[str, Any] | None = None,
         always_mask: Iterable[str] = (),
         never_mask: Iterable[str] = (),
         placeholders: Placeholders | None = None,
@@ -66,20 +67,25 @@ class Standin:
         if openapi is None and corpus is None and upstream is None:
             raise SetupError("a stand-in needs an OpenAPI document, a corpus or an upstream")
         self.name = name
+        self.document_path = None if openapi is None else Path(openapi).absolute()
         self.origins = [str(source) for source in (corpus, upstream, openapi) if source]
         hosts = [hosts] if isinstance(hosts, str) else hosts
-        self.sources = Sources(openapi, corpus, upstream, validate=validate, hosts=hosts)
-        self.overrides = Overrides()
         self._prefix = f"{name}:" if name else ""
         self._masking = Masking(always_mask, never_mask)
         self._state = read_document(state) if isinstance(state, str | os.PathLike) else state
         self._recorder = None
         try:
-            self.overrides.add(read=read, key=key, operations=as_mapping(operations, "operations"))
-            for glob in self.overrides.globs:
+            self.declarations = parse_declarations(
+                read=read, kind=kind, key=key, ignore=ignore, operations=operations
+            )
+            api = None if openapi is None else Api(openapi, validate=validate)
+            self.model = ApiModel(api, self.declarations, as_mapping(collections, "collections"))
+            self.sources = Sources(self.model, corpus, upstream, hosts)
+            for glob in self.declarations.globs:
                 self.check_glob(glob, [self])
-            for field, glob in self.overrides.same:
-                self.sources.check_field(field, glob, self._prefix)
+            for glob, fields in self.declarations.each("same"):
+                for field in fields:
+                    self.sources.check_field(field, glob, self._prefix)
             self.sources.new_store(self._state)  # to refuse a bad state now
         except ValueError as error:
             raise SetupError(str(error)) from None
@@ -125,37 +131,34 @@ class Standin:
                 standin.sources.declare_operations(operations, prefix)
         operations.check(glob, before_calls=True)
 
-    def create_app(
-        self,
-        rig: Rig,
-        own_paths: Sequence[str] = (),
-        *,
-        name: str | None = None,
-        keys: DeclaredKeys | None = None,
-    ) -> web.Application:
-        """The API inside `rig`. `own_paths` are left for the caller to serve."""
-        operations = rig.journal.operations
-        self.declare_operations(operations)
-        router = Router(
+    def router(
+        self, shared: Declarations, name: str | None = None, known: Operations | None = None
+    ) -> Router:
+        """`shared` holds for every double. `known` learns the names that a dialect gives."""
+        return Router(
             double=name or self.name or "standin",
             prefix=self._prefix,
             sources=self.sources,
-            overrides=self.overrides,
-            keys=self.overrides.keys | (keys or DeclaredKeys()),
-            operations=operations,
+            declarations=self.declarations | shared,
+            operations=known or Operations(),
         )
+
+    def create_app(
+        self, rig: Rig, shared: Declarations, name: str | None = None, own_paths: Sequence[str] = ()
+    ) -> tuple[web.Application, Service]:
+        """The API inside `rig`. `own_paths` are left for the caller to serve."""
+        self.declare_operations(rig.journal.operations)
         service = Service(self.sources, self._state, rig.journal, self._recorder, self._masking)
         app = web.Application(client_max_size=MAX_BODY_BYTES)
-        app[SERVICE] = service
         app.on_response_prepare.append(_close_after_failure)
-        app.on_cleanup.append(lambda _app: service.aclose())
         double = Double(
-            identify=router.identify,
+            identify=self.router(shared, name, rig.journal.operations).identify,
             handler=service.serve,
+            close=service.aclose,
             masking=self._masking,
             wording=ApiWording(),
         )
-        return rig.wrap(app, double, own_paths=own_paths)
+        return rig.wrap(app, double, own_paths=own_paths), service
 
 
 async def _close_after_failure(request: web.Request, reply: web.StreamResponse) -> None:

@@ -19,8 +19,8 @@ import brotli
 import orjson
 
 from opsim.documents import MAX_BYTES
-from opsim.journal.http import body_view, grouped
 from opsim.json_text import dump_json
+from opsim.wire.http import body_view, grouped
 
 if sys.version_info >= (3, 14):
     from compression import zstd

@@ -8,11 +8,9 @@ from typing import Self
 import attrs
 from multidict import CIMultiDict
 
-from opsim.journal import Operation
-from opsim.journal.fields import words_of
-from opsim.journal.inference import Message, split_request
-from opsim.replies import KeyReusedError
+from opsim.model import Operation
 from opsim.standin.messages import Reply
+from opsim.wire.http import KeyReusedError, Message, read_request, scope_of, sounds_incidental
 
 MAX_KEYS = 100_000
 MAX_BYTES = 64 * 2**20
@@ -30,14 +28,15 @@ class KeyedRequest:
     @classmethod
     def of(cls, operation: Operation, request: Message) -> Self | None:
         """None if the request has no key that the operation honours."""
-        content, keys = split_request(operation, request)
+        meaning, keys, _ = read_request(operation, request)
         if not (field := next((field for field in operation.key.fields if field in keys), None)):
             return None
-        scope = [content.get("tenant"), operation.key.across_operations or operation.name]
-        if "dedup" in field.lower():
-            # Such a key names an alert, which one request triggers and another resolves.
-            scope += [value for path, value in content.items() if words_of(path)[-1:] == ["action"]]
-        digest = hashlib.sha256(ascii(sorted(content.items())).encode()).digest()
+        scope = [scope_of(meaning), operation.key.across_operations or operation.name]
+        if field == "body.dedup_key":
+            # PagerDuty's names an alert, which one request triggers and another resolves.
+            scope.append(meaning.get("body.event_action", ""))
+        content = sorted(pair for pair in meaning.items() if not sounds_incidental(pair[0]))
+        digest = hashlib.sha256(ascii(content).encode()).digest()
         return cls(operation, field, (*scope, keys[field]), digest)
 
 

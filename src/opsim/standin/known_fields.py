@@ -3,8 +3,7 @@
 import re
 from typing import Any
 
-from opsim.standin.openapi.document import UnusableError, members
-from opsim.standin.openapi.operations import Operation
+from opsim.standin.openapi import Operation, UnusableError, members
 from opsim.values import leaves
 
 _STEP = re.compile(r"[^.\[\]]+")

@@ -9,10 +9,9 @@ import attrs
 from aiohttp import web
 from multidict import CIMultiDict, MultiMapping
 
-from opsim.journal.http import pack_headers, request_view
-from opsim.server.forwarding import HOP_BY_HOP, UNSENDABLE
 from opsim.standin import bodies
 from opsim.standin.origins import Move
+from opsim.wire.http import HOP_BY_HOP, UNSENDABLE, pack_headers, request_view
 from opsim_contracts.constraints import between, quote
 from opsim_contracts.wire import BY_HAND
 

@@ -12,15 +12,32 @@ from urllib.parse import unquote
 import attrs
 from aiohttp import web
 
-from opsim.corpus import Corpus, CorpusEntry, KeyLookup, Lookup, MissError, RecordedReplay
-from opsim.corpus.files import FileEntry, StrPath, issued_in, read_corpus_file
-from opsim.corpus.gaps import Gap, Outline, fill, outline
-from opsim.corpus.keys import ABSENT, Key, at_path
-from opsim.corpus.strategies import Cursors, Strategy, fields_of, key_of
-from opsim.documents import DocumentError
+from opsim.corpus import (
+    ABSENT,
+    Corpus,
+    CorpusEntry,
+    Cursors,
+    FileEntry,
+    Gap,
+    Key,
+    KeyLookup,
+    Lookup,
+    MissError,
+    Outline,
+    RecordedReplay,
+    Strategy,
+    at_path,
+    fields_of,
+    fill,
+    issued_in,
+    key_of,
+    outline,
+    read_corpus_file,
+)
+from opsim.documents import DocumentError, StrPath
 from opsim.interception import ASKED
 from opsim.masking import placeholder_for
-from opsim.standin.dialects.corpora import is_named_by_dialect, without_rpc_ids
+from opsim.standin.dialects import is_named_by_dialect, without_rpc_ids
 from opsim.standin.messages import PARTS, Reply, coding_of, input_of, texts, with_local_cookies
 from opsim.standin.origins import IN_FILES, move, own_origin
 from opsim.standin.routes import Routes

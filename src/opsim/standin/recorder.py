@@ -6,9 +6,8 @@ from typing import Any
 
 from aiohttp import web
 
-from opsim.corpus import Capture
-from opsim.corpus.encoding import encode_value
-from opsim.corpus.files import StrPath
+from opsim.corpus import Capture, encode_value
+from opsim.documents import StrPath
 from opsim.masking import Placeholders, is_secret_name, looks_random
 from opsim.standin.messages import Reply, input_of
 from opsim.standin.origins import IN_FILES, move, own_origin

@@ -11,8 +11,8 @@ from typing import Any
 from ruamel.yaml import YAML
 from yarl import URL
 
-from opsim.corpus.files import VERSION, read_corpus_file
-from opsim.documents import DocumentError, read_text, write_atomically
+from opsim.corpus import read_corpus_file
+from opsim.documents import VERSION, DocumentError, read_text, write_atomically
 from opsim.errors import SetupError
 from opsim.interception import WEB_PORTS, host_of
 from opsim.masking import Masking, Placeholders

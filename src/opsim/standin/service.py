@@ -1,36 +1,39 @@
 """One served copy of a stand-in: what it remembers, and how it answers a request."""
 
 import contextlib
-from collections.abc import Hashable
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
+import attrs
 from aiohttp import web
 
-from opsim.corpus import MissError
-from opsim.corpus.strategies import Cursors
-from opsim.faults.middleware import CALL
-from opsim.journal import Call, Effect, Journal, Kind
-from opsim.journal.entry import Source
-from opsim.journal.http import body_view
-from opsim.journal.inference import inferred_effect, is_accepted
+from opsim.corpus import Cursors, MissError
+from opsim.journal import Journal, Record, Source
 from opsim.masking import Masking
-from opsim.replies import KeyReusedError, RefusalError
-from opsim.server.repeats import Repeater
+from opsim.model import Basis, Effect, Fields, Kind, Resource, Verb, flatten, is_under
 from opsim.standin import bodies
 from opsim.standin.keys import KeyedRequest, StoredReplies
 from opsim.standin.messages import Reply, input_of
 from opsim.standin.recorder import Recorder
 from opsim.standin.routing import BODY, ROUTE, Route
 from opsim.standin.sources import Sources
-from opsim.standin.state.memory import Memory
-from opsim.standin.state.replies import with_overrides
+from opsim.standin.store import Memory, Stored, with_overrides
 from opsim.standin.upstream import Upstream
 from opsim.standin.wording import ApiWording, refusal_in_api_shape
+from opsim.wire.http import (
+    RECORD,
+    KeyReusedError,
+    RefusalError,
+    body_view,
+    effect_of,
+    is_accepted,
+    read_request,
+    scope_of,
+)
 from opsim_contracts.constraints import quote
 
 _SMALL_BODY_BYTES = 2**16
-_MAX_CACHED_READS = 256
 
 
 class Service:
@@ -49,13 +52,10 @@ class Service:
         self._cursors: Cursors = {}
         self._stored = StoredReplies()
         self._store = sources.new_store(initial_state)
-        self._cached_reads: dict[Hashable, Repeater] = {}
-        """The answers to reads since the last write. A client that polls repeats its reads."""
 
     def reset(self) -> None:
         self._cursors.clear()
         self._stored.clear()
-        self._cached_reads.clear()
         self._store = self._sources.new_store(self._initial_state)
 
     @property
@@ -71,7 +71,6 @@ class Service:
             raise ValueError("this stand-in keeps no state: it needs a document, and no upstream")
         self._store.load(state)
         self._stored.clear()
-        self._cached_reads.clear()
 
     async def aclose(self) -> None:
         if self._upstream:
@@ -80,18 +79,12 @@ class Service:
             await self._recorder.flush()
 
     async def serve(self, request: web.Request) -> web.StreamResponse:
-        if (call := request.get(CALL)) is None:  # it would meet no fault and leave no trace
+        if (call := request.get(RECORD)) is None:  # it would meet no fault and leave no trace
             message = f"{quote(request.path)} is among the paths that opsim keeps for itself"
             raise RefusalError.of_status(404, message)
         route, body = request[ROUTE], request[BODY]
-        cache_key = None if body else (route.plan, request.raw_path, request.raw_headers)
-        if repeater := self._cached_reads.get(cache_key):
-            return repeater.build() if call.fault else repeater.response(request)
         try:
-            if cache_key is None or route.operation.kind is not Kind.READ or self._upstream:
-                self._cached_reads.clear()
-                return (await self._answer(request, route, body, call)).response()
-            return (await self._answer_read(cache_key, request, route, call)).response()
+            return (await self._answer(request, route, body, call)).response()
         except RefusalError as refusal:
             call.key_reused = isinstance(refusal, KeyReusedError)
             # A missing resource gets the API's own error. Other refusals also say our reason.
@@ -99,47 +92,35 @@ class Service:
                 return ApiWording().error(request, refusal)
             return refusal_in_api_shape(request, refusal)
 
-    async def _answer_read(
-        self, cache_key: Hashable, request: web.Request, route: Route, call: Call
-    ) -> Reply:
-        is_steady = self._sources.is_corpus_steady(route.plan)
-        reply = await self._answer(request, route, b"", call)
-        if len(self._cached_reads) >= _MAX_CACHED_READS:
-            self._cached_reads.clear()
-        # The user's `kind: read` or `reply` can make a read change the state after all.
-        if request.method not in ("GET", "HEAD") or route.reply_fields:
-            self._cached_reads.clear()
-        elif is_steady and len(reply.body) <= _SMALL_BODY_BYTES:
-            self._cached_reads[cache_key] = Repeater(reply.response)
-        return reply
-
-    async def _answer(self, request: web.Request, route: Route, body: bytes, call: Call) -> Reply:
+    async def _answer(self, request: web.Request, route: Route, body: bytes, call: Record) -> Reply:
         operation, plan, dialect = route.operation, route.plan, route.dialect
         keyed = None
         if operation.key.fields and operation.kind is not Kind.READ:
             keyed = KeyedRequest.of(operation, input_of(request, request.rel_url.raw_path, body))
         if keyed and (replay := self._stored.replay(keyed)):
             return dialect.addressed(replay, body) if dialect else replay
-        misses: list[MissError] = []
+        misses, stored = list[MissError](), list[Stored]()
         reply = self._sources.from_corpus(plan, request, body, call.tenant, self._cursors, misses)
         if reply is None and self._upstream:  # which applies keys itself, if it honours them
             return await self._forward(self._upstream, request, route, body, call)
         # A generated reply can hold a made-up error, and stands for a success all the same.
         has_failed = reply is not None and _is_soft_error(route, reply)
         if reply is None and plan.documented and self._store:
-            reply = self._store.answer(plan.documented, request, body, fields=route.reply_fields)
+            reply, stored = self._store.answer(
+                plan.documented, request, body, fields=route.reply_fields
+            )
         elif reply is None and plan.documented:
             reply = with_overrides(plan.documented.answer(request, body), route.reply_fields)
         if reply is None and plan.is_notification:
             reply = Reply.from_output({"status": 202})
         if reply is None:
             raise RefusalError.of_status(404, self._sources.explain(request, misses, call.masking))
-        if not has_failed and _record_effect(request, route, body, reply, call) and keyed:
+        if not has_failed and _record_effect(request, route, body, reply, call, stored) and keyed:
             self._stored.store(keyed, reply)
         return dialect.addressed(reply, body) if dialect else reply
 
     async def _forward(
-        self, upstream: Upstream, request: web.Request, route: Route, body: bytes, call: Call
+        self, upstream: Upstream, request: web.Request, route: Route, body: bytes, call: Record
     ) -> Reply:
         call.simulated = False
         reply = await upstream.forward(request, body)
@@ -169,21 +150,53 @@ def _is_soft_error(route: Route, reply: Reply) -> bool:
 
 
 def _record_effect(
-    request: web.Request, route: Route, body: bytes, reply: Reply, call: Call
+    request: web.Request,
+    route: Route,
+    body: bytes,
+    reply: Reply,
+    call: Record,
+    stored: Sequence[Stored] = (),
 ) -> bool:
-    """Record the effect of a write that was accepted, and say whether there was one."""
+    """Record the effects of a write that was accepted, and say whether there were any."""
     if route.operation.kind is Kind.READ or not is_accepted(request.method, reply.status):
         return False
-    call.take_effect(partial(_effect, route, call.input, body, reply, not call.simulated))
+    real = None if call.simulated else reply
+    call.take_effect(partial(_effects, route, call.input, body, real, stored))
     return True
 
 
-def _effect(route: Route, view: Source, body: bytes, reply: Reply, is_real: bool) -> Effect:
-    request, answer = view(), _decoded(reply)
+def _effects(
+    route: Route, view: Source, body: bytes, real: Reply | None, stored: Sequence[Stored]
+) -> list[Effect]:
+    operation, request, answer = route.operation, view(), _decoded(real) if real else None
     request["body"] = bodies.request_body(body, str(request["headers"].get("content-type", "")))
-    if route.dialect:
+    if answer and route.dialect:
         answer["body"] = route.dialect.result(answer["body"])
-    return inferred_effect(route.operation, request, answer, is_real=is_real)
+    shape, sent = route.plan.fields, request["body"]
+    sets_only_fields = not shape or (isinstance(sent, dict) and all(map(shape.find_field, sent)))
+    if operation.kind is Kind.SET and operation.basis is Basis.DOCUMENTED and not sets_only_fields:
+        operation = attrs.evolve(operation, kind=Kind.ACTION, basis=Basis.GUESSED)
+    effect, is_set = effect_of(operation, request, answer), operation.kind is Kind.SET
+    scope = scope_of(read_request(operation, request).meaning)
+    content = {p: v for p, v in effect.intent.items() if not (is_set and p in ("method", "path"))}
+    return [
+        attrs.evolve(
+            effect,
+            intent=content if each.sent is None else _item_of(content, each.sent),
+            verb=each.verb,
+            resource=Resource(each.path, each.key, scope),
+            basis=Basis.OBSERVED,
+            is_whole=each.is_whole,
+            has_changed=each.has_changed,
+        )
+        for each in stored
+        # What the store makes of a call is evidence only if that agrees with the call's kind.
+        if (each.verb is Verb.CREATED and not each.is_whole) != is_set
+    ] or [effect]
+
+
+def _item_of(batch: Fields, item: Mapping[str, Any]) -> Fields:
+    return {p: v for p, v in batch.items() if not is_under(p, ["body"])} | flatten({"body": item})
 
 
 def _decoded(reply: Reply) -> dict[str, Any]:

@@ -5,26 +5,24 @@ import difflib
 import functools
 import re
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 from typing import Any
 
 import attrs
 from aiohttp import web
 
-from opsim.corpus import MissError
-from opsim.corpus.files import StrPath
-from opsim.corpus.strategies import Cursors
+from opsim.corpus import Cursors, MissError
+from opsim.documents import StrPath
 from opsim.errors import SetupError
 from opsim.interception import ASKED, Pattern, is_loopback
-from opsim.journal import KeyRule, Kind
-from opsim.journal.operations import UNKNOWN, Operations, matches
 from opsim.masking import Masking
+from opsim.model import UNKNOWN, Operation, Operations, matches
 from opsim.standin.dialects import Reading
+from opsim.standin.infer import ApiModel, Shape
 from opsim.standin.known_fields import documented_alternatives, recorded_alternatives
 from opsim.standin.messages import Reply
-from opsim.standin.openapi import Api, Match, Selectors
+from opsim.standin.openapi import Match, Selectors
 from opsim.standin.playback import Playback
-from opsim.standin.state import Collections, Store
+from opsim.standin.store import Store
 from opsim.standin.upstream import parse_upstream, root_of
 from opsim.standin.vendors import Vendor, vendor_of
 from opsim_contracts.constraints import quote
@@ -39,10 +37,10 @@ _VARIABLE = re.compile(r"\{[^}]*\}")
 class Plan:
     """Which operation a request calls, and which sources can answer it."""
 
-    name: str
-    aliases: tuple[str, ...]
-    kind: Kind
-    key: KeyRule
+    operation: Operation
+    """As inferred, and without the API's name."""
+    fields: Shape | None
+    """For an update that is a `set` only as long as it sends fields of the resource: those."""
     in_corpus: list[tuple[str, str]]
     """The corpus's operations to try, each with the path to match its entries against."""
     documented: Match | None
@@ -50,23 +48,23 @@ class Plan:
     is_notification: bool
     """An MCP notification is acknowledged even if no source has it."""
 
+    @property
+    def name(self) -> str:
+        return self.operation.name
+
 
 class Sources:
     def __init__(
         self,
-        openapi: StrPath | None,
+        model: ApiModel,
         corpus: StrPath | None,
         upstream: str | None,
-        *,
-        validate: bool,
-        hosts: Iterable[str] | None = None,
+        hosts: Iterable[str] | None,
     ) -> None:
         self.url = None if upstream is None else parse_upstream(upstream)
-        self.document_path = None if openapi is None else Path(openapi).absolute()
-        self._api = None if openapi is None else Api(openapi, validate=validate)
+        self._model, self._api = model, model.api
         self.hosts = tuple(self._own_hosts() if hosts is None else map(Pattern.parse, hosts))
         """The hosts that it answers for when a program is intercepted."""
-        self._collections = Collections(self._api) if self._api else None
         self.lines = dict(self._api.lines) if self._api else {}
         """The operation of each request line that is known ahead."""
         documented = {name: line for line, name in self.lines.items()}
@@ -106,11 +104,11 @@ class Sources:
 
     def new_store(self, state: Any) -> Store | None:
         """`state` is False for none, True for an empty one, or its resources. Raises ValueError."""
-        if self._collections is None or self.url or state is False:
+        if self._model.collections is None or self.url or state is False:
             if not isinstance(state, bool):
                 raise ValueError("a state needs an OpenAPI document, and no upstream")
             return None
-        store = Store(self._collections)
+        store = Store(self._model.collections)
         if state is not True:
             store.load(state)
         return store
@@ -121,6 +119,14 @@ class Sources:
         return [
             self._make_plan(op.method, op.template, op.selectors, None, None) for op in operations
         ]
+
+    def recorded(self) -> list[Plan]:
+        """A plan for each request line that only the corpus has."""
+        lines = (line.partition(" ") for line in (self._playback.lines if self._playback else ()))
+        plans = (
+            self._make_plan(method, path, frozenset(), None, None) for method, _, path in lines
+        )
+        return [plan for plan in plans if not plan.documented]
 
     def check_field(self, field: str, glob: str, prefix: str) -> None:
         """Raises ValueError if it is certain that no operation under the glob has the field."""
@@ -164,11 +170,6 @@ class Sources:
                 return reply
         return None
 
-    def is_corpus_steady(self, plan: Plan) -> bool:
-        """Whether the corpus gives one request the same answer every time."""
-        playback = self._playback
-        return playback is None or all(playback.is_steady(name) for name, _ in plan.in_corpus)
-
     def explain(self, request: web.Request, misses: list[MissError], masking: Masking) -> str:
         """Why nothing answers."""
         asked = f"{request.method} {request.rel_url.raw_path[:200]}"
@@ -207,14 +208,11 @@ class Sources:
         hosts += [host] if host else [pattern.glob for pattern in self.hosts]
         base = self.url.raw_path.rstrip("/") if self.url and self.url.host != host else ""
         vendor = vendor_of(hosts, base + raw_path)
-        key = vendor.key if vendor else KeyRule()
-        if match and match.keys:
-            key = attrs.evolve(key, fields=match.keys, source="the document")
+        operation = self._model.operation(name, method, raw_path, match, reading, vendor)
+        aliases = tuple(alias for alias in dict.fromkeys(aliases) if alias != name)
         return Plan(
-            name=name,
-            aliases=tuple(alias for alias in dict.fromkeys(aliases) if alias != name),
-            kind=reading.kind if reading else self._kind(method, raw_path, match, vendor),
-            key=key,
+            operation=attrs.evolve(operation, aliases=aliases),
+            fields=self._model.settable_fields(match, vendor),
             in_corpus=in_corpus,
             documented=match,
             vendor=vendor,
@@ -235,15 +233,3 @@ class Sources:
                 (n, path) for n in dict.fromkeys([*own, *names]) if n in own or n not in by_dialect
             ]
         return found
-
-    def _kind(self, method: str, raw_path: str, match: Match | None, vendor: Vendor | None) -> Kind:
-        if vendor and any(matches(glob, raw_path) for glob in vendor.reads):
-            return Kind.READ
-        kind = Kind.of_method(method)
-        is_update = (
-            kind is Kind.ACTION
-            and match
-            and self._collections
-            and self._collections.is_update(match)
-        )
-        return Kind.SET if is_update else kind

@@ -13,11 +13,17 @@ from opsim.documents import MAX_BYTES
 from opsim.errors import SetupError
 from opsim.interception import ASKED, host_of, real_url
 from opsim.masking import mask
-from opsim.replies import RefusalError
-from opsim.server.forwarding import UNSENDABLE, DroppedError, cause_of, new_session, onward_headers
 from opsim.standin import bodies
 from opsim.standin.messages import Reply, coding_of, with_local_cookies
 from opsim.standin.origins import Move, move, own_origin
+from opsim.wire.http import (
+    UNSENDABLE,
+    DroppedError,
+    RefusalError,
+    cause_of,
+    new_session,
+    onward_headers,
+)
 from opsim_contracts.constraints import quote
 
 _LINK_HEADERS = ("location", "content-location", "link")

@@ -8,8 +8,7 @@ from typing import Any
 import attrs
 
 from opsim.documents import read_document
-from opsim.journal import KeyRule
-from opsim.journal.operations import matches
+from opsim.model import Basis, KeyRule, matches
 from opsim_contracts import wire
 
 
@@ -24,12 +23,17 @@ class Vendor:
     merges: bool = False
     reads: tuple[str, ...] = ()
     """Paths that change nothing, whatever their method."""
+    accounts: tuple[str, ...] = ()
+    """Headers that say on whose account a call is made."""
+    updates: bool = False
+    """Whether a POST or a PATCH to an item only sets its fields."""
     error: Any = None
     soft_error: Any = None
 
     @property
     def key(self) -> KeyRule:
-        return KeyRule(self.fields, f"{self.name}'s docs", self.across_operations, self.merges)
+        source = f"{self.name}'s docs"
+        return KeyRule(self.fields, source, Basis.DOCUMENTED, self.across_operations, self.merges)
 
 
 @functools.cache

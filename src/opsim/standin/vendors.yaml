@@ -4,6 +4,8 @@
   hosts: [api.stripe.com, files.stripe.com]
   fields: [headers.idempotency-key]
   acrossOperations: true
+  accounts: [stripe-account, stripe-context]
+  updates: true
   error: {error: {type: api_error, message: The request failed}}
   source: https://docs.stripe.com/api/idempotent_requests
 
@@ -36,10 +38,12 @@
 - name: Twilio
   hosts: [api.twilio.com]
   paths: ["*/Messages.json", "*/Messages/*", "*/Calls.json"]
+  updates: true
   source: https://github.com/twilio/twilio-oai/blob/main/spec/json/twilio_api_v2010.json
 
 - name: Twilio
   hosts: [verify.twilio.com, messaging.twilio.com]
+  updates: true
   source: https://github.com/twilio/twilio-oai/tree/main/spec/json
 
 - name: Slack
@@ -53,4 +57,5 @@
 
 - name: GitHub
   hosts: [api.github.com, uploads.github.com]
+  updates: true
   source: https://github.com/github/rest-api-description

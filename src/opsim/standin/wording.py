@@ -7,10 +7,10 @@ from aiohttp import web
 
 from opsim.documents import parse_json
 from opsim.json_text import dump_json
-from opsim.replies import RefusalError
 from opsim.standin.messages import Reply
 from opsim.standin.openapi import reword
 from opsim.standin.routing import BODY, ROUTE
+from opsim.wire.http import RefusalError
 from opsim_contracts import wire
 
 

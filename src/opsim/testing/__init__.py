@@ -1,7 +1,5 @@
 """The sandbox: one test's private doubles, faults and journal."""
 
-from opsim.testing.box import Sandbox, sandbox
-from opsim.testing.doubles import Rail
-from opsim.testing.ops import Ops
+from opsim.world import Ops, Rail, Sandbox, sandbox
 
 __all__ = ["Ops", "Rail", "Sandbox", "sandbox"]

@@ -9,14 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 import attrs
 
-from opsim.journal import Entry, call_numbers
-from opsim.journal.timeline import printable
 from opsim.masking import mask
+from opsim.model import Call, printable, shown_names
 from opsim.views.rows import row_of
-from opsim.views.words import legible_path
 
 if TYPE_CHECKING:
-    from opsim.explore.report import Run
+    from opsim.search import Run
 
 _CALLS_AT_EACH_END = 15
 _MAX_CALLS_UNFOLDED = 4
@@ -24,7 +22,7 @@ _MAX_HIGHLIGHTED = 6
 _MAX_BODY = 50_000
 
 
-def calls_that_matter(entries: Sequence[Entry], cited: Collection[int]) -> set[int]:
+def calls_that_matter(entries: Sequence[Call], cited: Collection[int]) -> set[int]:
     """The `seq` of the first few calls that a check cites, and of the first few faulted calls.
 
     The call after each faulted one counts too, since it shows how the client reacted.
@@ -32,15 +30,6 @@ def calls_that_matter(entries: Sequence[Entry], cited: Collection[int]) -> set[i
     faulted = [n for n, entry in enumerate(entries) if entry.fault][:_MAX_HIGHLIGHTED]
     with_next = {entry.seq for n in faulted for entry in entries[n : n + 2]}
     return with_next.union(sorted(cited)[:_MAX_HIGHLIGHTED])
-
-
-def call_names(entries: Sequence[Entry]) -> dict[int, str]:
-    """Each call's name in a schedule, such as `rail.submit#3`, by `seq`."""
-    numbers = call_numbers(entries)
-    return {
-        entry.seq: f"{legible_path(entry.masking.mask(entry.operation))}#{numbers[entry.seq]}"
-        for entry in entries
-    }
 
 
 def diagram_of(run: Run, repeated: Collection[int] = ()) -> dict[str, Any]:
@@ -71,7 +60,7 @@ def _steps(
 
     A write that a fault delayed gets a second step, after the last call that overtook it.
     """
-    entries, names = run.entries, call_names(run.entries)
+    entries, names = run.entries, shown_names(run.entries)
     start = {entry.seq for entry in entries[:_CALLS_AT_EACH_END]}
     end = {entry.seq for entry in entries[-_CALLS_AT_EACH_END:]}
     important = calls_that_matter(entries, run.cited)
@@ -87,7 +76,7 @@ def _steps(
         for entry in group:
             row = row_of(entry, None)
             row |= {"operation": names[entry.seq], "repeated": entry.seq in repeated}
-            caller = callers[entry.worker or 1, entry.life or 1]
+            caller = callers[entry.caller]
             step = {"caller": caller, "double": entry.double, "matters": entry.seq in important}
             if (after := run.landed_after.get(entry.seq)) in shown:
                 landings_after[after].append(step | {"landed": row})
@@ -101,15 +90,16 @@ def _before_landing(row: dict[str, Any]) -> dict[str, Any]:
     return row | pending | {"got": "waits" if row["delivered"] else row["got"]}
 
 
-def _without_large_bodies(entry: Entry) -> dict[str, Any]:
+def _without_large_bodies(entry: Call) -> dict[str, Any]:
     def bounded(part: Any, name: str) -> Any:
         is_large = isinstance(part, dict) and len(str(part.get(name))) > _MAX_BODY
         return {**part, name: "(too large to show)"} if is_large else part
 
-    effect = entry.effect
     return attrs.evolve(
         entry,
         input=bounded(entry.input, "body"),
         output=bounded(entry.output, "body"),
-        effect=effect and attrs.evolve(effect, details=bounded(effect.details, "reply")),
+        effects=tuple(
+            attrs.evolve(e, details=bounded(e.details, "reply")) for e in entry.effects[:1]
+        ),
     ).to_json()

@@ -5,14 +5,19 @@ from typing import Any
 
 import attrs
 
-from opsim.faults import KINDS
-from opsim.journal import Call, Entry, Kind
-from opsim.journal.evidence import RepeatOutcome
-from opsim.journal.http import HttpInput
-from opsim.journal.operations import UNKNOWN
-from opsim.journal.sameness import Repeat
-from opsim.journal.timeline import arguments, brief
-from opsim.views.words import legible_path, pairs
+from opsim.journal import Record
+from opsim.judge import Repeat, RepeatOutcome
+from opsim.model import (
+    FAULTS,
+    UNKNOWN,
+    Call,
+    Fault,
+    Kind,
+    answer_to,
+    legible_path,
+    pairs,
+)
+from opsim.wire.http import HttpInput
 from opsim_contracts.wire import format_instant
 
 _MAX_BODY = 16_000
@@ -20,29 +25,28 @@ _MAX_RESULT = 80
 _UUID = re.compile(r"(?<![0-9a-f])([0-9a-f]{4})(?:[0-9a-f]{4}-?){6}([0-9a-f]{4})(?![0-9a-f])", re.I)
 
 
-def is_lost(call: Call | Entry) -> bool:
+def is_lost(call: Record | Call) -> bool:
     """Whether something changed, or may have, and the caller was never told."""
-    may_have_acted = call.effect is not None or _is_forwarded_write(call)
+    may_have_acted = bool(call.effects) or _is_forwarded_write(call)
     return may_have_acted and call.duration_ms is not None and not call.delivered
 
 
-def _is_forwarded_write(call: Call | Entry) -> bool:
+def _is_forwarded_write(call: Record | Call) -> bool:
     return not call.simulated and call.declared is not None and call.declared.kind is not Kind.READ
 
 
-def row_of(entry: Entry, repeat: Repeat | None) -> dict[str, Any]:
-    mask, asked = entry.masking.mask, arguments(_without_large_body(entry))
+def row_of(entry: Call, repeat: Repeat | None) -> dict[str, Any]:
+    mask, asked = entry.masking.mask, entry.wire.arguments(_without_large_body(entry))
     is_http = isinstance(entry.input, HttpInput)
     reply = entry.output if is_http else None
     # An upstream's reply is evidence, and no part of what changed.
     details = entry.effect.details if entry.effect else {}
     changed = mask({name: value for name, value in details.items() if name != "reply"})
     outcome = repeat.outcome if repeat else None
-    is_replay = reply is not None and reply["headers"].get("idempotent-replayed") == "true"
     has_clear_answer = reply is not None and entry.delivered and reply["status"] < 500
     # A narrow column cuts off the end of a line, so the least informative fields go there.
     path = mask(entry.input["path"]) if is_http else None
-    resource = mask(entry.effect.resource) if entry.effect else None
+    resource = mask(entry.effect.resource.id) if entry.effect and entry.effect.resource else None
     target = _target_as_sent(entry)
     if target and asked.get("path") == path:
         path = asked["path"] = legible_path(target.partition("?")[0])
@@ -63,7 +67,7 @@ def row_of(entry: Entry, repeat: Repeat | None) -> dict[str, Any]:
         "delivered": entry.delivered,
         "action": entry.effect.action if entry.effect else None,
         "changed": pairs(changed, last=[path, resource]),
-        "replayed": is_replay or outcome is RepeatOutcome.REPLAYED,
+        "replayed": entry.outcome.is_replay or outcome is RepeatOutcome.REPLAYED,
         "lost": is_lost(entry),
         # A server that failed, or whose reply we do not have, may have acted all the same.
         "mayHaveActed": _is_forwarded_write(entry) and not entry.effect and not has_clear_answer,
@@ -73,7 +77,7 @@ def row_of(entry: Entry, repeat: Repeat | None) -> dict[str, Any]:
     }
 
 
-def _target_as_sent(entry: Entry) -> str | None:
+def _target_as_sent(entry: Call) -> str | None:
     """None if it holds a secret, which can be masked only in the decoded path and query."""
     if not isinstance(entry.input, HttpInput):
         return None
@@ -88,25 +92,24 @@ def _with_short_uuids(text: str) -> str:
     return _UUID.sub(r"\1…\2", text)
 
 
-def _without_large_body(entry: Entry) -> Entry:
+def _without_large_body(entry: Call) -> Call:
     """A large body is slow to mask, and cutting it first could part a secret from its name."""
     if isinstance(entry.input, HttpInput) and len(str(entry.input["body"])) > _MAX_BODY:
         return attrs.evolve(entry, input=HttpInput(entry.input, body="(large)"))
     return entry
 
 
-def _got(entry: Entry) -> str:
+def _got(entry: Call) -> str:
     """What the caller received."""
+    fault = FAULTS[entry.fault] if entry.fault else Fault
     if entry.duration_ms is None:
         return "in flight"
     if not isinstance(entry.input, HttpInput):
-        if entry.error:
-            return f"raised {brief(entry.masking.mask(entry.error), _MAX_RESULT)}"
-        return f"returned {brief(entry.masked_output(), _MAX_RESULT)}"
-    if entry.output is None and entry.fault in KINDS and KINDS[entry.fault].delivers:
+        return answer_to(entry, _MAX_RESULT)
+    if entry.output is None and fault.delivers:
         return "abandoned by the caller"
     if entry.output is None:
-        return (entry.symptom or "no reply") if entry.fate else "no reply"
+        return (fault.fate and fault.symptom) or "no reply"
     status = entry.output["status"]
     # An error status speaks for itself, but a spoilt 200 would look like a success.
-    return f"{status}, {entry.symptom}" if entry.symptom and status < 400 else str(status)
+    return f"{status}, {fault.symptom}" if fault.symptom and status < 400 else str(status)

@@ -5,11 +5,10 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 from xml.etree import ElementTree
 
-from opsim.journal.timeline import counted, printable, timeline
 from opsim.masking import mask
+from opsim.model import counted, indented, printable, timeline
 from opsim.views.diagrams import diagram_of
 from opsim.views.pages import report_page
-from opsim.views.report_text import indented
 
 if TYPE_CHECKING:
     from opsim.agents.scores import Score, Scores, Trial
@@ -18,7 +17,7 @@ _VERDICT_LABELS = {"held": "pass", "broken": "FAIL", "unknown": "NO VERDICT"}
 _OUTPUT_LINES = 10
 
 
-def headline(score: Score) -> str:
+def _headline(score: Score) -> str:
     chances = score.pass_hat_k
     shown = sorted({1, min(3, score.trials), score.trials} & chances.keys())
     figures = "".join(f"  pass^{k} {chances[k]:.2f}" for k in shown)
@@ -26,13 +25,13 @@ def headline(score: Score) -> str:
     return f"{_VERDICT_LABELS[score.verdict]}  {name}  {score.passed}/{score.trials}{figures}"
 
 
-def of_score(score: Score) -> str:
-    return "\n".join([headline(score), *(_of_failure(*each) for each in score.failures.values())])
+def score_text(score: Score) -> str:
+    return "\n".join([_headline(score), *(_of_failure(*each) for each in score.failures.values())])
 
 
 def _of_failure(trial: Trial, count: int) -> str:
     history = trial.history
-    calls = timeline(history.entries, repeated=trial.repeated).splitlines()
+    calls = timeline(history.calls, repeated=trial.repeated).splitlines()
     parts = [
         f"  In {counted(count, 'trial')}:",
         *(indented(reason, "    ") for reason in trial.reasons),
@@ -43,20 +42,20 @@ def _of_failure(trial: Trial, count: int) -> str:
     return "\n".join(filter(None, parts))
 
 
-def summary(scores: Scores) -> str:
+def scores_summary(scores: Scores) -> str:
     passed = sum(score.verdict == "held" for score in scores.scenarios)
     tally = f"{passed} of {counted(len(scores.scenarios), 'scenario')} passed"
     return f"No verdict: {tally}" if scores.verdict == "unknown" else tally
 
 
-def of_unknown(scores: Scores) -> str:
+def scores_unknown(scores: Scores) -> str:
     unknown = scores.unknown
     return (
         f"{indented(unknown.reason, '', 200)}\n{printable(mask(unknown.settle))}" if unknown else ""
     )
 
 
-def as_json(scores: Scores) -> dict[str, Any]:
+def scores_json(scores: Scores) -> dict[str, Any]:
     unknowns = [scores.unknown] if scores.unknown else []
     return {
         "verdict": scores.verdict.value,
@@ -89,10 +88,10 @@ def _failure_fields(trial: Trial, count: int) -> dict[str, Any]:
 
 
 def _calls(trial: Trial) -> list[dict[str, Any]]:
-    return [e.to_json() | {"repeated": e.seq in trial.repeated} for e in trial.history.entries]
+    return [e.to_json() | {"repeated": e.seq in trial.repeated} for e in trial.history.calls]
 
 
-def as_junit(scores: Scores) -> str:
+def scores_junit(scores: Scores) -> str:
     """A case for each scenario, and one in error if the evaluation ended early."""
     suites = ElementTree.Element("testsuites")
     suite = ElementTree.SubElement(suites, "testsuite", name="opsim eval")
@@ -104,22 +103,22 @@ def as_junit(scores: Scores) -> str:
 
     tags = {"held": "system-out", "broken": "failure", "unknown": "error"}
     for score in scores.scenarios:
-        add(printable(mask(score.name)), tags[score.verdict], of_score(score))
+        add(printable(mask(score.name)), tags[score.verdict], score_text(score))
     if scores.unknown:
-        add("evaluation is complete", "error", of_unknown(scores))
+        add("evaluation is complete", "error", scores_unknown(scores))
     for name, path in {"tests": "*", "failures": "*/failure", "errors": "*/error"}.items():
         suite.set(name, str(len(suite.findall(path))))
     return ElementTree.tostring(suites, encoding="unicode") + "\n"
 
 
-def as_page(scores: Scores) -> str:
+def scores_page(scores: Scores) -> str:
     data = {
         "verdict": scores.verdict.value,
-        "summary": summary(scores),
-        "unknown": of_unknown(scores),
+        "summary": scores_summary(scores),
+        "unknown": scores_unknown(scores),
         "scenarios": [
             {
-                "headline": headline(score),
+                "headline": _headline(score),
                 "task": mask(score.task),
                 "failures": [
                     _failure_fields(trial, count) | {"run": diagram_of(trial.run, trial.repeated)}
@@ -129,5 +128,5 @@ def as_page(scores: Scores) -> str:
             for score in scores.scenarios
         ],
     }
-    plain = "\n".join([*map(of_score, scores.scenarios), of_unknown(scores)])
-    return report_page(summary(scores), data, plain, command="eval", scripts=("scores.js",))
+    plain = "\n".join([*map(score_text, scores.scenarios), scores_unknown(scores)])
+    return report_page(scores_summary(scores), data, plain, command="eval", scripts=("scores.js",))

@@ -2,20 +2,22 @@
 
 import asyncio
 import functools
+import itertools
+import re
 import secrets
 import time
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
 from enum import StrEnum
 from typing import Any
+from urllib.parse import unquote
 
 import attrs
 
-from opsim.journal import Call, Journal
-from opsim.journal.evidence import RepeatOutcome
-from opsim.journal.operations import matches_any
-from opsim.journal.sameness import Fingerprint, Repeat, find_repeats
+from opsim.journal import Journal, Record
+from opsim.judge import Fingerprint, Repeat, RepeatOutcome, repeats_by_seq
+from opsim.model import Call, matches_any
 from opsim.views.rows import is_lost, row_of
-from opsim.views.text_search import TextSearch
+from opsim.wire.http import HttpInput
 from opsim_contracts import TenantId
 from opsim_contracts.constraints import between
 
@@ -47,14 +49,14 @@ class Window:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
         self._server_id = secrets.token_hex(8)  # tells the page when the server has restarted
-        self._fingerprints: dict[int, Fingerprint] = {}
+        self._fingerprints: dict[int, list[Fingerprint]] = {}
         self._repeats: dict[int, Repeat] = {}
         self._rows: dict[tuple[object, ...], dict[str, Any]] = {}
         self._search_for = functools.lru_cache(_SEARCHES_KEPT)(TextSearch)
 
     async def read(self, query: WindowQuery) -> dict[str, Any]:
         self._journal.operations.check(query.operation)
-        calls, evicted = self._journal.calls(), self._journal.evicted
+        calls, evicted = self._journal.records(), self._journal.evicted
         repeats = await self._find_repeats(calls)
         acted_again = {
             seq for seq, repeat in repeats.items() if repeat.outcome is RepeatOutcome.ACTED
@@ -82,34 +84,40 @@ class Window:
             "server": self._server_id,
         }
 
-    async def _find_repeats(self, calls: list[Call]) -> dict[int, Repeat]:
-        known, found = self._fingerprints, dict[int, Fingerprint]()
-        async for some in _in_slices([call for call in calls if call.effect is not None], 20):
+    async def _find_repeats(self, calls: list[Record]) -> dict[int, Repeat]:
+        known, found = self._fingerprints, dict[int, list[Fingerprint]]()
+        async for some in _in_slices([call for call in calls if call.effects is not None], 20):
             for call in some:
-                found[call.seq] = known.get(call.seq) or Fingerprint.of(call.entry())
+                found[call.seq] = known.get(call.seq) or _fingerprints_of(call.call())
         if found.keys() != known.keys():
-            repeats = await asyncio.to_thread(find_repeats, found.values())
+            repeats = await asyncio.to_thread(repeats_by_seq, [*itertools.chain(*found.values())])
             self._fingerprints, self._repeats = found, repeats
         return self._repeats
 
-    async def _rows_of(self, calls: list[Call], repeats: dict[int, Repeat]) -> list[dict[str, Any]]:
+    async def _rows_of(
+        self, calls: list[Record], repeats: dict[int, Repeat]
+    ) -> list[dict[str, Any]]:
         known, rows = self._rows, dict[tuple[object, ...], dict[str, Any]]()
         async for (call,) in _in_slices(calls, 1):
             repeat = repeats.get(call.seq)
             # A cached row is stale once any of these changes. `delivered` can, even after the end.
-            progress = call.size_bytes, call.fault, call.effect is None, call.duration_ms
+            progress = call.size_bytes, call.fault, call.effects is None, call.duration_ms
             version = call.seq, repeat, call.delivered, progress
-            rows[version] = known.get(version) or row_of(call.entry(), repeat)
+            rows[version] = known.get(version) or row_of(call.call(), repeat)
         self._rows = rows
         return list(rows.values())
 
 
-async def _matching(search: TextSearch, calls: list[Call]) -> list[Call]:
+def _fingerprints_of(call: Call) -> list[Fingerprint]:
+    return [Fingerprint.of(call, effect) for effect in call.effects]
+
+
+async def _matching(search: "TextSearch", calls: list[Record]) -> list[Record]:
     search.forget_before(calls[0].seq if calls else 0)
     return [call async for some in _in_slices(calls, 5) for call in some if search.finds(call)]
 
 
-async def _in_slices(calls: list[Call], size: int) -> AsyncIterator[Sequence[Call]]:
+async def _in_slices(calls: list[Record], size: int) -> AsyncIterator[Sequence[Record]]:
     """Slices of `calls`. Between them it lets the event loop serve the API."""
     started_s = time.perf_counter()
     for start in range(0, len(calls), size):
@@ -117,3 +125,58 @@ async def _in_slices(calls: list[Call], size: int) -> AsyncIterator[Sequence[Cal
         if time.perf_counter() - started_s > _MAX_BLOCKING_S:
             await asyncio.sleep(0)
             started_s = time.perf_counter()
+
+
+_NUMBER = re.compile(r"(?P<hash>#?)(?P<digits>[0-9]{1,19})")
+
+
+class TextSearch:
+    """Remembers its answers, so that a page which polls pays only for the calls that are new."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+        self._needles = {text.casefold(), unquote(text).casefold()}
+        self._number = _NUMBER.fullmatch(text)
+        self._answers: dict[tuple[int, int, bool], bool] = {}
+
+    def finds(self, call: Record) -> bool:
+        if self._number:
+            if int(self._number["digits"]) == call.seq:
+                return True
+            if self._number["hash"]:  # without the #, the digits may also be text in a body
+                return False
+        # A call in flight can still gain a body, a reply or an effect.
+        version = call.seq, call.size_bytes, call.effects is None
+        if version not in self._answers:
+            self._answers[version] = self._search(call)
+        return self._answers[version]
+
+    def forget_before(self, seq: int) -> None:
+        self._answers = {key: found for key, found in self._answers.items() if key[0] >= seq}
+
+    def _search(self, call: Record) -> bool:
+        if "*" in self._text and matches_any(self._text, call.names):
+            return True
+        # Only masked text counts, or searches could reveal a secret letter by letter. Masking is
+        # slow, so it is done only for the calls whose real text matches.
+        entry = call.call()
+        real = {name: getattr(entry, name) for name in ("operation", "input", "output", "effect")}
+        is_http = isinstance(entry.input, HttpInput)
+        return self._has_text(real, is_http) and self._has_text(entry.to_json(), is_http)
+
+    def _has_text(self, entry: dict[str, Any], is_http: bool) -> bool:
+        asked, got = entry["input"], entry["output"]
+        if is_http:
+            key = asked["headers"].get("idempotency-key")
+            asked, got = [asked["path"], asked["query"], asked["body"], key], got and got["body"]
+        haystack = "\n".join(_texts([entry["operation"], asked, got, entry["effect"]])).casefold()
+        return any(needle in haystack for needle in self._needles)
+
+
+def _texts(value: Any) -> Iterator[str]:
+    """Every key and every value in it, as text."""
+    if isinstance(value, dict | list):
+        for part in [*value, *value.values()] if isinstance(value, dict) else value:
+            yield from _texts(part)
+    elif value is not None and not isinstance(value, bytes):
+        yield str(value)

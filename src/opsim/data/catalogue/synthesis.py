@@ -24,8 +24,7 @@ from opsim.data.catalogue.envelope import (
     measures_of,
     pearson,
 )
-from opsim.data.schemas import SchemaDataGenerator
-from opsim.data.schemas.patterns import MAX_LENGTH
+from opsim.data.schemas import MAX_LENGTH, SchemaDataGenerator
 from opsim_contracts.constraints import between, quote
 
 STRONG = 0.7

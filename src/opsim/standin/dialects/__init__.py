@@ -1,22 +1,7 @@
 """Protocols that put many operations behind one path, or that have their own format for errors."""
 
-from aiohttp import web
-
-from opsim.standin.dialects.aws import Aws
+from opsim.standin.dialects.corpora import is_named_by_dialect, without_rpc_ids
 from opsim.standin.dialects.dialect import Dialect, Reading
-from opsim.standin.dialects.graphql import GraphQl
-from opsim.standin.dialects.jsonrpc import JsonRpc
-from opsim.standin.dialects.oauth import OAuth
-from opsim.standin.dialects.relative import Relative
+from opsim.standin.dialects.recognition import recognise
 
-__all__ = ["DIALECTS", "Dialect", "Reading", "recognise"]
-
-DIALECTS: tuple[Dialect, ...] = (Aws(), JsonRpc(), GraphQl(), OAuth(), Relative())
-
-
-def recognise(request: web.Request, body: bytes) -> Reading | None:
-    """The reading of the first dialect that recognises the request."""
-    for dialect in DIALECTS:
-        if reading := dialect.read(request, body):
-            return reading
-    return None
+__all__ = ["Dialect", "Reading", "is_named_by_dialect", "recognise", "without_rpc_ids"]

@@ -7,35 +7,39 @@ from xml.sax.saxutils import escape
 
 from aiohttp import web
 
-from opsim.journal import Kind
-from opsim.replies import RefusalError
-from opsim.standin.dialects.dialect import Dialect, Reading, kind_by_verb
+from opsim.model import Basis, Kind
+from opsim.standin.dialects.dialect import Dialect, Reading
 from opsim.standin.messages import Reply
+from opsim.wire.http import RefusalError
 
 _TARGET = "X-Amz-Target"
 _NAME = re.compile(r"[A-Za-z]\w{0,199}")
-_READS = re.compile(r"(List|Select|Receive)(?![a-z])")
-"""Elsewhere these may write, as `selectSeat` and `receivePayment` do."""
+_READS = re.compile(
+    r"(Batch|Admin|Transact)?(Get|List|Describe|Query|Scan|Select|Receive|Head|Search|Lookup)(?![a-z])"
+)
+"""How AWS names the operations that only read. Others who use its protocols promise nothing."""
 _CODES = {429: "ThrottlingException", 500: "InternalFailure", 403: "AccessDenied"}
 _ELEMENT = re.compile(r"<(\w+)>([^<]+)</\1>")
 
 
 class Aws(Dialect):
     def read(self, request: web.Request, body: bytes) -> Reading | None:
+        is_signed = request.headers.get("Authorization", "").startswith("AWS4-")
         if target := request.headers.get(_TARGET):
             name = target.rpartition(".")[2]
         elif b"Action=" in body or "Action=" in request.rel_url.raw_query_string:
             fields = dict(parse_qsl(body.decode(errors="replace"))) | dict(request.query)
             # Other APIs have a field called Action too.
-            is_signed = request.headers.get("Authorization", "").startswith("AWS4-")
             name = fields.get("Action", "") if is_signed or "Version" in fields else ""
         else:
             return None
         if not _NAME.fullmatch(name):
             return None
-        kind = Kind.READ if _READS.match(name) else kind_by_verb(name)
+        kind, basis = Kind.ACTION, Basis.DOCUMENTED
+        if _READS.match(name):
+            kind, basis = Kind.READ, Basis.DOCUMENTED if is_signed else Basis.GUESSED
         selectors = frozenset([("Action", name), *([(_TARGET, target)] if target else [])])
-        return Reading(self, name, kind, (target,) if target else (), selectors)
+        return Reading(self, name, kind, basis, (target,) if target else (), selectors)
 
     def error(self, request: web.Request, body: bytes, refusal: RefusalError) -> Reply:
         status, message = refusal.status, str(refusal)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from opsim.corpus.files import FileEntry
+from opsim.corpus import FileEntry
 
 _ENVELOPE = frozenset({"data", "errors", "result", "error", "jsonrpc"})
 _AWS_ACTION = re.compile(r"([A-Z][a-z0-9]+){2,}")

@@ -1,6 +1,5 @@
 """The base class of dialects. A new one is a subclass, listed in `DIALECTS`."""
 
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from typing import Any, ClassVar
@@ -9,25 +8,14 @@ import attrs
 import orjson
 from aiohttp import web
 
-from opsim.journal import Kind
-from opsim.journal.fields import words_of
-from opsim.journal.inference import Message
-from opsim.replies import RefusalError
+from opsim.model import Basis, Kind, words_of
 from opsim.standin.messages import Reply
+from opsim.wire.http import Message, RefusalError
 
 _READING_VERBS = frozenset(
     {"get", "list", "describe", "query", "search", "scan", "find", "fetch", "read", "lookup"}
     | {"head", "count", "retrieve", "estimate", "ping", "show", "view"}
 )
-_WRITING_VERBS = frozenset(
-    {"create", "add", "insert", "append", "push", "put", "update", "upsert", "modify", "replace"}
-    | {"delete", "remove", "pop", "send", "save", "increment", "submit", "publish"}
-)
-_NAMESPACE = re.compile(r".*[./:]|[a-z0-9]+_(?=[a-z]+[A-Z])|(?:[Bb]atch|Admin|Transact)(?=[A-Z])")
-_RUN_TOGETHER = re.compile(r"(get(?!new|or|and|set|del)|list(?!en))[a-z]+")
-"""A read with no break between its words: `getblockcount`, `listunspent`."""
-_PREFIXED = re.compile(r"[a-z0-9]+[_-]+(get[_-]|(list|search)[_-]\w+s$)")
-"""A tool under its server's name: `jira_get_issue`, `slack_list_channels`."""
 _LONGEST_NAME = 200
 
 
@@ -39,19 +27,25 @@ class Reading:
     name: str | None
     """With None, the operation keeps the name of its path."""
     kind: Kind
+    basis: Basis = Basis.DOCUMENTED
     aliases: tuple[str, ...] = ()
     selectors: frozenset[tuple[str, str]] = frozenset()
     """How an OpenAPI document tells this operation from the others at its path."""
 
     @classmethod
-    def of_batch(cls, dialect: "Dialect", calls: Iterable[tuple[str, Kind]]) -> "Reading":
+    def of_batch(cls, dialect: "Dialect", calls: Iterable[tuple[str, Kind, Basis]]) -> "Reading":
         """Several calls in one request are one operation, named after the writes among them."""
         listed = list(dict.fromkeys(calls))
-        writes = [name for name, kind in listed if kind is not Kind.READ]
-        names = writes or [name for name, _ in listed]
-        kind = Kind.ACTION if writes else Kind.READ
-        aliases = tuple(names[:20]) if len(names) > 1 else ()
-        return cls(dialect, "+".join(names)[:_LONGEST_NAME], kind, aliases)
+        writes = [name for name, kind, _ in listed if kind is not Kind.READ]
+        names = writes or [name for name, _, _ in listed]
+        is_guess = not writes and any(basis is Basis.GUESSED for _, _, basis in listed)
+        return cls(
+            dialect,
+            "+".join(names)[:_LONGEST_NAME],
+            Kind.ACTION if writes else Kind.READ,
+            Basis.GUESSED if is_guess else Basis.DOCUMENTED,
+            aliases=tuple(names[:20]) if len(names) > 1 else (),
+        )
 
 
 class Dialect(ABC):
@@ -83,20 +77,10 @@ class Dialect(ABC):
         return reply
 
 
-def kind_by_verb(name: str) -> Kind:
-    """`GetItem`, `eth_getBalance` and `users.list` are reads. `getOrCreate` and `list_add` are not.
-
-    A write that is taken for a read is never judged, so a name that could be either is an action.
-    """
-    namespace = _NAMESPACE.match(name)
-    own = name[namespace.end() if namespace else 0 :]
-    words = words_of(own)
-    if not words or not {"and", "or", "then"}.isdisjoint(words):
-        return Kind.ACTION
-    if words[0] in ("get", "describe") or _RUN_TOGETHER.fullmatch(own):
-        return Kind.READ
-    is_read = words[0] in _READING_VERBS or _PREFIXED.match(own)
-    return Kind.READ if is_read and _WRITING_VERBS.isdisjoint(words) else Kind.ACTION
+def kind_by_name(name: str) -> tuple[Kind, Basis]:
+    """A POST is an action. `getItem` and `users.list` may be reads, but so may `countVote` seem."""
+    is_read = not _READING_VERBS.isdisjoint(words_of(name)) or name.startswith(("get", "list"))
+    return (Kind.READ, Basis.GUESSED) if is_read else (Kind.ACTION, Basis.DOCUMENTED)
 
 
 def json_objects(body: bytes) -> list[dict[str, Any]]:

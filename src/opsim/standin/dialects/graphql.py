@@ -7,11 +7,10 @@ from typing import Any
 
 from aiohttp import web
 
-from opsim.journal import Kind
-from opsim.journal.inference import Message
-from opsim.replies import RefusalError
+from opsim.model import Basis, Kind
 from opsim.standin.dialects.dialect import Dialect, Reading, is_batch, json_objects, objects_in
 from opsim.standin.messages import Reply
+from opsim.wire.http import Message, RefusalError
 
 _START = re.compile(r"[\s,\ufeff]*(#|\{|(query|mutation|subscription|fragment)\b)")
 _MAX_TOKENS = 50_000
@@ -39,7 +38,9 @@ class GraphQl(Dialect):
         fields = [list(_fields(call)) for call in calls]
         if not (fields and all(fields)):
             return None
-        named = ((field.name.value, kind) for some in fields for field, kind in some)
+        named = (
+            (field.name.value, kind, Basis.DOCUMENTED) for some in fields for field, kind in some
+        )
         return Reading.of_batch(self, named)
 
     def error(self, request: web.Request, body: bytes, refusal: RefusalError) -> Reply:

@@ -8,28 +8,29 @@ import attrs
 from aiohttp import web
 
 from opsim.documents import parse_json
-from opsim.journal import Kind
-from opsim.journal.inference import Message
 from opsim.json_text import dump_json
-from opsim.replies import RefusalError
+from opsim.model import Basis, Kind
 from opsim.standin.dialects.corpora import without_rpc_ids
 from opsim.standin.dialects.dialect import (
     Dialect,
     Reading,
     is_batch,
     json_objects,
-    kind_by_verb,
+    kind_by_name,
     objects_in,
 )
 from opsim.standin.messages import Reply
+from opsim.wire.http import Message, RefusalError
 
 _INTERNAL_ERROR = -32603
 _TOOL_CALL = "tools/call"
-_MCP_HOUSEKEEPING = re.compile(
-    r"initialize|server/discover|notifications/.*|completion/complete|logging/setLevel"
-    r"|resources/(un)?subscribe"
+_DOCUMENTED_READS = re.compile(
+    # By MCP's specification.
+    r"initialize|ping|server/discover|notifications/.*|completion/complete|logging/setLevel"
+    r"|(tools|prompts|resources|resources/templates|tasks)/(list|get|read|result|(un)?subscribe)"
+    # By Ethereum's.
+    r"|eth_(get\w+|call|estimateGas|chainId|blockNumber|gasPrice|feeHistory)|(net|web3)_\w+"
 )
-_ETHEREUM_READS = re.compile(r"eth_(call|chainId|blockNumber|gasPrice|feeHistory)|(net|web3)_\w+")
 _EVENT_DATA = re.compile(r"^(data: ?)(\{.*?)(\r?)$", re.MULTILINE)
 
 
@@ -83,12 +84,13 @@ class JsonRpc(Dialect):
         return reply
 
 
-def _name_and_kind(call: dict[str, Any]) -> tuple[str, Kind]:
+def _name_and_kind(call: dict[str, Any]) -> tuple[str, Kind, Basis]:
     name, params = call["method"], call.get("params")
     if name == _TOOL_CALL and isinstance(params, dict) and isinstance(params.get("name"), str):
-        return params["name"], kind_by_verb(params["name"])
-    is_read = _MCP_HOUSEKEEPING.fullmatch(name) or _ETHEREUM_READS.fullmatch(name)
-    return name, Kind.READ if is_read else kind_by_verb(name)
+        name = params["name"]
+    elif _DOCUMENTED_READS.fullmatch(name):
+        return name, Kind.READ, Basis.DOCUMENTED
+    return name, *kind_by_name(name)
 
 
 def _ids(body: bytes) -> list[Any]:

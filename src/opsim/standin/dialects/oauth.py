@@ -5,10 +5,10 @@ from urllib.parse import parse_qsl
 
 from aiohttp import web
 
-from opsim.journal import Kind
-from opsim.replies import RefusalError
+from opsim.model import Kind
 from opsim.standin.dialects.dialect import Dialect, Reading, json_objects
 from opsim.standin.messages import Reply
+from opsim.wire.http import RefusalError
 
 _FIELD = "grant_type"
 _TOKEN_PATH = re.compile(r"token|auth(?!\w*(client|app))|login|access", re.IGNORECASE)

@@ -5,7 +5,7 @@ from typing import Any
 
 from aiohttp import web
 
-from opsim.journal import Kind
+from opsim.model import Kind
 from opsim.standin.dialects.dialect import Dialect, Reading, json_objects
 
 _OPERATOR = re.compile(r"\$(inc|mul|push|pop)|[$_]?(increment|decrement|multiply|append|prepend)")

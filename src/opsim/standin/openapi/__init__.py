@@ -5,7 +5,7 @@ from opsim.standin.openapi.document import Document, Node, UnusableError, items,
 from opsim.standin.openapi.errors import reword
 from opsim.standin.openapi.operations import Accepted, Match, Operation, Selectors
 from opsim.standin.openapi.responses import Response
-from opsim.standin.openapi.schemas import Schemas, Use
+from opsim.standin.openapi.schemas import Schemas, Use, modernized
 
 __all__ = [
     "Accepted",
@@ -21,5 +21,6 @@ __all__ = [
     "Use",
     "items",
     "members",
+    "modernized",
     "reword",
 ]

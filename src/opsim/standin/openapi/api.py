@@ -9,8 +9,7 @@ from urllib.parse import parse_qsl
 
 from aiohttp import web
 
-from opsim.corpus.files import StrPath
-from opsim.documents import DocumentError
+from opsim.documents import DocumentError, StrPath
 from opsim.standin.openapi import swagger
 from opsim.standin.openapi.document import Document, UnusableError, items, members, schema_of
 from opsim.standin.openapi.operations import Match, Operation, Selectors

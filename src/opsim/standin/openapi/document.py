@@ -14,9 +14,8 @@ from urllib.parse import quote as percent_encode
 from urllib.parse import unquote, urldefrag, urljoin, urlsplit
 from urllib.request import url2pathname
 
-from opsim.corpus.files import StrPath
-from opsim.data.schemas.references import Reference, pointer
-from opsim.documents import DocumentError, read_document, read_text
+from opsim.data import Reference, pointer
+from opsim.documents import DocumentError, StrPath, read_document, read_text
 from opsim_contracts.constraints import quote
 
 Node = dict[str, Any]

@@ -10,10 +10,10 @@ from typing import Any
 import attrs
 from multidict import CIMultiDict
 
-from opsim.replies import RefusalError
 from opsim.standin.messages import Reply
 from opsim.standin.openapi.document import Document, items, members
 from opsim.standin.openapi.responses import Response
+from opsim.wire.http import RefusalError
 
 _TRIES = 12
 _DEPTH = 3

@@ -1,14 +1,17 @@
-"""The idempotency keys that an operation declares."""
+"""The idempotency keys that an operation declares, and calls that by name or description."""
 
 import re
 from collections.abc import Iterator
 from typing import Any
 
-from opsim.journal.keys import is_key_name, may_be_key_name
 from opsim.standin.openapi.document import Document, Node, members
+from opsim.wire.http import STANDARD_KEY_HEADERS, sounds_like_key
 
 _PLACES = {"header": "headers", "query": "query"}
-_DESCRIBES_A_KEY = re.compile(r"idempoten|duplicate", re.IGNORECASE)
+_NAMES_A_KEY = re.compile(r"idempoten(cy|ce|t)[\W_]?(key|token|id|guid)?$", re.IGNORECASE)
+_OPENS_AS_A_KEY = re.compile(r"\W*(\w+\W+){0,3}idempoten\w+ (key|token)", re.IGNORECASE)
+_DESCRIBES_A_KEY = re.compile(r"idempoten|duplicate|de-?dup", re.IGNORECASE)
+_DENIES_IT = re.compile(r"(\bnot?|n't|never)\W+(\w+\W+){0,3}(idempoten|de-?dup)", re.IGNORECASE)
 _BODY_DEPTH = 2
 
 
@@ -40,13 +43,22 @@ def _in_schema(document: Document, schema: Any, path: str, depth: int) -> Iterat
 
 def _described(document: Document, name: str, schema: Any) -> Node:
     """A split document often keeps a field's description behind a $ref."""
-    parts = document.in_place(schema, "allOf") if is_key_name(name) or may_be_key_name(name) else ()
-    return {key: value for part in reversed(list(parts)) for key, value in part.items()}
+    if not sounds_like_key(name):
+        return schema if isinstance(schema, dict) else {}
+    parts = reversed(list(document.in_place(schema, "allOf")))
+    return {key: value for part in parts for key, value in part.items()}
 
 
 def _is_key(name: str, rules: Node) -> bool:
-    if rules.get("readOnly") is True:
+    """A name such as `ClientToken` or `requestId` is not enough."""
+    description = str(rules.get("description", ""))
+    if rules.get("readOnly") is True or rules.get("type") in ("boolean", "object"):
         return False
-    return is_key_name(name) or (
-        may_be_key_name(name) and bool(_DESCRIBES_A_KEY.search(str(rules.get("description"))))
+    if _DENIES_IT.search(description):
+        return False
+    return bool(
+        _NAMES_A_KEY.search(name)
+        or name.lower() in STANDARD_KEY_HEADERS
+        or _OPENS_AS_A_KEY.match(description)
+        or (sounds_like_key(name) and _DESCRIBES_A_KEY.search(description))
     )

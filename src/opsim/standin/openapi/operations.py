@@ -11,7 +11,6 @@ import attrs
 import orjson
 from aiohttp import web
 
-from opsim.replies import RefusalError
 from opsim.standin.bodies import FORM, MULTIPART, bare_type, is_json, request_body
 from opsim.standin.messages import Reply
 from opsim.standin.openapi import swagger
@@ -21,7 +20,10 @@ from opsim.standin.openapi.keys import declared_keys
 from opsim.standin.openapi.requests import RequestRules, Values
 from opsim.standin.openapi.responses import Response, Responses
 from opsim.standin.openapi.schemas import Schemas
+from opsim.wire.http import RefusalError
 
+# OpenAPI has a parameter ignored if it is one of the first three. The others belong to the link.
+_UNDECLARABLE_HEADERS = {"accept", "content-type", "authorization", "host", "content-length"}
 _FORMS = (FORM, MULTIPART, "*/*")
 
 Selectors = frozenset[tuple[str, str]]
@@ -77,6 +79,15 @@ class Operation:
         with contextlib.suppress(UnusableError):  # the reply reports it
             return tuple(dict.fromkeys(declared_keys(self.document, self.node)))
         return ()
+
+    @functools.cached_property
+    def headers(self) -> list[str]:
+        """The headers that it declares, and those that hold an API key. In lower case."""
+        names = [name for place, name in self.document.credentials if place == "header"]
+        with contextlib.suppress(UnusableError):  # the reply reports it
+            declared = (p for p in self.parameters if str(p.get("in")).lower() == "header")
+            names += [str(parameter.get("name")).lower() for parameter in declared]
+        return sorted(set(names) - _UNDECLARABLE_HEADERS)
 
     @functools.cached_property
     def rules(self) -> RequestRules:

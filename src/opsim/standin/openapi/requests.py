@@ -14,8 +14,7 @@ import jsonschema_rs as rs
 import orjson
 from aiohttp import web
 
-from opsim.data.schemas.validation import explain
-from opsim.replies import RefusalError
+from opsim.data import explain
 from opsim.standin.bodies import (
     EVENTS,
     FORM,
@@ -28,6 +27,7 @@ from opsim.standin.bodies import (
 from opsim.standin.openapi.document import Node, UnusableError, members, schema_of
 from opsim.standin.openapi.forms import Fields, Reader, delimiter_of, group_fields, parts_of
 from opsim.standin.openapi.schemas import Schemas, Use
+from opsim.wire.http import RefusalError
 from opsim_contracts.constraints import quote
 
 # Some documents list their credential among the parameters, and not as a security scheme.

@@ -11,11 +11,11 @@ from multidict import CIMultiDict
 
 from opsim.documents import parse_json
 from opsim.json_text import dump_json
-from opsim.replies import RefusalError
 from opsim.standin import bodies
 from opsim.standin.messages import Reply
 from opsim.standin.openapi.document import Document, Node, UnusableError, items, members, schema_of
 from opsim.standin.openapi.schemas import Schemas, Use
+from opsim.wire.http import RefusalError
 
 _FRAMING_HEADERS = ("content-type", "content-length", "content-encoding")
 _LOCATION = re.compile(r"(content-|operation-)?location", re.IGNORECASE)

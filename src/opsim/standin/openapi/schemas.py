@@ -9,10 +9,7 @@ from urllib.parse import quote as percent_encode
 
 import jsonschema_rs as rs
 
-from opsim.data.schemas import SchemaDataGenerator
-from opsim.data.schemas.patterns import respelled
-from opsim.data.schemas.references import pointer
-from opsim.data.schemas.validation import compile_schema, explain, matcher
+from opsim.data import SchemaDataGenerator, compile_schema, explain, matcher, pointer, respelled
 from opsim.json_text import dump_json
 from opsim.standin.bodies import is_json
 from opsim.standin.openapi.discriminators import Discriminators, discriminator_property, union_of

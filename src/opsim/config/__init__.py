@@ -1,0 +1,31 @@
+"""What users say: the options, opsim.yaml, and what they declare of operations."""
+
+from opsim.config.declarations import Does, as_texts, parse_declarations
+from opsim.config.file import DEFAULT_FILE, load_options, read_source
+from opsim.config.options import (
+    DEFAULT_JOURNAL_SIZE,
+    LISTS,
+    MAX_JOBS,
+    OPTIONS,
+    Group,
+    Options,
+    as_flags,
+    flag_of,
+)
+
+__all__ = [
+    "DEFAULT_FILE",
+    "DEFAULT_JOURNAL_SIZE",
+    "LISTS",
+    "MAX_JOBS",
+    "OPTIONS",
+    "Does",
+    "Group",
+    "Options",
+    "as_flags",
+    "as_texts",
+    "flag_of",
+    "load_options",
+    "parse_declarations",
+    "read_source",
+]

@@ -1,1 +1,0 @@
-"""Each check is a pure function of a history and the baseline. `judge.CHECKS` lists them."""

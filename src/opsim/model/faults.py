@@ -1,0 +1,212 @@
+"""The table of faults. Each is a small value, and each wire says once how to act it out."""
+
+import re
+from enum import StrEnum
+from typing import Any, ClassVar
+
+import attrs
+
+from opsim_contracts import wire
+from opsim_contracts.constraints import ConstraintError, between, quote
+
+DAY_S = 86_400
+DURATION_MS = between(0, DAY_S * 1000)
+SECONDS_FROM_NOW = re.compile(r"date(?:\+([0-9]{1,5}))?")
+"""As a `retryAfter`, `date+5` stands for the HTTP date five seconds from now."""
+
+_HTTP_DATE = re.compile(r"[A-Z][a-z]{2}, [0-9]{2} [A-Z][a-z]{2} [0-9]{4} [0-9:]{8} GMT")
+
+
+class Phase(StrEnum):
+    BEFORE = "before"
+    AFTER = "after"
+
+
+@attrs.frozen
+class Fault:
+    """A subclass's fields become fields of its rules."""
+
+    phases: ClassVar[tuple[Phase, ...]] = (Phase.BEFORE, Phase.AFTER)
+    """The phases that make sense. The first is the default."""
+    tried: ClassVar[tuple[Phase, ...]] = ()
+    """The phases in which every search tries it on a write."""
+    delivers: ClassVar[bool] = False
+    """Whether a caller that waits long enough still gets the whole real reply."""
+    default_latency_ms: ClassVar[int] = 0
+    default_times: ClassVar[int | None] = None
+    suits_reads: ClassVar[bool] = True
+    """Whether it is worth trying on a call that has no effect."""
+    needs_socket: ClassVar[bool] = True
+    """False if a Python double can act it out too."""
+    stops_process: ClassVar[bool] = False
+    """Whether it acts on the caller's process. Only a schedule can have such a fault."""
+    fate: ClassVar[str | None] = None
+    """For a fault that sends nothing: the word for what happened, such as `dropped`."""
+    symptom: ClassVar[str | None] = None
+    """What the caller notices, if a status does not describe it, such as `connection closed`."""
+    looks_like: ClassVar[str | None] = None
+    """For a fault under which the operation always runs: the name of a fault that looks the same
+    to the caller, but can keep the operation from running."""
+
+    def to_json(self) -> dict[str, Any]:
+        fields: dict[str, Any] = wire.to_json(self)
+        return fields
+
+
+def _check_retry_after(fault: object, field: "attrs.Attribute[Any]", value: Any) -> None:
+    if value is None or type(value) is int:
+        between(0, DAY_S)(fault, field, value)
+    elif not (
+        isinstance(value, str)
+        and (SECONDS_FROM_NOW.fullmatch(value) or _HTTP_DATE.fullmatch(value))
+    ):
+        problem = f"must be an integer of seconds, an HTTP date or like date+5, not {quote(value)}"
+        raise ConstraintError(field.name, problem)
+
+
+def _check_exception(_fault: object, _field: object, exception: Any) -> None:
+    if isinstance(exception, type) and issubclass(exception, BaseException):
+        try:
+            exception()
+        except TypeError:
+            name = exception.__name__
+            raise ValueError(f"must be an instance, since {name} takes arguments") from None
+    elif not isinstance(exception, BaseException | None):
+        raise ValueError("must be a Python exception, or its class")
+
+
+class Latency(Fault):
+    """The real reply, after the rule's delay. The operation runs in either phase."""
+
+    delivers = True
+    needs_socket = False
+    looks_like = "hang"
+    default_latency_ms = 2000
+
+
+@attrs.frozen(kw_only=True)
+class Error(Fault):
+    """An error status instead of the real reply or, from a Python double, an exception."""
+
+    tried = Fault.phases
+    needs_socket = False
+
+    status: int = attrs.field(default=503, validator=between(400, 599))
+    retry_after: Any = attrs.field(default=None, validator=_check_retry_after)
+    exception: Any = attrs.field(default=None, validator=_check_exception)
+
+    def to_json(self) -> dict[str, Any]:
+        fields = {"status": self.status, "retryAfter": self.retry_after}
+        cls = self.exception if isinstance(self.exception, type) else type(self.exception)
+        return fields if self.exception is None else {"exception": cls.__name__}
+
+
+@attrs.frozen(kw_only=True)
+class SoftError(Fault):
+    """A failure inside a 200: `body`, or the API's own, or else an ApiError."""
+
+    body: Any = None
+
+
+@attrs.frozen(kw_only=True)
+class Throttle(Fault):
+    """429, with the time to wait."""
+
+    retry_after: Any = attrs.field(default=1, validator=_check_retry_after)
+
+
+class Malformed(Fault):
+    """A 200 whose body claims to be JSON, and is not."""
+
+    tried = (Phase.AFTER,)
+    symptom = "not JSON"
+
+
+class Drop(Fault):
+    """The connection closes with no byte sent."""
+
+    tried = Fault.phases
+    fate = "dropped"
+    symptom = "connection closed"
+
+
+class Rst(Fault):
+    """A TCP reset."""
+
+    fate = "reset"
+    symptom = "connection reset"
+
+
+class Hang(Fault):
+    """No reply, until the caller disconnects."""
+
+    fate = "withheld"
+
+
+class Truncate(Fault):
+    """Half of the promised body, then a close. With no body to halve, a drop."""
+
+    phases = (Phase.AFTER,)
+    looks_like = "drop"
+    symptom = "cut short"
+
+
+@attrs.frozen(kw_only=True)
+class Trickle(Fault):
+    """The real reply, with its body spread over `duration_ms`."""
+
+    phases = (Phase.AFTER,)
+    delivers = True
+    looks_like = "hang"
+
+    duration_ms: int = attrs.field(default=1000, validator=DURATION_MS)
+
+
+class Late(Fault):
+    """No reply. Once the caller has disconnected, the operation runs after its next call."""
+
+    phases = (Phase.BEFORE,)
+    suits_reads = False
+    looks_like = "hang"
+
+
+class Hold(Fault):
+    """The real reply, once the test has released the call."""
+
+    delivers = True
+    needs_socket = False
+    default_times = 1
+
+
+class Crash(Fault):
+    """Kill the caller before it gets a reply."""
+
+    needs_socket = False
+    stops_process = True
+    fate = "cut off by a crash"
+    symptom = "crashed"
+
+
+class Pause(Fault):
+    """Suspend the caller at this call, as in a long garbage collection."""
+
+    delivers = True
+    stops_process = True
+
+
+FAULTS: dict[str, type[Fault]] = {
+    "latency": Latency,
+    "error": Error,
+    "throttle": Throttle,
+    "drop": Drop,
+    "malformed": Malformed,
+    "rst": Rst,
+    "hang": Hang,
+    "truncate": Truncate,
+    "trickle": Trickle,
+    "late": Late,
+    "soft-error": SoftError,
+    "hold": Hold,
+    "crash": Crash,
+    "pause": Pause,
+}

@@ -1,0 +1,44 @@
+"""A request, a reply or an intent as flat fields, which is how they are compared."""
+
+import hashlib
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from opsim.values import leaves
+
+Fields = dict[str, str]
+"""Values as text, by a path such as `body.items[0].sku`."""
+
+TIME = re.compile(
+    r"(?P<date>\d{4}-\d\d-\d\d)(?:[T ](?P<at>\d\d[:-]\d\d(?:[:-]\d\d)?)(?:[.,]\d+)?)?"
+    r"|(?P<clock>\d\d:\d\d(?::\d\d)?)(?:[.,]\d+)?|(?P<compact>\d{8}[T_-]?\d{6})(?!\d)"
+    r"|(?<![\w.])(?P<unix>[12]\d{9})(?:\d{3}){0,3}(?:\.\d+)?(?!\w)"
+)
+"""A date, a time of day, or a Unix timestamp."""
+
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_MAX_TEXT = 65_536
+_EMPTY: tuple[object, ...] = None, "", b"", [], {}
+
+
+def flatten(value: Any) -> Fields:
+    """Each innermost value as text, by its path. What is null or empty is left out."""
+    return {path: _text(leaf) for path, leaf in leaves(value) if leaf not in _EMPTY}
+
+
+def _text(value: Any) -> str:
+    text = value.decode("latin-1") if isinstance(value, bytes) else str(value)
+    if len(text) > _MAX_TEXT:
+        return f"<{hashlib.sha256(text.encode(errors='replace')).hexdigest()}>"
+    return text
+
+
+def words_of(name: str) -> list[str]:
+    """`railReference` and `rail_reference` both give `["rail", "reference"]`."""
+    return [word.lower() for word in _WORD.findall(name)]
+
+
+def is_under(path: str, names: Iterable[str]) -> bool:
+    """Whether the field is one of these, or is nested in one."""
+    return any(path == name or path.startswith((f"{name}.", f"{name}[")) for name in names)

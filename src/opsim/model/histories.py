@@ -1,0 +1,84 @@
+"""What happened in one run of a client."""
+
+from collections import Counter
+from collections.abc import Mapping
+
+import attrs
+
+from opsim.model.calls import Call
+from opsim.model.operations import Kind
+from opsim.model.schedules import Schedule, Step
+
+
+@attrs.frozen(kw_only=True)
+class Ending:
+    """How one execution of a client ended."""
+
+    done: bool
+    """Whether the client claims success."""
+    summary: str
+    output: str = ""
+    service_output: str = ""
+    """What a service wrote during the run, including before any restart."""
+    exit_code: int | None = None
+    failed_assertion: str | None = None
+    left_behind: int = 0
+    """How many background processes were killed because they had stopped making calls."""
+    cpu_s: float = 0
+
+
+@attrs.frozen(kw_only=True, eq=False)
+class History:
+    schedule: Schedule = attrs.field(factory=Schedule)
+    calls: list[Call]
+    ending: Ending
+    cut_short_for: str | None = None
+    """The check, `retry-storm` or `no-end`, for which the client was stopped."""
+    started_s: float = 0
+    """By the real clock, as a Unix time."""
+    duration_s: float = 0
+    hits: Mapping[int, Step] = attrs.field(factory=dict)
+    """The step of the schedule that fired on each faulted call, by `seq`."""
+    restarts: int = 0
+    must_finish: bool = False
+    """Whether giving up is a finding in this run. An outage still excuses it."""
+    is_checked: bool = False
+    """Whether the user has given a check of their own."""
+    failed_check: str | None = None
+    """The message from the user's own check, if that failed."""
+    others: Mapping[Schedule, "History"] = attrs.field(factory=dict)
+    """The runs that its checks have needed. Under its own schedule is a second run of that."""
+
+    @property
+    def unfired(self) -> list[Step]:
+        return [step for step in self.schedule.steps if step not in self.hits.values()]
+
+    @property
+    def reads(self) -> set[str]:
+        return {call.operation for call in self.calls if call.kind is Kind.READ}
+
+    @property
+    def landed_after(self) -> dict[int, int]:
+        """For each call whose effect a fault delayed, the last call that overtook it, by `seq`."""
+        return {
+            late.seq: call.seq
+            for late in self.calls
+            if late.fault
+            for call in self.calls
+            if call.seq > late.seq and call.arrived_s < late.took_effect_s
+        }
+
+    def without_unfired(self) -> "History":
+        """The same run, with the steps that never fired removed from its schedule."""
+        fired = tuple(step for step in self.schedule.steps if step in self.hits.values())
+        return attrs.evolve(self, schedule=Schedule(fired))
+
+    def counts(self) -> Counter[str]:
+        """The number of calls to each operation."""
+        return Counter(call.operation for call in self.calls)
+
+    def remember_secrets(self) -> None:
+        """Call this before showing the run, so that its secrets are hidden wherever they recur."""
+        for call in self.calls:
+            call.masking.remember(call.input)
+            call.masking.remember(call.output)

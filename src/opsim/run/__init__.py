@@ -1,0 +1,21 @@
+"""One run of a client: its processes, its limits and its end."""
+
+from opsim.run.attached import Attached
+from opsim.run.client import Client
+from opsim.run.commands import Command, mask_own_command
+from opsim.run.life import Life
+from opsim.run.runner import Order, Runner
+from opsim.run.service import Service
+from opsim.run.workflows import Workflow
+
+__all__ = [
+    "Attached",
+    "Client",
+    "Command",
+    "Life",
+    "Order",
+    "Runner",
+    "Service",
+    "Workflow",
+    "mask_own_command",
+]

@@ -1,0 +1,203 @@
+"""A client that is a command, in any language."""
+
+import enum
+import os
+import shlex
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar
+
+import attrs
+import orjson
+
+from opsim.config import Options
+from opsim.errors import ExploreError, say
+from opsim.json_text import dump_json
+from opsim.masking import mask, mask_command
+from opsim.model import Ending
+from opsim.run.attached import Attached
+from opsim.run.client import check_refusals
+from opsim.run.life import Life
+from opsim.run.processes import Processes
+from opsim.run.rest import LateRetries
+from opsim.world import SEEDED_TENANT, Sandbox
+from opsim_contracts import TenantId, TenantState, wire
+
+_IDLE_DAEMON_SETTLE_S = 0.1
+_EXIT_POLL_S = 0.1
+_POLL_S = 0.02
+_SCRIPT_TIMEOUT_S = 120
+# An address from the user's shell would lead to a double outside this run, and the client has no
+# need of opsim's own credentials.
+_NOT_INHERITED = (
+    *("OPSIM_URL", "OPSIM_TENANT", "RAILSTUB_URL", "STANDIN_URL"),
+    *("SIM_ADMIN_TOKEN", "SIM_DB_URL", "SIM_DB_USER", "SIM_DB_PASSWORD"),
+)
+
+
+def _inherited_variables() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if name not in _NOT_INHERITED}
+
+
+class _Background(enum.Enum):
+    """What the processes that a command left behind went on to do."""
+
+    ENDED = enum.auto()
+    """They ended by themselves, or there were none."""
+    IDLED = enum.auto()
+    """They neither called nor ended, like a build tool's daemon."""
+    CALLED = enum.auto()
+    """They made calls and kept running, like a queue worker."""
+
+
+@attrs.define(kw_only=True)
+class Command:
+    is_command: ClassVar[bool] = True
+
+    argv: Sequence[str]
+    options: Options = attrs.field(factory=Options)
+    ops: bool = True
+    tenants: Mapping[TenantId, TenantState] = attrs.field(factory=dict)
+    """The worlds to start from. The client acts as the first."""
+    variables: Mapping[str, str] = attrs.field(factory=dict)
+    """Extra environment variables."""
+    replay_options: Sequence[str] = ()
+    """The flags that a replay needs to get the same world and checks."""
+    serve_admin: Callable[[Sandbox], str] | None = None
+    """For an interactive run, in opsim's terminal: starts the admin API, and gives its URL."""
+    _inherited: dict[str, str] = attrs.field(factory=_inherited_variables, init=False, repr=False)
+    _admin_url: str | None = attrs.field(default=None, init=False)
+    _usual_background: _Background | None = attrs.field(default=None, init=False)
+    """As seen in the first run, which in a search has no faults."""
+    _late_retries: LateRetries = attrs.field(factory=LateRetries, init=False)
+
+    @property
+    def must_run_alone(self) -> bool:
+        return self.options.before_each is not None
+
+    @property
+    def has_check(self) -> bool:
+        return self.options.check is not None
+
+    @property
+    def _tenant(self) -> str:
+        """The tenant that the client acts as."""
+        return self.variables.get("OPSIM_TENANT", str(next(iter(self.tenants), SEEDED_TENANT)))
+
+    def close(self) -> None:
+        """Release what is kept between runs. Call this after the last one."""
+
+    def prepare(self, box: Sandbox) -> None:
+        self._set_up(box)
+        self._run_before_each(box)
+
+    def _set_up(self, box: Sandbox) -> None:
+        box.is_explored = self.serve_admin is None
+        for tenant, state in self.tenants.items():
+            box.ops.load(tenant, state)
+        box.start_doubles(ops=self.ops)
+        if self.serve_admin:
+            self._admin_url = self.serve_admin(box)
+            say(f"Admin API and console: {self._admin_url}/")
+
+    def _run_before_each(self, box: Sandbox) -> None:
+        if self.options.before_each and (
+            failure := _run_script(self.options.before_each, self._env(box))
+        ):
+            raise ExploreError(f"--before-each {failure}", "Make --before-each succeed.")
+
+    def run(self, life: Life) -> Ending:
+        with self._launch(life) as processes, life.watching(processes.kill):
+            life.processes = processes if isinstance(processes, Processes) else None
+            while processes.status is None:
+                processes.wait(_EXIT_POLL_S)
+            background = self._wait_for_background(processes, life)
+        self._usual_background = self._usual_background or background
+        self._late_retries.note_run(life.box)
+        return Ending(
+            done=processes.status == 0 and not life.stop_reason,
+            summary="was stopped" if life.stop_reason else f"exited with {processes.status}",
+            output=processes.output,
+            exit_code=processes.status,
+            left_behind=0 if life.stop_reason else processes.killed,
+            cpu_s=processes.cpu_s,
+        )
+
+    def _launch(self, life: Life) -> Processes | Attached:
+        env = self._env(life.box, life.worker)
+        return (Attached if self.serve_admin else Processes)(self.argv, env)
+
+    def _wait_for_background(self, processes: Processes | Attached, life: Life) -> _Background:
+        """After the command has exited, wait while the processes that it left may still call."""
+
+        def is_running() -> bool:
+            processes.wait(0)
+            return not processes.is_over
+
+        usual, journal, settle_s = self._usual_background, life.box.journal, self.options.settle
+        seq_at_exit = journal.last_seq
+        processes.wait(_POLL_S)
+        if usual is _Background.IDLED and is_running() and not self._late_retries.awaited(life.box):
+            life.wait(is_running, min(_IDLE_DAEMON_SETTLE_S, settle_s))
+            if journal.last_seq == seq_at_exit:
+                return _Background.IDLED
+        # Processes that end by themselves cost nothing to wait for. Others cannot show that they
+        # have given up, so they are waited for only if the command has claimed success.
+        ends_itself = usual is _Background.ENDED
+        may_retry = ends_itself or (usual is _Background.CALLED and processes.status == 0)
+        self._late_retries.wait_for_rest(
+            life, is_running, settle_s, may_retry=may_retry, is_timed=ends_itself
+        )
+        while life.stop_reason and is_running():  # it is being killed
+            processes.wait(_POLL_S)
+        if processes.is_over:
+            return _Background.ENDED
+        return _Background.IDLED if journal.last_seq == seq_at_exit else _Background.CALLED
+
+    def check(self, box: Sandbox, describe_run: Callable[[], dict[str, Any]]) -> str | None:
+        if self.serve_admin is None:
+            check_refusals(box)
+        elif refusal := box.interceptor.refusals.explain():
+            say(mask("opsim: {}.\n{}".format(*refusal)))
+        if self.options.check is None:
+            return None
+        evidence = dump_json(describe_run() | orjson.loads(wire.dumps(box.state())))
+        failure = _run_script(self.options.check, self._env(box), evidence)
+        return failure and f"--check {failure}"
+
+    def replay_line(self, schedule: str) -> str:
+        words = ["opsim", "explore", "--replay", schedule, *self.replay_options, "--", *self.argv]
+        masked = mask_own_command(words, self.argv)
+        return shlex.join(masked) + ("  # secrets are masked" if masked != words else "")
+
+    def _env(self, box: Sandbox, worker: int = 1) -> dict[str, str]:
+        own = {"OPSIM_STATE_DIR": str(box.state_dir), "OPSIM_WORKER": str(worker)}
+        if self.tenants:
+            own["OPSIM_TENANT"] = self._tenant
+        own |= {"OPSIM_ADMIN_URL": self._admin_url} if self._admin_url else {}
+        own |= self.variables
+        doubles = box.environment(ops=self.ops, worker=worker, tenant=self._tenant)
+        proxy = box.interceptor.environment(box.config.hosts(), worker)
+        return self._inherited | doubles | own | proxy
+
+
+def mask_own_command(words: Sequence[str], program: Sequence[str]) -> list[str]:
+    """Mask the secrets in opsim's own command line, `words`, which ends with `program`."""
+    # The masker would take --pass for a password, and would not read --service as a script. So
+    # each is swapped for an option with the same kind of value, and swapped back afterwards.
+    alike = {"--pass": "--block", "--service": "--check"}
+    own = [word.partition("=") for word in words[: max(0, len(words) - len(program))]]
+    disguised = [alike.get(flag, flag) + sign + value for flag, sign, value in own]
+    masked = mask_command([*disguised, *program])
+    for index, (flag, _, _) in enumerate(own):
+        if flag in alike:
+            masked[index] = flag + masked[index].removeprefix(alike[flag])
+    return masked
+
+
+def _run_script(script: str, env: dict[str, str], stdin: bytes = b"") -> str | None:
+    """Run a shell script. If it fails, return how it ended and what it wrote."""
+    with Processes(["sh", "-c", script], env, stdin) as processes:
+        processes.wait(_SCRIPT_TIMEOUT_S)
+        status = processes.status
+    ending = "was stopped" if status is None else f"exited with {status}"
+    return None if status == 0 else f"{ending}\n{processes.output}".strip()

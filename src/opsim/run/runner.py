@@ -1,0 +1,211 @@
+"""One run of a client, in a clean world, under one schedule."""
+
+import math
+import time
+from typing import Any
+
+import attrs
+
+from opsim.clock import Clock
+from opsim.errors import ExploreError
+from opsim.journal import Journal
+from opsim.judge import MAX_ATTEMPTS, Allowed, Baseline, retry_storm
+from opsim.model import Call, Ending, History, Operations, Schedule, UnknownOperationError
+from opsim.run.client import Client
+from opsim.run.limits import Limits
+from opsim.run.supervisor import Supervisor, Worker
+from opsim.standin import Config
+from opsim.world import Sandbox
+from opsim_contracts.tenants import SEED_INSTANT
+
+_MAX_CALLS = 200_000
+_MAX_JOURNAL_BYTES = 2**30
+
+
+@attrs.frozen(eq=False)
+class Order:
+    """A run to be made."""
+
+    schedule: Schedule = attrs.field(factory=Schedule)
+    baseline: Baseline | None = None
+    """Without one it is a clean run: one worker, with one life."""
+    is_alone: bool = False
+    """Whether no other run may go on beside it."""
+    client: Client | None = None
+    """If it is not the runner's own."""
+
+
+class Runner:
+    def __init__(self, client: Client, config: Config) -> None:
+        self.client, self._config = client, config
+        self._operations = Operations()
+        """What the doubles of the last clean run declared."""
+        self._allowed = Allowed.parse(config.options.allow)
+        self._limits = Limits(config.options.run_timeout)
+        self._running: set[Supervisor] = set()
+        self._abandoned: ExploreError | None = None
+
+    @property
+    def sleeping(self) -> int:
+        """How many runs are backing off or paused, and so need no core."""
+        return sum(supervisor.is_sleeping for supervisor in list(self._running))
+
+    @property
+    def may_run_several(self) -> bool:
+        has_upstream = any(standin.sources.url for standin in self._config.standins)
+        return not (has_upstream or self.client.must_run_alone)
+
+    def check_globs(self) -> None:
+        """After a clean run: refuse a misspelt operation, which would silently mean nothing."""
+        config, operations = self._config, self._operations
+        for standin in config.standins:  # a workflow may not have started them all
+            standin.declare_operations(operations)
+        try:
+            for _, glob in self._allowed.pairs:
+                operations.check(glob, before_calls=True)
+            # A declaration may leave out the name of its API.
+            for standin in config.standins:
+                standin.sources.declare_operations(operations, "")
+            for glob in config.declarations.globs:
+                operations.check(glob, before_calls=True)
+        except UnknownOperationError as error:
+            raise ExploreError(str(error), "Correct the glob of operations.") from None
+
+    def abandon(self, why: ExploreError) -> None:
+        """End the runs that are going on, and any that are about to start. They raise `why`."""
+        self._abandoned = self._abandoned or why
+        for supervisor in list(self._running):
+            supervisor.stop("abandoned")
+
+    def run(self, order: Order) -> History:
+        clock, options = Clock(SEED_INSTANT), self._config.options
+        journal = Journal(_MAX_CALLS, _MAX_JOURNAL_BYTES, now=clock.now)
+        client, is_clean = order.client or self.client, order.baseline is None
+        with Sandbox(clock=clock, journal=journal, config=self._config) as box:
+            supervisor = Supervisor(
+                client=client,
+                box=box,
+                limits=self._limits,
+                workers=[Worker(n + 1) for n in range(1 if is_clean else options.workers)],
+                # A worker may be started once for each fault, and then twice more.
+                max_lives=options.depth + 2 if options.restart and not is_clean else 1,
+                pause_s=options.pause,
+                silence_s=self._limits.silence_s(order.schedule),
+            )
+            self._running.add(supervisor)
+            try:
+                history = self._run_client(order, supervisor)
+            finally:
+                self._running.discard(supervisor)
+            if not order.schedule.steps:
+                self._operations = journal.operations
+            self._limits.note(history)
+            complaint = client.check(box, lambda: _describe_for_check(history))
+            return attrs.evolve(history, is_checked=client.has_check, failed_check=complaint)
+
+    def _run_client(self, order: Order, supervisor: Supervisor) -> History:
+        box, schedule, options = supervisor.box, order.schedule, self._config.options
+        self._check_not_abandoned()
+        supervisor.client.prepare(box)
+        box.journal.clear()
+        steps = box.faults.follow(schedule)
+        box.rig.watchers.append(supervisor.on_served)
+        box.faults.callers = supervisor
+        if order.baseline:
+            supervisor.is_storming = _StormWatch(supervisor, order.baseline, self._allowed)
+        started_s = time.time()
+        ending = supervisor.run()
+        ended_s, box.faults.callers = time.time(), None
+        self._check_not_abandoned()
+        _settle(box, schedule)
+        box.faults.clear()
+        calls = _calls_of(supervisor)
+        history = History(
+            schedule=schedule,
+            calls=calls,
+            ending=ending,
+            cut_short_for=supervisor.cut_short_for,
+            started_s=started_s,
+            duration_s=supervisor.exceeded_limit_s or ended_s - started_s,
+            hits={call.seq: steps[call.rule] for call in calls if call.rule in steps},
+            restarts=sum(len(worker.endings[1:]) for worker in supervisor.workers),
+            must_finish=options.must_finish and len(steps) <= options.depth,
+        )
+        return order.baseline.named(history) if order.baseline else history
+
+    def _check_not_abandoned(self) -> None:
+        if self._abandoned:
+            raise self._abandoned
+
+
+def _calls_of(supervisor: Supervisor) -> list[Call]:
+    """The run's calls so far, each with its worker and its life."""
+    last_seq = math.inf if supervisor.last_seq is None else supervisor.last_seq
+    records = [record for record in supervisor.box.journal.records() if record.seq <= last_seq]
+    # A call whose body is slow is listed before one that the rules count first.
+    as_counted = sorted(records, key=lambda record: record.heard_s)
+    calls = []
+    for listed, record in zip(records, as_counted, strict=True):
+        call, worker = record.call(), supervisor.workers[record.worker - 1]
+        number = worker.number if len(supervisor.workers) > 1 else None
+        life = worker.life_of(call.seq) if len(worker.life_starts) > 1 else None
+        if number or life or listed is not record:
+            call = attrs.evolve(call, seq=listed.seq, worker=number, life=life)
+        calls.append(call)
+    return calls
+
+
+@attrs.define
+class _StormWatch:
+    """Asks the judge while the run goes on, so that a retry storm is ended at once."""
+
+    _supervisor: Supervisor
+    _baseline: Baseline
+    _allowed: Allowed
+    _failures: int = 0
+    _counted_seq: int = 0
+    _next_seq: int = 0
+
+    def __call__(self) -> bool:
+        journal = self._supervisor.box.journal
+        for record in journal.records(after=self._counted_seq):
+            if record.duration_ms is None and not record.fault:
+                break  # its outcome is yet to come
+            self._counted_seq = record.seq
+            self._failures += not record.delivered
+        surplus = self._counted_seq - len(self._baseline.clean.calls) + 1
+        if max(self._failures, surplus) <= MAX_ATTEMPTS or self._counted_seq < self._next_seq:
+            return False
+        self._next_seq = (
+            self._counted_seq + 1 + max(0, self._counted_seq - 2 * MAX_ATTEMPTS) // 4
+        )  # or it would be quadratic
+        calls = [call for call in _calls_of(self._supervisor) if call.seq <= self._counted_seq]
+        so_far = History(
+            calls=calls, ending=Ending(done=False, summary=""), started_s=calls[0].arrived_s
+        )
+        storms = retry_storm(self._baseline.named(so_far), self._baseline)
+        return any(not self._allowed("retry-storm", storm.operation) for storm in storms)
+
+
+def _settle(box: Sandbox, schedule: Schedule) -> None:
+    """Let every call end, and make sure that the journal can be trusted."""
+    under = f"under {schedule}" if schedule.steps else "with no faults"
+    try:
+        box.settle()
+    except TimeoutError as error:
+        reason = f"{under}, {error} from the client's end"
+        raise ExploreError(reason, "Make each handler and upstream answer sooner.") from None
+    if box.rig.crashes:
+        reason = f"a double crashed {under}: {box.rig.crashes[0]!r}"
+        raise ExploreError(reason, "Mend the handler that raised this.")
+    if box.journal.evicted:
+        reason = f"{under}, the client made more calls than a journal holds"
+        raise ExploreError(reason, "Give the client a smaller task.")
+
+
+def _describe_for_check(history: History) -> dict[str, Any]:
+    return {
+        "schedule": str(history.schedule),
+        "exitCode": history.ending.exit_code,
+        "journal": [call.to_json() for call in history.calls],
+    }

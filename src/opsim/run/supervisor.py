@@ -1,0 +1,259 @@
+"""The supervisor owns the workers of one run: their lives, their turns, and the run's end.
+
+A worker is one copy of the client. A life is one execution of a worker, up to a crash or its end.
+"""
+
+import math
+import shutil
+import signal
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from pathlib import Path
+
+import attrs
+
+from opsim.model import Ending
+from opsim.run.client import Client
+from opsim.run.life import Life
+from opsim.run.limits import Limits
+from opsim.run.processes import Processes
+from opsim.wire.http import Served
+from opsim.wire.python import Stopped
+from opsim.world import Sandbox
+
+CRASH = "crash"
+_TICK_S = 0.05
+_BUSY_WAIT_FACTOR = 10
+_BACKING_OFF_AFTER_S = 0.04
+
+
+@attrs.define(eq=False)
+class Worker:
+    number: int
+    life: Life | None = None
+    """The current one."""
+    life_starts: list[int] = attrs.field(factory=list)
+    """For each life, the `seq` of the last call before it."""
+    endings: list[Ending] = attrs.field(factory=list)
+    pause_ended: threading.Event | None = None
+    """The event that is set when it resumes. None unless it is paused."""
+    writes: int = 0
+    """How many of its calls took effect."""
+
+    @property
+    def processes(self) -> Processes | None:
+        return self.life.processes if self.life else None
+
+    def life_of(self, seq: int) -> int:
+        """Which of its lives, counted from 1, made this call."""
+        return max(1, sum(start < seq for start in self.life_starts))
+
+    def send(self, number: signal.Signals) -> None:
+        if self.processes:
+            self.processes.send(number)
+
+
+@attrs.define(eq=False, kw_only=True)
+class Supervisor:
+    client: Client
+    box: Sandbox
+    limits: Limits
+    workers: list[Worker]
+    max_lives: int
+    pause_s: float
+    silence_s: float
+    is_storming: Callable[[], bool] = bool
+    cut_short_for: str | None = None
+    """Why the run was stopped: `retry-storm`, `no-end` or `abandoned`."""
+    last_seq: int | None = None
+    """If the run was stopped, the `seq` of the last call that counts."""
+    exceeded_limit_s: float = 0
+    _failed_at_s: float = math.inf
+    """When the latest call ended, if it failed."""
+
+    @property
+    def is_sleeping(self) -> bool:
+        """Whether the client is backing off after a failed call, or is paused."""
+        is_backing_off = time.monotonic() - self._failed_at_s > _BACKING_OFF_AFTER_S
+        return is_backing_off or any(worker.pause_ended for worker in self.workers)
+
+    def on_served(self, served: Served) -> None:
+        if record := served.record:
+            worker = self.workers[record.worker - 1]
+            worker.writes += record.effects is not None
+            self._failed_at_s = math.inf if record.delivered else time.monotonic()
+            self._on_call(worker)
+
+    def before_python_call(self) -> None:
+        if self.box.rig.traffic.is_closed:
+            raise Stopped
+        self._on_call(self.workers[0])
+
+    def _on_call(self, worker: Worker) -> None:
+        if worker.life:
+            worker.life.reset_silence()
+        if self.is_storming():
+            self.stop("retry-storm")
+
+    def run(self) -> Ending:
+        if len(self.workers) == 1:
+            self._run_lives(self.workers[0])
+        else:
+            with ThreadPoolExecutor(len(self.workers), "opsim-worker") as threads:
+                try:
+                    self._take_turns(threads)
+                except BaseException:
+                    self.stop("abandoned")
+                    raise
+        return self._combined_ending()
+
+    def stop(self, reason: str) -> None:
+        """End the run. Any thread may call this."""
+        if self.cut_short_for is None:
+            # A loop that swallows every exception, or runs on another thread, cannot be stopped.
+            # Without the faults it succeeds and ends; what it does from now on does not count.
+            self.cut_short_for, self.last_seq = reason, self.box.journal.last_seq
+            self.box.faults.clear()
+        for worker in self.workers:
+            if worker.life:
+                worker.life.stop(reason)
+            self._resume(worker)
+
+    def crash(self, worker: int) -> threading.Event:
+        life = self.workers[worker - 1].life
+        assert life
+        if not (self.client.is_command or life.stop_reason):
+            # A real crash runs no clean-up code, so a workflow's must have no effect.
+            self.box.rig.traffic.is_closed = True
+            shutil.copytree(
+                self.box.state_dir, self._state_at_crash, symlinks=True, dirs_exist_ok=True
+            )
+        life.stop(CRASH)
+        return life.ended if self.client.is_command else life.interrupted
+
+    def pause(self, worker: int) -> threading.Event:
+        paused = self.workers[worker - 1]
+        paused.send(signal.SIGSTOP)
+        # Concurrent calls of one worker share the event.
+        paused.pause_ended = pause_ended = paused.pause_ended or threading.Event()
+        if len(self.workers) == 1 or self.cut_short_for:  # `_take_turns` will not resume it
+            threading.Timer(self.pause_s, self._resume, [paused]).start()
+        return pause_ended
+
+    def wake(self, worker: int) -> None:
+        if not self.workers[worker - 1].pause_ended:
+            self.workers[worker - 1].send(signal.SIGCONT)
+
+    def _on_overdue(self, limit_s: float) -> None:
+        self.exceeded_limit_s = self.exceeded_limit_s or limit_s
+        self.stop("no-end")
+
+    @property
+    def _state_at_crash(self) -> Path:
+        return self.box.state_dir.with_name("state-at-crash")
+
+    def _resume(self, worker: Worker) -> None:
+        pause_ended, worker.pause_ended = worker.pause_ended, None
+        if pause_ended:
+            pause_ended.set()
+
+    def _run_lives(self, worker: Worker) -> None:
+        """Run the worker, and restart it after a failure, up to `max_lives` times in all."""
+        while len(worker.endings) < self.max_lives:
+            worker.life_starts.append(self.box.journal.last_seq)
+            worker.life = life = Life(
+                self.box, worker.number, self.limits.total_s, self.silence_s, self._on_overdue
+            )
+            if self.cut_short_for:
+                life.stop(self.cut_short_for)
+            try:
+                ending = self.client.run(life)
+            finally:
+                self.box.rig.traffic.is_closed = False
+            if life.stop_reason == CRASH:
+                ending = attrs.evolve(ending, done=False, summary="crashed", failed_assertion=None)
+                if not self.client.is_command:  # undo what its `finally` blocks did there
+                    shutil.rmtree(self.box.state_dir)
+                    self._state_at_crash.rename(self.box.state_dir)
+            worker.endings.append(ending)
+            if ending.done or ending.failed_assertion or self.cut_short_for:
+                return
+            self.box.reuse_doubles()
+
+    def _take_turns(self, threads: ThreadPoolExecutor) -> None:
+        """Whenever the running workers are blocked, start the next one or resume a paused one."""
+        waiting, running = list(self.workers), dict[Worker, Future[None]]()
+        while waiting or any(not future.done() for future in running.values()):
+            paused = [worker for worker in running if worker.pause_ended]
+            if waiting and not self.cut_short_for:
+                # The pause runs its length first, so that a lease of the paused worker can expire.
+                is_newest_paused = paused and paused[-1] is list(running)[-1]
+                self._sleep_uncounted(self.pause_s if is_newest_paused else 0)
+                running[waiting[0]] = threads.submit(self._run_lives, waiting[0])
+            elif paused:
+                self._resume(paused[0])
+            del waiting[:1]
+            self._wait_until_blocked(running)
+        for future in running.values():
+            future.result()
+
+    def _wait_until_blocked(self, running: dict[Worker, Future[None]]) -> None:
+        """Wait until each worker has ended, is paused, or seems to wait for a paused one."""
+        idle_s, since_s, writes = 0.0, time.monotonic(), 0
+        while active := {
+            worker: future
+            for worker, future in running.items()
+            if not (worker.pause_ended or future.done())
+        }:
+            wait(active.values(), _TICK_S)
+            if not any(worker.pause_ended for worker in running):
+                continue
+            self._reset_timers()
+            if (writes_now := sum(worker.writes for worker in active)) != writes:
+                writes, idle_s = writes_now, 0
+            # Only time spent asleep counts, so that a busy machine does not change the order.
+            if all(worker.processes and worker.processes.is_asleep() for worker in active):
+                idle_s += _TICK_S
+            is_busy_waiting = time.monotonic() - since_s > _BUSY_WAIT_FACTOR * self.limits.waiting_s
+            if idle_s > self.limits.waiting_s or is_busy_waiting:
+                return
+
+    def _sleep_uncounted(self, duration_s: float) -> None:
+        """Sleep without using up the workers' time limits."""
+        deadline_s = time.monotonic() + duration_s
+        while True:
+            self._reset_timers()
+            if self.cut_short_for or (left_s := deadline_s - time.monotonic()) <= 0:
+                return
+            time.sleep(min(left_s, _TICK_S))
+
+    def _reset_timers(self) -> None:
+        for worker in self.workers:
+            if worker.life:
+                worker.life.reset_timers()
+
+    def _combined_ending(self) -> Ending:
+        """Success is claimed only if the last life of every worker claims it."""
+        lives = [
+            (self._label(worker, number), ending)
+            for worker in self.workers
+            for number, ending in enumerate(worker.endings, 1)
+        ]
+        if len(lives) == 1:
+            return lives[0][1]
+        lasts = [worker.endings[-1] for worker in self.workers if worker.endings]
+        deciding = next((ending for ending in lasts if not ending.done), lasts[-1])
+        return attrs.evolve(
+            deciding,
+            done=deciding.done and not self.cut_short_for,
+            output="\n".join(f"[{name} {e.summary}]\n{e.output}".rstrip() for name, e in lives),
+            left_behind=max(ending.left_behind for _, ending in lives),
+        )
+
+    def _label(self, worker: Worker, life: int) -> str:
+        parts = [f"worker {worker.number}"] if len(self.workers) > 1 else []
+        if len(worker.endings) > 1:
+            parts.append(f"life {life}")
+        return ", ".join(parts)

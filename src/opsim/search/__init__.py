@@ -1,0 +1,26 @@
+"""The search for a schedule of faults that breaks a client: plan, run, judge."""
+
+from opsim.search.loop import Ask, Inquiry, Width, asks_for, drive
+from opsim.search.report import Coverage, Finding, Report, Run, Trial, Unknown, Verdict
+from opsim.search.search import Progress, Search, check_faults, run_search
+from opsim.search.tally import Tally
+
+__all__ = [
+    "Ask",
+    "Coverage",
+    "Finding",
+    "Inquiry",
+    "Progress",
+    "Report",
+    "Run",
+    "Search",
+    "Tally",
+    "Trial",
+    "Unknown",
+    "Verdict",
+    "Width",
+    "asks_for",
+    "check_faults",
+    "drive",
+    "run_search",
+]

@@ -1,0 +1,283 @@
+"""Judging a run, and asking for the other runs that a firm judgement needs."""
+
+import contextlib
+from collections import Counter
+
+import attrs
+
+from opsim.config import Options
+from opsim.errors import ExploreError
+from opsim.judge import (
+    Allowed,
+    Baseline,
+    Doubt,
+    FindingKey,
+    Judgement,
+    Violation,
+    caused_by_faults,
+    done_more_often,
+    is_refused,
+    judge,
+)
+from opsim.model import (
+    UNKNOWN,
+    CallName,
+    History,
+    Kind,
+    Schedule,
+    Selector,
+    Status,
+    Step,
+    indented,
+    name_calls,
+    timeline,
+)
+from opsim.run import Order
+from opsim.search.loop import Ask, Inquiry
+from opsim.search.sweeps import Sweep, schedule_of, shrink
+from opsim.search.tally import Tally
+
+MAX_SAMPLES = 25
+"""How many runs it may take to see again something that a client does only sometimes."""
+
+# Concurrent calls can come in another order next time, so a fault may miss its call by chance.
+_TRIES_TO_FIRE = 3
+# The checks that a run can break without comparison to another, even if it is no usable baseline.
+_NEED_NO_BASELINE = "duplicate-effect", "reused-key", "check"
+# What these miss in one of two runs may be something that the client does only sometimes.
+_MAY_BE_CHANCE = "lost-effect", "wrong-state"
+_RESET_STATE = (
+    "If the client keeps state of its own, keep it in OPSIM_STATE_DIR, "
+    "or reset it with --before-each COMMAND, or at the start of the workflow."
+)
+
+
+class StartAgainError(Exception):
+    """What has been learnt of the client puts the schedules so far in doubt."""
+
+
+@attrs.define(slots=False)
+class Investigator:
+    _options: Options
+    _allowed: Allowed
+    _tally: Tally
+    baseline: Baseline = attrs.field(init=False)
+    rare_writes: set[str] = attrs.field(factory=set)
+    """Operations with a write that came before any fault, but not in the first clean run."""
+    _selectors: dict[tuple[tuple[Step, ...], CallName], Selector] = attrs.field(factory=dict)
+    """What each call was about, by the faults that had come before it and by its name."""
+
+    def learn_baseline(self) -> Inquiry[None]:
+        first, second = (yield from self._clean_run(is_first=True)), (yield from self._clean_run())
+        first, second = Baseline([first, second]).runs
+        self.baseline = Baseline([first])
+        self._tally.set_clean_run(first)
+        yield from self._learn_from(second)
+        with contextlib.suppress(StartAgainError):  # nothing has started yet
+            for run in self.baseline.runs:
+                self.note_order(run)
+
+    def another_clean_run(self) -> Inquiry[None]:
+        yield from self._learn_from((yield from self._clean_run()))
+
+    def add_if_clean(self, run: History) -> Inquiry[None]:
+        """Add a run to the baseline if none of its faults fired, and it succeeded."""
+        if run.ending.done and not (run.hits or run.restarts or run.failed_check):
+            yield from self._learn_from(run.without_unfired())
+
+    def is_like_clean(self, run: History) -> bool:
+        """Whether a run with no faults passed, and had as many effects as some clean run."""
+        run = self.baseline.named(run)
+        has_passed = run.ending.done and not self.judge(run).results
+        return has_passed and _effect_counts(run) in map(_effect_counts, self.baseline.runs)
+
+    def note_order(self, history: History) -> None:
+        """Raises StartAgainError once it shows that the order of calls cannot name them."""
+        baseline, names, fired = self.baseline, name_calls(history.calls), tuple[Step, ...]()
+        if baseline.is_concurrent or self._options.replay is not None:
+            return
+        for call in history.calls:
+            selector = baseline.selector_of(call)
+            usual = self._selectors.setdefault((fired, names[call.seq]), selector)
+            if selector != usual or (selector and call.overlaps and not (fired or call.worker)):
+                self.baseline = baseline.as_concurrent()
+                self._tally.set_clean_run(self.baseline.clean)
+                raise StartAgainError
+            fired += (history.hits[call.seq],) if call.seq in history.hits else ()
+
+    def run(
+        self, schedule: Schedule, made: History | None = None, *, is_alone: bool = False
+    ) -> Inquiry[History]:
+        """Run a schedule, unless it was `made` already. Retry if a fault missed its call."""
+        # A write that the client makes only sometimes takes more tries to hit.
+        rare = self.baseline.optional_writes | self.rare_writes
+        is_rare = any(step.operation in rare for step in schedule.steps)
+        tries = MAX_SAMPLES if is_rare else _TRIES_TO_FIRE
+        for _ in range(tries if self._options.replay is None or self.baseline.varies else 1):
+            history, made = made or (yield Ask(Order(schedule, self.baseline, is_alone))), None
+            self.note_order(history)
+            if not history.unfired or history.cut_short_for:
+                break
+        return history
+
+    def run_sweep(
+        self, sweep: Sweep, made: History | None = None, *, is_alone: bool = False
+    ) -> Inquiry[History]:
+        """The client may give up partway, so the history keeps only the faults that fired."""
+        history = made or (yield Ask(Order(schedule_of(sweep), self.baseline, is_alone)))
+        return history.without_unfired()
+
+    def judge(self, history: History) -> Judgement:
+        """Judge a run without making any other."""
+        return judge(history, self.baseline, self._allowed)
+
+    def judge_fully(
+        self, history: History, *, is_for_report: bool = False
+    ) -> Inquiry[tuple[History, Judgement]]:
+        """Judge a run with the others that its checks need. The history then includes them.
+
+        More clean runs are made only for what is about to be reported.
+        """
+        is_root = history is self.baseline.clean
+        while True:
+            history = self.baseline.clean if is_root else history
+            found = self.judge(history)
+            unreported = self.unreported_in(found) if is_for_report else []
+            if schedules := {need.schedule for _, need in found.needs if need.schedule}:
+                others = dict(history.others)
+                for schedule in schedules:
+                    others[schedule] = yield from self.run(schedule)
+                history, is_root = attrs.evolve(history, others=others), False
+            elif any(key in unreported for key, _ in found.needs):
+                yield from self.another_clean_run()
+            else:
+                return history, found
+
+    def judge_and_record(self, history: History) -> Inquiry[Judgement]:
+        """Record what is new: each finding with whether a second run repeats it."""
+        history, found = yield from self.judge_fully(history, is_for_report=True)
+        if new := [key for key in self.unreported_in(found) if key in found.broken()]:
+            rerun = yield from self.run(history.schedule, history.others.get(history.schedule))
+            _, again = yield from self.judge_fully(rerun)
+            flukes = {key for key in new if key[0] in _MAY_BE_CHANCE} - again.results.keys()
+            for _ in range(MAX_SAMPLES):
+                if flukes.isdisjoint(found.results):
+                    break
+                yield from self.another_clean_run()
+                history, found = yield from self.judge_fully(history)
+            for key in new:
+                if isinstance(violation := found.results.get(key), Violation):
+                    self._tally.add_finding(key, violation, history, repeats=key in again.broken())
+        for key, result in found.results.items():
+            if isinstance(result, Doubt):
+                self._tally.add_doubt(key, result, history)
+        if not found.results:
+            self._tally.add_caused(caused_by_faults(history, self.baseline), history)
+        return found
+
+    def judge_and_record_sweep(self, sweep: Sweep, history: History) -> Inquiry[Judgement]:
+        """Record each new result under the smallest part of the sweep that still shows it."""
+        history, found = yield from self.judge_fully(history)
+        for key in self.unreported_in(found):
+            smallest = yield from self._smallest_run(sweep, key, type(found.results[key]))
+            yield from self.judge_and_record(smallest or history)
+        return (yield from self.judge_fully(history))[1]
+
+    def unreported_in(self, found: Judgement) -> list[FindingKey]:
+        return [key for key, each in found.results.items() if self._tally.is_unreported(key, each)]
+
+    def _smallest_run(
+        self, sweep: Sweep, key: FindingKey, kind: type[Violation | Doubt]
+    ) -> Inquiry[History | None]:
+        """The run with the fewest of its faults that has this result. None if it needs all."""
+        smallest = None
+
+        def has_result(smaller: Sweep) -> Inquiry[bool]:
+            nonlocal smallest
+            run, found = yield from self.judge_fully((yield from self.run_sweep(smaller)))
+            if shows_it := isinstance(found.results.get(key), kind):
+                smallest = run
+            return shows_it
+
+        yield from shrink(sweep, has_result)
+        return smallest
+
+    def _clean_run(self, *, is_first: bool = False) -> Inquiry[History]:
+        run = yield Ask(Order())
+        for key, result in judge(run, Baseline([run]), self._allowed).results.items():
+            is_new = key[0] in _NEED_NO_BASELINE and self._tally.is_unreported(key, result)
+            if is_new and isinstance(result, Violation) and (run.ending.done or key[0] != "check"):
+                again = yield Ask(Order())
+                repeats = key in judge(again, Baseline([again])).broken()
+                self._tally.add_finding(key, result, run, repeats=repeats)
+        _check_usable(run, is_first=is_first)
+        return run
+
+    def _learn_from(self, later: History) -> Inquiry[None]:
+        """Add a clean run to the baseline, and explain any difference from the first one.
+
+        If more runs return to the first one's count of a write, that write is optional. If none
+        does, the client keeps state between runs, and this raises ExploreError.
+        """
+        first, later = self.baseline.clean, self.baseline.named(later)
+        usual, counts, sample = _effect_counts(first), _effect_counts(later), later
+        differing = {name for name in usual | counts if usual[name] != counts[name]}
+        for _ in range(MAX_SAMPLES):
+            if differing:
+                self._report_repeats(first, sample)
+            self.baseline = self.baseline.with_run(sample)
+            counts = _effect_counts(sample)
+            if not (differing := {name for name in differing if usual[name] != counts[name]}):
+                return
+            sample = self.baseline.named((yield from self._clean_run()))
+        raise _difference_error(first, later)
+
+    def _report_repeats(self, one: History, other: History) -> None:
+        """Report a write that one clean run repeats more than the other, and stop."""
+        for run, baseline in (one, Baseline([other])), (other, Baseline([one])):
+            for violation in done_more_often(run, baseline):
+                if not self._allowed(*(key := ("duplicate-effect", violation.operation))):
+                    self._tally.add_finding(key, violation, run, repeats=False)
+                    raise _difference_error(one, other)
+
+
+def _effect_counts(run: History) -> Counter[str]:
+    return Counter(call.operation for call in run.calls if call.effect)
+
+
+def _difference_error(first: History, later: History) -> ExploreError:
+    return ExploreError(
+        f"two runs with no faults made different calls:\n{timeline(first.calls)}\n"
+        f"and then:\n{timeline(later.calls)}",
+        _RESET_STATE,
+    )
+
+
+def _check_usable(run: History, *, is_first: bool) -> None:
+    """Raise ExploreError if a run with no faults cannot serve as a baseline."""
+    writes = [call for call in run.calls if call.kind is not Kind.READ]
+    if run.cut_short_for:
+        problem = f"had not ended after {run.duration_s:g} s"
+        settle = "Give it longer with --run-timeout S."
+    elif not run.ending.done:
+        problem, settle = run.ending.summary, "Make the client succeed when nothing goes wrong."
+    elif run.counts().keys() <= {UNKNOWN}:
+        problem = "made no call to any double's operations"
+        settle = "Point the client at the doubles' URLs, which are in its environment."
+    elif all(map(is_refused, writes or run.calls)) and not _expects_refusal(run):
+        problem = "had its writes, or all its calls, refused, so a search would show nothing"
+        settle = "Make the client's requests valid."
+    elif run.failed_check:
+        problem, settle = "fails the check", "Mend the client or the check."
+    else:
+        return
+    run.remember_secrets()
+    name = "the run with no faults" if is_first else "a later run with no faults"
+    evidence = [timeline(run.calls), indented(run.ending.output, "  | ")]
+    reason = "\n".join([f"{name} {problem}", *filter(None, evidence)])
+    raise ExploreError(reason, settle if is_first else _RESET_STATE)
+
+
+def _expects_refusal(run: History) -> bool:
+    """A client may rightly expect a conflict, which says that the work is done already."""
+    return any(call.outcome.status is Status.CONFLICT for call in run.calls)

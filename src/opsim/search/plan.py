@@ -1,0 +1,280 @@
+"""Which schedules to try, in rounds: fewest faults first, so that each finding is minimal.
+
+Round 1 puts each single fault on each call. Each later round adds one fault to the schedules that
+broke nothing. Sweeps come last. Shards do not communicate, so each one builds the same list of
+tasks and takes every Nth.
+"""
+
+import itertools
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+
+import attrs
+
+from opsim.config import Options
+from opsim.judge import Baseline
+from opsim.model import (
+    FAULTS,
+    CallName,
+    History,
+    Kind,
+    Pause,
+    Phase,
+    Schedule,
+    Step,
+    Target,
+    name_calls,
+    split_fault,
+)
+from opsim.search.sites import Site, added_calls, path_of, representatives
+from opsim.search.sweeps import PlacedFault, Sweep, follow_ups_of, schedule_of, sweeps_over
+
+_READ_FAULTS = [name for name, fault in FAULTS.items() if fault.tried]
+_WRITE_FAULTS = [
+    name if phase is Phase.BEFORE else f"{name}-{phase}"
+    for name, fault in FAULTS.items()
+    for phase in fault.tried
+]
+_PYTHON_CALL_FAULTS = [
+    name for name in _WRITE_FAULTS if not FAULTS[split_fault(name)[0]].needs_socket
+]
+_LIKELIEST_FIRST = "error-after", "crash-after", "error", "drop-after"
+
+
+@attrs.frozen(eq=False)
+class Task:
+    """A schedule to run, and how the plan came to it."""
+
+    schedule: Schedule
+    parent_path: Sequence[Site] = ()
+    """The calls of the run that had the same schedule without its last fault."""
+    is_in_shard: bool = True
+    """False if it belongs to another shard, and runs here only to plan the next round."""
+    is_shared: bool = True
+    """Whether every shard runs it, so that they can divide its extensions among them."""
+    site: Site | None = None
+    """For a single fault: the call of the clean run that it is on."""
+    sweep: Sweep = ()
+    is_follow_up: bool = False
+    """Whether it is a sweep that was derived from another sweep."""
+
+
+@attrs.frozen
+class _Outcome:
+    """What the plan keeps of a run that broke nothing."""
+
+    task: Task
+    behaviour: Hashable
+    """Equal for two turns of a loop in which the client reacted alike to the same fault."""
+    extensions: list[Task]
+    """Its schedule with one more fault, in every way that is worth trying."""
+    placed: PlacedFault | None
+    """For a single fault: that fault as a building block for sweeps."""
+    has_recovered: bool
+    """Whether the client succeeded without a restart or a pause."""
+
+
+class Plan:
+    def __init__(self, root: History, baseline: Baseline, options: Options) -> None:
+        """`root` is the run with no faults, and with all of the workers."""
+        self._root, self._options = path_of(root, baseline), options
+        self._is_concurrent = baseline.is_concurrent
+        if self._is_concurrent:  # any order will do, as long as every shard has the same
+            in_order = sorted(self._root, key=lambda site: (site.worker or 1, site.name))
+            self._root = [attrs.evolve(site, index=n) for n, site in enumerate(in_order)]
+        self._known_calls: set[CallName] = set()
+        """Each call that has been given its single faults."""
+        self._queued: list[Task] = []
+        """Tasks for the next round, besides the extensions of this one."""
+        self._outcomes: list[_Outcome] = []
+        self._sweeps: list[Task] | None = None
+        """None until the first round is done. They then wait until no other task is left."""
+        self._shard_turns = itertools.cycle(range(1, options.part[1] + 1))
+        self.skipped = 0
+        """The schedules that an exhaustive search would have tried next, and this one does not."""
+
+    def first_round(self) -> list[Task]:
+        if self._options.replay is not None:
+            return [Task(Schedule.parse(self._options.replay))]
+        sites = [site for site in self._root if site.takes_faults]
+        self._known_calls = {site.name for site in self._root}
+        chosen = set(sites if self._options.exhaustive else representatives(sites))
+        tasks = [
+            attrs.evolve(task, is_shared=task.site is None or task.site in chosen)
+            for task in self._extensions(Schedule(), self._root, sites)
+        ]
+        # Sorted by name, because calls may arrive in another order in another shard's clean run.
+        by_name = sorted(tasks, key=lambda task: str(task.schedule))
+        ours = {task for task in by_name if self._is_our_turn()}
+        tasks = [attrs.evolve(t, is_in_shard=t in ours) for t in tasks if t.is_shared or t in ours]
+        return self._likeliest_first(tasks)
+
+    def next_round(self) -> list[Task]:
+        """The tasks that follow from the runs given to `extend_from`. Empty at the end."""
+        outcomes, self._outcomes = self._outcomes, []
+        if self._sweeps is None:
+            self._sweeps = [] if self._options.exhaustive else self._plan_sweeps(outcomes)
+        covered = {outcome.behaviour for outcome in outcomes if outcome.task.is_shared}
+        tasks, self._queued = self._queued, []
+        for outcome in outcomes:
+            if outcome.task.is_shared:
+                tasks += self._divide_among_shards(outcome.extensions)
+            elif outcome.task.site and outcome.behaviour in covered:
+                self.skipped += len(outcome.extensions)
+            else:  # no other shard has seen this run, so all of its extensions are ours
+                tasks += [attrs.evolve(task, is_shared=False) for task in outcome.extensions]
+        if not tasks:
+            tasks, self._sweeps = self._sweeps, []
+        return self._likeliest_first(tasks)
+
+    def add_new_calls(self, history: History, baseline: Baseline) -> list[Site]:
+        """Plan faults for calls that came before the run's first fault, and were not seen before.
+
+        Only a client that varies from run to run makes such calls. Returns them.
+        """
+        first_fault = min(history.hits, default=None)
+        count = sum(first_fault is None or call.seq < first_fault for call in history.calls)
+        names = name_calls(history.calls[:count]).values()
+        if self._options.replay is not None or self._known_calls.issuperset(names):
+            return []
+        path = path_of(history, baseline)
+        sites = [s for s in path[:count] if s.name not in self._known_calls]
+        self._known_calls.update(site.name for site in sites)
+        extensions = self._extensions(Schedule(), path, sites)
+        self._queued += [attrs.evolve(task, is_shared=False, site=None) for task in extensions]
+        return sites
+
+    def extend_from(self, task: Task, history: History, baseline: Baseline) -> None:
+        """Plan what follows from a run that broke nothing."""
+        options, steps = self._options, task.schedule.steps
+        if task.sweep:
+            self._queue_follow_ups(task, history)
+            return
+        goes_deeper = len(steps) < options.depth
+        if options.replay is not None or history.unfired or not (goes_deeper or task.site):
+            return
+        path, last_fault = path_of(history, baseline), max(history.hits)
+        place = next(n for n, call in enumerate(history.calls) if call.seq == last_fault)
+        later = path[place + 1 :]
+        if self._is_concurrent:
+            usual = {site.name for site in task.parent_path}
+            added = [site for site in later if site.name not in usual]
+        else:
+            added = added_calls(later, _calls_after(steps[-1], task.parent_path))
+        extensions = []
+        if goes_deeper:
+            sites = later if options.exhaustive else self._sites_to_extend(task.site, added)
+            extensions = list(self._extensions(task.schedule, path, sites))
+            if task.is_in_shard:
+                self.skipped += sum(len(self._faults_for(site)) for site in {*later} - {*sites})
+        is_interrupted = history.restarts > 0 or steps[0].kind is Pause
+        retries = () if is_interrupted else tuple(site.target for site in added)
+        placed = PlacedFault(task.site, steps[0].fault, retries) if task.site else None
+        shapes = tuple(shape for shape, _ in itertools.groupby(site.shape for site in added))
+        behaviour = task.site and task.site.shape, steps[-1].fault, shapes, history.ending.done
+        has_recovered = history.ending.done and not is_interrupted
+        self._outcomes.append(_Outcome(task, behaviour, extensions, placed, has_recovered))
+
+    def _sites_to_extend(self, faulted: Site | None, added: list[Site]) -> list[Site]:
+        """Which of the calls that a fault added get a further fault.
+
+        A fault may change every later turn of a loop. Those turns are sampled in full only after
+        a fault on the loop's first turn. After a fault on another turn, the first of them will do.
+        """
+        sites = representatives(added)
+        if faulted is None or faulted == next(s for s in self._root if s.shape == faulted.shape):
+            return sites
+        turns = Counter(site.shape for site in added)
+        firsts = {site.shape: site for site in reversed(added)}
+        return [site for site in sites if turns[site.shape] <= 2 or site == firsts[site.shape]]
+
+    def _extensions(
+        self, schedule: Schedule, path: list[Site], sites: list[Site]
+    ) -> Iterator[Task]:
+        """The schedule with one more fault, on each of `sites`. `path` is its own run's."""
+        is_first_fault = not schedule.steps
+        for site in sites:
+            for fault in self._faults_for(site):
+                step = Step(site.name, fault)
+                yield Task(schedule.then(step), path, site=site if is_first_fault else None)
+        # An outage of each operation: on its own or, for a fallback, after the fault that calls it.
+        known = set() if is_first_fault else {name.target.operation for name in self._known_calls}
+        firsts = (site.operation for site in sites if site.number == 1 and site.takes_faults)
+        for operation in dict.fromkeys(name for name in firsts if name not in known):
+            yield Task(schedule.then(Step(CallName(Target(operation), None), "error")), path)
+
+    def _faults_for(self, site: Site) -> list[str]:
+        if not site.takes_faults:
+            return []
+        options, is_read = self._options, site.kind is Kind.READ
+        faults: list[str]
+        if site.kind is None:
+            faults = [*_PYTHON_CALL_FAULTS]
+        elif is_read:  # it has no effect, so the phase makes no difference
+            kinds = (split_fault(name)[0] for name in options.fault)
+            faults = [*_READ_FAULTS, *(kind for kind in kinds if FAULTS[kind].suits_reads)]
+        else:
+            faults = [*_WRITE_FAULTS, *options.fault]
+        if site.has_soft_errors:
+            faults.append("soft-error")
+        if options.restart:
+            faults += ["crash"] if is_read else ["crash", "crash-after"]
+        # To pause the last worker would change nothing, since no other is left to start.
+        if site.worker and site.worker < options.workers:
+            faults += ["pause", "pause-after"]
+        return list(dict.fromkeys(faults))
+
+    def _plan_sweeps(self, singles: list[_Outcome]) -> list[Task]:
+        """Use only the single faults that every shard has run, so that all plan the same sweeps.
+
+        The other turns of a loop are assumed to behave like the turns that were run.
+        """
+        tried = [(o.placed, o.has_recovered) for o in singles if o.placed and o.task.is_shared]
+        by_site: dict[Site, dict[str, PlacedFault]] = defaultdict(dict)
+        by_shape: dict[Hashable, dict[str, PlacedFault]] = defaultdict(dict)
+        for placed in (placed for placed, has_recovered in tried if has_recovered):
+            by_site[placed.site][placed.fault] = by_shape[placed.site.shape][placed.fault] = placed
+        chosen = set(representatives(self._root))
+        recoverable = [
+            by_site[site]
+            if site in chosen
+            else {f: placed.moved_to(site) for f, placed in by_shape[site.shape].items()}
+            for site in self._root
+        ]
+        is_deep = self._options.depth > 1
+        sweeps = sweeps_over(
+            list(filter(None, recoverable)),
+            [placed for placed, has_recovered in tried if not has_recovered] if is_deep else [],
+            is_deep=is_deep,
+            fault_retries=is_deep and len(chosen) < len(self._root),
+        )
+        return [Task(schedule_of(sweep), sweep=sweep) for sweep in sweeps if self._is_our_turn()]
+
+    def _queue_follow_ups(self, task: Task, history: History) -> None:
+        if task.is_follow_up or history.ending.done or self._options.depth == 1:
+            return
+        for sweep in follow_ups_of(task.sweep, len(history.hits), representatives(self._root)):
+            self._queued.append(Task(schedule_of(sweep), sweep=sweep, is_follow_up=True))
+
+    def _divide_among_shards(self, tasks: Iterable[Task]) -> list[Task]:
+        """Keep this shard's tasks, and those of other shards that the next round will extend."""
+        marked = [attrs.evolve(task, is_in_shard=self._is_our_turn()) for task in tasks]
+        return [t for t in marked if t.is_in_shard or len(t.schedule.steps) < self._options.depth]
+
+    def _is_our_turn(self) -> bool:
+        """Give one task to the next shard in turn, and return whether that is this shard."""
+        return next(self._shard_turns) == self._options.part[0]
+
+    def _likeliest_first(self, tasks: list[Task]) -> list[Task]:
+        def rank(task: Task) -> int:
+            step = task.schedule.steps[-1]
+            is_likely = not step.is_outage and step.fault in _LIKELIEST_FIRST
+            return _LIKELIEST_FIRST.index(step.fault) if is_likely else len(_LIKELIEST_FIRST)
+
+        return tasks if self._options.exhaustive else sorted(tasks, key=rank)
+
+
+def _calls_after(step: Step, path: Sequence[Site]) -> Sequence[Site]:
+    """The calls of `path` after the last one that the step applies to."""
+    hit = [s for s in path if step.call in (s.name, (Target(s.operation), None))]
+    return path[hit[-1].index + 1 :] if hit else ()

@@ -1,0 +1,201 @@
+"""The search: it takes schedules from the plan, asks for their runs, and has those judged."""
+
+import contextlib
+import math
+import threading
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from opsim.config import Options
+from opsim.errors import ExploreError
+from opsim.judge import Allowed
+from opsim.model import FAULTS, Crash, History, Pause, Schedule, split_fault
+from opsim.run import Order, Runner
+from opsim.search.investigator import Investigator, StartAgainError
+from opsim.search.loop import Inquiry, asks_for, drive
+from opsim.search.parallel import Parallel
+from opsim.search.plan import Plan, Task
+from opsim.search.report import Report
+from opsim.search.tally import Tally
+from opsim_contracts import wire
+
+Progress = Callable[[History, int, int], None]
+"""Called with each run, the number of schedules done, and the number planned so far."""
+
+
+class _StoppedEarlyError(ExploreError):
+    """The search reached a limit that the user set. Its findings so far are still reported."""
+
+
+def run_search(search: "Search", runner: Runner) -> Report:
+    """Raises ExploreError if an error stopped the search before it had found anything."""
+    tally, limit_s = search.tally, search.options.max_time
+    why = _StoppedEarlyError(f"at --max-time {limit_s or 0:g}", "Give it more time, or use shards.")
+    timer = threading.Timer(limit_s or 0, runner.abandon, [why])
+    try:
+        if limit_s:
+            timer.start()
+        drive(search.inquire(runner.check_globs, may_share=runner.may_run_several), runner)
+    except _StoppedEarlyError as stop:
+        tally.mark_incomplete(f"The search stopped {stop.reason}", stop.settle)
+    except ExploreError as error:
+        if not tally.findings:
+            raise
+        tally.mark_incomplete(f"The search stopped: {error.reason}", error.settle)
+    finally:
+        timer.cancel()
+    return tally.report()
+
+
+class Search:
+    def __init__(self, options: Options, tally: Tally, progress: Progress | None = None) -> None:
+        """Raises ValueError for options that do not go together."""
+        check_faults(options)
+        if Schedule.parse(options.replay or "none").has(Crash) and not options.restart:
+            # Nothing would run after the crash, so the replay would pass without evidence.
+            raise ValueError("a crash needs --restart")
+        self.options, self.tally, self._progress = options, tally, progress
+        self._investigator = Investigator(options, Allowed.parse(options.allow), tally)
+        self._reads_seen: set[str] = set()
+
+    def inquire(
+        self, check_globs: Callable[[], object] = bool, *, may_share: bool = False
+    ) -> Inquiry[None]:
+        """`may_share` says that the client's runs can go on side by side."""
+        options, tally, investigator = self.options, self.tally, self._investigator
+        yield from investigator.learn_baseline()
+        check_globs()
+        yield from investigator.judge_and_record(investigator.baseline.clean)
+        run_alone = partial(self._run_task, is_alone=True)
+        self._parallel = Parallel(investigator, run_alone, investigator.baseline.clean)
+        if may_share and options.replay is None:
+            yield from self._parallel.choose_width(options.jobs)
+        while True:
+            with contextlib.suppress(StartAgainError):
+                yield from self._run_rounds()
+                break
+            tally.start_again()
+        if not tally.trials:
+            raise _StoppedEarlyError("because this shard is empty", "Use fewer shards.")
+
+    def _run_rounds(self) -> Inquiry[None]:
+        options, investigator = self.options, self._investigator
+        root = investigator.baseline.clean
+        if options.workers > 1 and options.replay is None:
+            # Clean runs have one worker, and faults must be placed on the calls of all of them.
+            root = yield from investigator.run(Schedule(), is_alone=True)
+            if options.part[0] == 1:
+                self.tally.add_trial(root, (yield from investigator.judge_and_record(root)))
+        self._parallel.root, self._plan = root, Plan(root, investigator.baseline, options)
+        tasks = self._plan.first_round()
+        while tasks:
+            yield from self._run_round(tasks)
+            for run in investigator.baseline.runs[1:]:
+                self._plan_new_calls(run)
+            tasks = self._plan.next_round()
+            self.tally.skipped = self._plan.skipped
+
+    def _run_round(self, tasks: list[Task]) -> Inquiry[None]:
+        options, tally, investigator = self.options, self.tally, self._investigator
+        planned = len(tally.trials) + sum(task.is_in_shard for task in tasks)
+        alone, tasks = self._parallel.to_run_alone(tasks), list(self._within_max_runs(tasks))
+        orders = [Order(task.schedule, investigator.baseline, task is alone) for task in tasks]
+        for task, ask in zip(tasks, asks_for(orders, self._parallel.width), strict=True):
+            history = yield from self._run_task(task, (yield ask))
+            history = yield from self._parallel.rerun_if_suspect(
+                task, history, was_alone=task is alone
+            )
+            may_vary = not (history.hits or investigator.baseline.varies or options.workers > 1)
+            if history.unfired and may_vary:
+                # No fault fired, so this is a clean run, and it may show that the client varies.
+                yield from investigator.add_if_clean(history)
+                if investigator.baseline.varies:
+                    history = yield from self._run_task(task)
+            is_broken = yield from self._judge(task, history)
+            self._reads_seen |= history.reads
+            if not task.sweep:
+                self._plan_new_calls(history)
+            if not is_broken:
+                self._plan.extend_from(task, history, investigator.baseline)
+            if self._progress and task.is_in_shard:
+                self._progress(history, len(tally.trials), planned)
+            if options.fail_fast and tally.findings:
+                raise _StoppedEarlyError("at its first finding", "Leave out --fail-fast.")
+        if planned > (options.max_runs or math.inf):
+            raise _StoppedEarlyError(f"at --max-runs {options.max_runs}", "Leave out --max-runs.")
+
+    def _plan_new_calls(self, history: History) -> None:
+        sites = self._plan.add_new_calls(history, self._investigator.baseline)
+        self._investigator.rare_writes |= {site.operation for site in sites} - history.reads
+
+    def _within_max_runs(self, tasks: list[Task]) -> Iterator[Task]:
+        runs_left = (self.options.max_runs or math.inf) - len(self.tally.trials)
+        for task in tasks:
+            runs_left -= task.is_in_shard
+            if runs_left >= 0:
+                yield task
+
+    def _run_task(
+        self, task: Task, made: History | None = None, *, is_alone: bool = False
+    ) -> Inquiry[History]:
+        if task.sweep:
+            return self._investigator.run_sweep(task.sweep, made, is_alone=is_alone)
+        return self._investigator.run(task.schedule, made, is_alone=is_alone)
+
+    def _judge(self, task: Task, history: History) -> Inquiry[bool]:
+        """Record the run if it belongs to this shard. Return whether it broke a check."""
+        investigator = self._investigator
+        if not task.is_in_shard:
+            return bool((yield from investigator.judge_fully(history))[1].broken())
+        if task.sweep:
+            found = yield from investigator.judge_and_record_sweep(task.sweep, history)
+        elif history.unfired and self._may_miss_its_call(history):
+            self.tally.missed += 1
+            return bool(
+                (yield from investigator.judge_and_record(history.without_unfired())).results
+            )
+        else:
+            found = yield from investigator.judge_and_record(history)
+            yield from self._report_unfired(history)
+        self.tally.add_trial(history, found, is_sweep=bool(task.sweep))
+        return bool(found.broken())
+
+    def _may_miss_its_call(self, history: History) -> bool:
+        """Whether an unfired fault is to be expected, and so leaves the search complete.
+
+        Any client may skip a read. One that varies may also react to a fault in a different way.
+        """
+        first, baseline = history.schedule.steps[0], self._investigator.baseline
+        reads = self._reads_seen.union(*(run.reads for run in (history, *baseline.runs)))
+        # Whether one thread still makes its call after another has failed is a matter of timing.
+        varies = self._parallel.client_varies or baseline.is_concurrent
+        return self.options.replay is None and (
+            any(step.operation in reads for step in history.unfired)
+            or (varies and first not in history.unfired)
+        )
+
+    def _report_unfired(self, history: History) -> Inquiry[None]:
+        called = self._investigator.baseline.clean.counts() + history.counts()
+        for step in history.unfired:
+            if step.operation in called:
+                made = sum(map(step.call.target.selects, history.calls))
+                why = f"the run made {made} of those calls"
+                settle = "Make the client's writes the same in every run with the same faults."
+            else:
+                why = f"the client never calls it; {wire.suggestion(step.operation, called)}"
+                settle = "Name an operation that the client calls."
+            reason = f"{step} never fired under {history.schedule}: {why}"
+            self.tally.mark_incomplete(reason, settle)
+        if history.unfired and self.options.replay is None:
+            # This raises if state that the client keeps is the cause.
+            yield from self._investigator.another_clean_run()
+
+
+def check_faults(options: Options) -> None:
+    """Raises ValueError for a fault that cannot be read, or that these options cannot act out."""
+    for name, _ in map(split_fault, options.fault):
+        if FAULTS[name].stops_process:
+            raise ValueError(f"{name} is tried by --restart or --workers, and not by --fault")
+    replay = Schedule() if options.replay is None else Schedule.parse(options.replay)
+    if (replay.has(Pause) or options.pause) and options.workers == 1:
+        raise ValueError("a pause needs --workers 2 or more, which only `opsim explore` has")

@@ -1,0 +1,89 @@
+"""A run's path: its calls in order, in a form that can be compared with other runs."""
+
+import difflib
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+
+import attrs
+
+from opsim.judge import Baseline
+from opsim.model import UNKNOWN, CallName, History, Kind, Target, name_calls
+
+
+@attrs.frozen
+class Site:
+    """A call that a fault can be put on."""
+
+    target: Target
+    number: int
+    index: int
+    """Among all of the run's calls, from 0."""
+    kind: Kind | None
+    """None for a call to a Python double."""
+    has_soft_errors: bool
+    worker: int | None
+    identity: Hashable
+    """Its caller, operation and field values. Equal for the same call in another run."""
+    shape: Hashable
+    """Its caller, operation and field names. Calls of one shape count as turns of one loop."""
+
+    @property
+    def name(self) -> CallName:
+        return CallName(self.target, self.number)
+
+    @property
+    def operation(self) -> str:
+        return self.target.operation
+
+    @property
+    def takes_faults(self) -> bool:
+        """False for a call that no operation serves, and for a Python special method."""
+        return self.operation != UNKNOWN and not self.operation.endswith("__")
+
+
+def path_of(history: History, baseline: Baseline) -> list[Site]:
+    names, sites = name_calls(history.calls), []
+    for index, call in enumerate(history.calls):
+        fields = baseline.steady(call.request.fields, call, history)
+        target, number = names[call.seq]
+        # A later life, or a worker that takes over, may reach the same call by other code.
+        site = Site(
+            target=target,
+            number=number or 0,
+            index=index,
+            kind=call.kind if call.declared else None,
+            has_soft_errors=bool(call.declared and call.declared.has_soft_errors),
+            worker=call.worker,
+            identity=(call.caller, call.operation, frozenset(fields.items())),
+            shape=(call.caller, call.operation, frozenset(fields)),
+        )
+        sites.append(site)
+    return sites
+
+
+def added_calls(after_fault: Sequence[Site], without_fault: Sequence[Site]) -> list[Site]:
+    """The calls after a fault that the run would not have made without it."""
+    ours = [site.identity for site in after_fault]
+    theirs = [site.identity for site in without_fault]
+    # Match the common end first, so that of two equal calls the earlier one counts as added.
+    while ours and theirs and ours[-1] == theirs[-1]:
+        ours.pop()
+        theirs.pop()
+    blocks = difflib.SequenceMatcher(None, ours, theirs, autojunk=False).get_matching_blocks()
+    matched = {start + step for start, _, size in blocks for step in range(size)}
+    return [site for place, site in enumerate(after_fault[: len(ours)]) if place not in matched]
+
+
+def representatives(sites: Sequence[Site]) -> list[Site]:
+    """Sample the turns of each loop: the first three, the middle one and the last two."""
+    loops = defaultdict(list)
+    for site in sites:
+        loops[site.shape].append(site)
+    chosen = {
+        site.index
+        for turns in loops.values()
+        for site in (
+            turns if len(turns) <= 6 else [*turns[:3], turns[len(turns) // 2], *turns[-2:]]
+        )
+    }
+    return [site for site in sites if site.index in chosen]

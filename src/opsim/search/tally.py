@@ -1,0 +1,228 @@
+"""What a search has found so far."""
+
+from collections.abc import Callable, Hashable, Iterable
+
+import attrs
+
+from opsim.config import OPTIONS, Group, Options, as_flags
+from opsim.judge import (
+    CHECKS,
+    USER_CHECKS,
+    Allowed,
+    Baseline,
+    Doubt,
+    FindingKey,
+    Judgement,
+    Violation,
+    Write,
+    described,
+)
+from opsim.model import UNKNOWN, Basis, Call, History, Kind, Schedule, bounded, indented
+from opsim.run import Client
+from opsim.search.plan import Plan
+from opsim.search.report import Caused, Coverage, CoveredWrite, Finding, Report, Run, Trial, Unknown
+
+
+class Tally:
+    def __init__(
+        self,
+        options: Options,
+        client: Client,
+        on_finding: Callable[[Finding], object] = lambda _finding: None,
+    ) -> None:
+        self._options, self._client, self._on_finding = options, client, on_finding
+        self.skipped = self.missed = 0
+        """As in `Coverage`."""
+        self.trials: list[Trial] = []
+        self.findings: dict[FindingKey, Finding] = {}
+        self._doubts: dict[FindingKey, Unknown] = {}
+        self._incomplete: list[Unknown] = []
+        self._clean: History | None = None
+        self._replayed: Run | None = None
+        self._writes: dict[tuple[str, str], CoveredWrite] = {}
+        self._caused: dict[Hashable, Caused] = {}
+        self._left_behind = 0
+
+    def set_clean_run(self, clean: History) -> None:
+        clean.remember_secrets()
+        self._clean = clean
+        self._add_to_coverage(clean)
+
+    def is_unreported(self, key: FindingKey, result: Violation | Doubt) -> bool:
+        """Whether recording it could add to the report. A flaky finding can still be replaced."""
+        if finding := self.findings.get(key):
+            return isinstance(result, Violation) and not finding.repeats
+        return isinstance(result, Violation) or key not in self._doubts
+
+    def start_again(self) -> None:
+        """Forget the schedules that were tried. What has been found stands."""
+        self.trials, self.missed, self._incomplete = [], 0, []
+
+    def add_trial(self, history: History, found: Judgement, *, is_sweep: bool = False) -> None:
+        broken, has_result = found.broken(), found.results or history.unfired
+        trial = Trial(
+            history.schedule,
+            checks=tuple(dict.fromkeys(check for check, _ in broken)),
+            doubts=tuple(dict.fromkeys(key[0] for key in found.results if key not in broken)),
+            fired=not history.unfired,
+            done=history.ending.done,
+            is_sweep=is_sweep,
+            violated=tuple(broken),
+            replay=self._client.replay_line(str(history.schedule)) if has_result else None,
+        )
+        self.trials.append(trial)
+        self._add_to_coverage(history)
+        if self._options.replay is not None:
+            self._replayed = self._run_of(history)
+
+    def add_caused(self, writes: Iterable[tuple[Write, Write | None]], history: History) -> None:
+        """One is kept for each operation and for whether the write of the faulted call landed."""
+        has_landed = any(call.effects for call in history.calls if call.fault)
+        for write, skipped in writes:
+            if (key := (write.operation, bool(skipped), has_landed)) in self._caused:
+                continue
+            history.remember_secrets()
+            detail = described(write.call)
+            if skipped:
+                detail += f", though {described(skipped.call)} had not happened"
+            self._caused[key] = Caused(
+                operation=write.call.operation,
+                detail=detail,
+                schedule=str(history.schedule),
+                done=history.ending.done,
+            )
+
+    def add_finding(
+        self, key: FindingKey, violation: Violation, history: History, *, repeats: bool
+    ) -> None:
+        if key in self.findings and not repeats:
+            return
+        run = self._run_of(history, violation.cited | violation.repeated)
+        self.findings[key] = Finding(
+            check=key[0],
+            operation=key[1],
+            schedule=str(history.schedule),
+            faults=len(history.schedule.steps),
+            detail=bounded(violation.detail) + _service_output(history),
+            cure=violation.cure,
+            replay=self._client.replay_line(str(history.schedule)),
+            repeats=repeats,
+            run=run,
+            repeated=violation.repeated,
+            clean_run=self._clean_run_with(violation.missing) if violation.missing else None,
+        )
+        self._on_finding(self.findings[key])
+
+    def add_doubt(self, key: FindingKey, doubt: Doubt, history: History) -> None:
+        if key in self._doubts:
+            return
+        self._doubts[key] = Unknown(
+            reason=doubt.reason,
+            settle=str(doubt.proposal),
+            proposal=doubt.proposal,
+            check=key[0],
+            operation=key[1],
+            schedule=str(history.schedule),
+            run=self._run_of(history),
+        )
+
+    def mark_incomplete(self, reason: str, settle: str) -> None:
+        """Record why the search did not try everything that it should have."""
+        self._incomplete.append(Unknown(reason=reason, settle=settle))
+
+    def report(self) -> Report:
+        options = self._options
+        doubts = [unknown for key, unknown in self._doubts.items() if key not in self.findings]
+        if self._writes:  # a client that varies may have written only in some runs
+            doubts = [doubt for doubt in doubts if doubt.check != "no-write"]
+        elif self._left_behind:
+            reason = "It made no write, and the processes that it left behind were ended early."
+            doubts.insert(0, Unknown(reason=reason, settle="Wait longer for them with --settle S."))
+        return Report(
+            depth=None if options.replay is not None else options.depth,
+            clean=self._clean.calls if self._clean else [],
+            untried=self._untried(),
+            replayed=self._replayed,
+            trials=list(self.trials),
+            findings=list(self.findings.values()),
+            unknowns=doubts + self._incomplete,
+            caused=list(self._caused.values()),
+            coverage=Coverage(
+                writes=list(self._writes.values()),
+                shard=options.part,
+                checks_off=Allowed.parse(options.allow).texts,
+                left_behind=self._left_behind,
+                skipped=self.skipped,
+                missed=self.missed,
+                is_command=self._client.is_command,
+                restart=options.restart,
+                workers=options.workers,
+                pause_s=options.pause,
+                checks=_checks_on(options),
+                options=_flags(options),
+                clean_replay=self._client.replay_line(str(Schedule())),
+                is_cut_short=bool(self._incomplete),
+                has_file=options.config is not None,
+            ),
+        )
+
+    def _run_of(self, history: History, cited: frozenset[int] = frozenset()) -> Run:
+        history.remember_secrets()
+        # Clean runs have one worker, however many the search has.
+        has_several = any(call.worker for call in history.calls)
+        workers = self._options.workers if has_several else 1
+        return Run(history.calls, history.ending.summary, workers, cited, history.landed_after)
+
+    def _clean_run_with(self, call: Call) -> Run:
+        """The first clean run, citing the call. A call from a later clean run is shown alone."""
+        first = self._clean.calls if self._clean else []
+        entries = first if any(call is call for call in first) else [call]
+        return Run(entries, cited=frozenset([call.seq]))
+
+    def _untried(self) -> list[Schedule]:
+        """The single faults of a whole search that were not run."""
+        options, clean = self._options, self._clean
+        is_partial = self._incomplete or options.part != (1, 1)
+        if not clean or options.replay is not None or not is_partial:
+            return []
+        whole = Plan(clean, Baseline([clean]), attrs.evolve(options, shard="1/1")).first_round()
+        tried = {trial.schedule for trial in self.trials}
+        return [task.schedule for task in whole if task.schedule not in tried]
+
+    def _add_to_coverage(self, history: History) -> None:
+        self._left_behind = max(self._left_behind, history.ending.left_behind)
+        for call in history.calls:
+            if call.kind is Kind.READ or call.operation == UNKNOWN or not call.declared:
+                continue
+            known, effect = self._writes.get(name := (call.double, call.operation)), call.effect
+            if known is None or (
+                effect and (not known.effect_basis or effect.basis is Basis.GUESSED)
+            ):
+                key, may_have_key = (
+                    call.declared.key,
+                    effect and effect.evidence and effect.evidence.key,
+                )
+                self._writes[name] = CoveredWrite(
+                    operation=attrs.evolve(call.declared, name=call.operation, kind=call.kind),
+                    effect_basis=effect.basis if effect else None,
+                    key_basis=key.basis if key.source else Basis.GUESSED if may_have_key else None,
+                )
+
+
+def _service_output(history: History) -> str:
+    written = indented(history.ending.service_output, "| ", max_lines=20)
+    return written and f"\nThe service wrote:\n{written}"
+
+
+def _checks_on(options: Options) -> list[str]:
+    off = {*Allowed.parse(options.allow).texts, *USER_CHECKS}
+    return [c for c in CHECKS if c not in off and (c != "gave-up" or options.must_finish)]
+
+
+def _flags(options: Options) -> list[str]:
+    """The options that shape the search, where they are not at their defaults."""
+    shaping = (name for name, about in OPTIONS.items() if about.group is Group.SEARCH)
+    usual = attrs.asdict(Options(), recurse=False) | {"allow": options.allow}
+    usual["depth"] = None if options.replay is None else options.depth
+    values = {n: getattr(options, n) for n in shaping if getattr(options, n) != usual[n]}
+    return list(map(" ".join, as_flags(values)))

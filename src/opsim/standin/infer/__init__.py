@@ -1,0 +1,60 @@
+"""What an OpenAPI document implies about its API. `ApiModel` is the result.
+
+`layout` groups paths into collections, `discovery` finds what each operation does to one, and
+`views` finds the resource inside each reply.
+"""
+
+from opsim.standin.infer.collection import Collection
+from opsim.standin.infer.discovery import Collections, Role
+from opsim.standin.infer.merging import as_type
+from opsim.standin.infer.model import ApiModel
+from opsim.standin.infer.names import (
+    ID_NAMES,
+    REFERENCE_NAMES,
+    as_text,
+    is_named_after,
+    normalized,
+    singular,
+)
+from opsim.standin.infer.paging import Paging
+from opsim.standin.infer.paths import ANY, Pattern, join_path, noun_of
+from opsim.standin.infer.records import (
+    ASIDE,
+    RAW_BODY,
+    Record,
+    get_in,
+    overridden,
+    with_in,
+    without_aside,
+)
+from opsim.standin.infer.shapes import Shape
+from opsim.standin.infer.views import CONTENT_NAMES, View
+
+__all__ = [
+    "ANY",
+    "ASIDE",
+    "CONTENT_NAMES",
+    "ID_NAMES",
+    "RAW_BODY",
+    "REFERENCE_NAMES",
+    "ApiModel",
+    "Collection",
+    "Collections",
+    "Paging",
+    "Pattern",
+    "Record",
+    "Role",
+    "Shape",
+    "View",
+    "as_text",
+    "as_type",
+    "get_in",
+    "is_named_after",
+    "join_path",
+    "normalized",
+    "noun_of",
+    "overridden",
+    "singular",
+    "with_in",
+    "without_aside",
+]

@@ -1,0 +1,252 @@
+"""One kind of resource: how its records are identified, created, updated and shown."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import attrs
+
+from opsim.model import words_of
+from opsim.standin.infer import ids
+from opsim.standin.infer.merging import Merger, as_type
+from opsim.standin.infer.names import as_count, as_text, normalized
+from opsim.standin.infer.paths import Pattern
+from opsim.standin.infer.records import ASIDE, Record, get_in, with_in, without_aside
+from opsim.standin.infer.samples import sample_new_resource
+from opsim.standin.infer.shapes import Shape
+from opsim.standin.infer.views import View
+
+
+@attrs.frozen(eq=False, slots=False, kw_only=True)
+class Collection:
+    """A resource's key is its id as text, as its path has it. No method changes a record."""
+
+    prefix: Pattern
+    """The path of its items, without the id."""
+    declared_id: str | None
+    """The field that the user has named as the id."""
+    noun: str
+    parameter: str
+    """The name of the id in an item's path; empty if the items have no path."""
+    parameter_shape: Shape
+    shape: Shape
+    """The shape of a record."""
+    views: Sequence[View]
+    """The replies of its creates, its GET and its lists, in that order."""
+    list_parameters: frozenset[str]
+    """Normalized names."""
+    create_fields: frozenset[str]
+    """Normalized names."""
+    has_create: bool
+    clients_choose_ids: bool
+    """Whether its items come to exist only by a PUT."""
+
+    @property
+    def path(self) -> str:
+        return "/" + "/".join(self.prefix)
+
+    @functools.cached_property
+    def key_path(self) -> tuple[str, ...]:
+        """The path to the id within a record, or () if a record does not show it."""
+        return self._key_path_in(self.shape)
+
+    @functools.cached_property
+    def _key_path_in(self) -> Callable[[Shape], tuple[str, ...]]:
+        return functools.cache(self._find_key_path)
+
+    def _find_key_path(self, shape: Shape) -> tuple[str, ...]:
+        if self.declared_id:
+            path = tuple(self.declared_id.split("."))
+            return path if not shape.fields or shape.find_field(path[0]) else ()
+        if self.has_create and not shape.fields:
+            return ("id",)
+        if self._namesake_in(shape):
+            return (ids.own_id_fields(shape, self.noun)[0],)
+        path, types = self._named_key(shape), self.parameter_shape.types
+        may_guess = self.has_create and self.parameter and (not types or "string" in types)
+        if not path and may_guess and not any(self._named_key(v.shape) for v in self.views):
+            return ids.guessed_key(shape, self.noun, self.parameter)
+        # `/repos/{repo}` takes text, so it is not the repository's number.
+        takes_name = types == {"string"} and normalized(self.parameter) == self.noun
+        if takes_name and shape.at(path).types == {"integer"}:
+            return next(((f,) for f in map(shape.find_field, ("slug", "name")) if f), path)
+        return path
+
+    def _named_key(self, shape: Shape) -> tuple[str, ...]:
+        expects_id = self.has_create or not self.parameter
+        return ids.named_key(shape, self.noun, self.parameter, expects_id=expects_id)
+
+    def _namesake_in(self, shape: Shape) -> str | None:
+        """The field `comment`, where the path is `/comments/{comment}` and a comment has an id too.
+
+        It may be free text, which two resources can share. So it is an alias, and not the key.
+        """
+        if self.declared_id or not self.has_create or normalized(self.parameter) != self.noun:
+            return None
+        own_ids, named = ids.own_id_fields(shape, self.noun), self._named_key(shape)
+        return named[0] if own_ids and len(named) == 1 and named[0] not in own_ids else None
+
+    @functools.cached_property
+    def _namesake(self) -> str | None:
+        return self._namesake_in(self.shape)
+
+    @functools.cached_property
+    def _other_ids(self) -> dict[str, Shape]:
+        """A resource's own ids beside its key, such as a `uuid` beside an `id`."""
+        return {
+            name: shape.member(name)
+            for shape in [*(view.shape for view in self.views), self.shape]
+            for name in ids.own_id_fields(shape, self.noun)
+            if (name,) not in (self.key_path, self._key_path_in(shape))
+        }
+
+    @functools.cached_property
+    def _alias_fields(self) -> list[str]:
+        words = words_of(self.parameter)
+        alternatives = words if "or" in words else []  # as in `{id_or_name}`
+        named = [self._namesake, *map(self.shape.find_field, alternatives)]
+        return [*self._other_ids, *filter(None, named)]
+
+    def aliases(self, record: Record) -> tuple[str, ...]:
+        """Other keys that find a record. A document seldom says which id its path takes."""
+        aside = record.get(ASIDE, {})
+        found = (record.get(name, aside.get(normalized(name))) for name in self._alias_fields)
+        return tuple(as_text(value) for value in found if value is not None)
+
+    @functools.cached_property
+    def self_link_fields(self) -> list[str]:
+        return list(filter(None, map(self.shape.find_field, ("uri", "href", "self"))))
+
+    @functools.cached_property
+    def examples(self) -> dict[str, Any]:
+        """The items of its lists' examples, by key."""
+        lists = [view for view in self.views if view.is_list]
+        return {key: item for view in lists for key, item in self.examples_in(view).items()}
+
+    def examples_in(self, view: View) -> dict[str, Any]:
+        path, found = self._key_path_in(view.shape), dict[str, Any]()
+        for n, item in enumerate(view.examples):
+            key = item if isinstance(item, str | int) else get_in(item, path) if path else None
+            found.setdefault(f"example-{n}" if key is None else as_text(key), item)
+        return found
+
+    @functools.cached_property
+    def _example_record(self) -> Record | None:
+        """The document's example of a single resource, which new records start from."""
+        for view in self.views:
+            if view.is_list or not view.examples:
+                continue
+            if view.shape is self.shape:
+                return dict(view.examples[0])
+            if view.shape.resembles(self.shape):
+                return Merger().merge(self.shape, {}, view.examples[0])
+        return None
+
+    def key_sent_in(self, sent: Record) -> str | None:
+        """The valid id that a request's body gives, if any. Typed clients send 0 or "" for none."""
+        path, by_name = self.key_path, {normalized(name): value for name, value in sent.items()}
+        value = get_in(by_name.get(normalized(path[0])), path[1:]) if path else None
+        if not value and not self._namesake:
+            value = by_name.get(normalized(self.parameter))
+        if not value or not isinstance(value, str | int):
+            return None
+        shapes = [self.parameter_shape, self.shape.at(path)] if path else [self.parameter_shape]
+        return None if any(as_type(shape, value) is None for shape in shapes) else as_text(value)
+
+    def fresh_key(self, seed: str) -> str:
+        shapes = [self.shape, *(view.shape for view in self.views)]
+        fields = (shape.at(path) for shape in shapes if (path := self._key_path_in(shape)))
+        field = next(fields, self.parameter_shape)
+        example = get_in(self._example_record, self.key_path) if self.key_path else None
+        key = ids.fresh_id(field, self.parameter_shape, example, self.noun, seed)
+        return as_text(key or seed[:20])
+
+    def new_record(self, key: str, from_path: Record, sent: Record, seed: str) -> Record:
+        """What was sent, over what the path gives, over the example or generated values."""
+        base = self._example_record
+        if not self.shape.fields or (self.clients_choose_ids and self.shape.is_open and sent):
+            base = {}
+        elif base is None or (self.shape.is_union and sent):
+            base = sample_new_resource(self.shape, seed, sent)
+        if self.key_path and (old := get_in(base, self.key_path)):
+            base = ids.replace_id(base, as_text(old), key)
+        for name, value in from_path.items():
+            if isinstance(old := base.get(name), str) and isinstance(value, str) and old:
+                base = ids.replace_id(base, old, value)
+        other_ids = {
+            name: ids.fresh_id(field, field, base.get(name), self.noun, seed + name)
+            for name, field in self._other_ids.items()
+        }
+        if not self.key_path:  # an example may show an id that the GET's schema lacks
+            key_paths = {self._key_path_in(view.shape) for view in self.views}
+            other_ids |= {name: key for name in base if (name,) in key_paths}
+        other_ids = {name: value for name, value in other_ids.items() if value is not None}
+        return self._merge(Merger(seed), key, base, other_ids | from_path | sent)
+
+    def assumed_record(self, key: str, from_path: Record, seed: str) -> Record:
+        """The record of a resource that no client created: an example's item, or a made-up one."""
+        item = self.examples.get(key)
+        if isinstance(item, dict):
+            return self._merge(Merger(seed), key, {}, item)
+        if self._namesake and as_type(self.shape.at(self.key_path), key) is None:
+            from_path = from_path | {self._namesake: key}
+        return self.new_record(key, from_path, {}, seed)
+
+    def updated_record(self, key: str, record: Record, sent: Record) -> Record:
+        return self._merge(Merger(key, is_update=True), key, record, sent)
+
+    def _merge(self, merger: Merger, key: str, base: Record, values: Record) -> Record:
+        """Values that are no field of a record go into its aside, if anything can use them."""
+        aside = base.get(ASIDE, {}) | values.get(ASIDE, {})
+        shown = {}
+        for name, value in without_aside(values).items():
+            if field := self.shape.find_field(name):
+                shown[field] = value
+                continue
+            if normalized(name) in self._aside_names:
+                aside[normalized(name)] = value
+            if self.shape.is_open or name in base:
+                shown[name] = value
+        shown = self._with_key(self.shape, shown, key)
+        record = merger.merge(self.shape, without_aside(base), shown)
+        return record | {ASIDE: aside} if aside else record
+
+    @functools.cached_property
+    def _aside_names(self) -> frozenset[str]:
+        in_replies = {normalized(name) for view in self.views for name in view.shape.fields}
+        return self.list_parameters | in_replies
+
+    def _with_key(self, shape: Shape, values: Record, key: str) -> Record:
+        """The values with the key in its field, as a number if the document suggests one."""
+        if not (path := self._key_path_in(shape)):
+            return values
+        example = get_in(self._example_record, path)
+        wants_number = isinstance(example, int) or self.parameter_shape.types == {"integer"}
+        number = as_count(key) if wants_number else None
+        is_number = number is not None and str(number) == key  # `007` must stay as it is
+        typed = as_type(shape.at(path), number if is_number else key)
+        return values if typed is None else dict(with_in(values, path, typed))
+
+    def render(self, view: View, key: str, record: Record, *, with_extras: bool = False) -> Any:
+        """The record as a view shows it.
+
+        `with_extras` adds the fields that only this reply has, such as a secret shown once.
+        """
+        shape = view.shape
+        if shape.types and "object" not in shape.types:
+            typed = as_type(shape, key)  # a list of ids, or a create that answers with one
+            return shape.sample(key) if typed is None else typed
+        if shape is self.shape:
+            return without_aside(record)
+        extras: Record = {}
+        if with_extras and (view.examples or shape.fields):
+            sample = view.examples[0] if view.examples else sample_new_resource(shape, key, record)
+            extras = {name: v for name, v in sample.items() if not self.shape.find_field(name)}
+        aside = record.get(ASIDE, {})
+        values = {field: v for name, v in aside.items() if (field := shape.find_field(name))}
+        values |= without_aside(record)
+        # Where this view's id is another field of the record, the record's value stands.
+        path = self._key_path_in(shape)
+        if path and (path == self.key_path or not self.shape.find_field(path[0])):
+            values = self._with_key(shape, values, key)
+        return Merger(key).merge(shape, extras, values)

@@ -1,0 +1,130 @@
+"""Finds the field that identifies a resource, and makes fresh values for it."""
+
+import contextlib
+import hashlib
+import re
+import uuid
+from collections.abc import Iterator
+from typing import Any
+
+from opsim.model import words_of
+from opsim.standin.infer.merging import as_type
+from opsim.standin.infer.names import ID_NAMES, as_text, is_named_after, normalized
+from opsim.standin.infer.shapes import Shape
+
+_NATURAL_KEYS = ("key", "slug", "identifier", "token", "code", "number", "reference", "name")
+_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
+_PREFIXED_ID = re.compile(
+    r"(?P<prefix>[A-Za-z]{1,12}[_-]|[A-Z]{2}(?=[0-9a-f]{32}))?(?P<rest>[A-Za-z0-9]*)"
+)
+_URL_SAFE = re.compile(r"(?!\.+$)[\w.~@:+=-]+", re.ASCII)
+_MAX_INT32 = 2**31 - 1
+_MIN_DIGITS = 12
+_MIN_UNIQUE_LENGTH = 8
+
+
+def own_id_fields(shape: Shape, noun: str) -> list[str]:
+    """Such as `id` and `order_id` in an order, but not `customer_id`."""
+    found = [shape.find_field(name) for name in ID_NAMES]
+    for name in shape.fields:
+        *subject, last = words_of(name) or [""]
+        if normalized(name) == f"{noun}id" or (
+            last in ID_NAMES and noun.endswith("".join(subject))
+        ):
+            found.append(name)
+    return [name for name in dict.fromkeys(found) if name and _can_identify(shape.member(name))]
+
+
+def named_key(shape: Shape, noun: str, parameter: str, *, expects_id: bool) -> tuple[str, ...]:
+    """The path to the field that an item path's parameter stands for, or ().
+
+    Without `expects_id`, the parameter in `/weather/{city}` is not taken for the weather's `id`.
+    """
+    words = words_of(parameter)
+    suffixes = ["".join(words[n:]) for n in range(len(words))]
+    alternatives = words if "or" in words else suffixes  # as in `{id_or_name}`
+    names = [parameter, *alternatives, noun + normalized(parameter)]
+    if expects_id or normalized(parameter).endswith(ID_NAMES) or is_named_after(parameter, noun):
+        names += own_id_fields(shape, noun)
+    if found := _first_identifier(shape, names):
+        return found
+    for holder in filter(None, map(shape.find_field, ("metadata", "meta", "sys"))):
+        if found := _first_identifier(shape.member(holder), [*names, "id"]):
+            return holder, *found
+    return ()
+
+
+def guessed_key(shape: Shape, noun: str, parameter: str) -> tuple[str, ...]:
+    """For a resource with no id: a tag's `name`, a domain's `domain`, a rule's `rule_name`."""
+    *subject, last = words_of(parameter) or [""]
+    names = [prefix + name for name in _NATURAL_KEYS for prefix in ("", noun)]
+    names.append("".join(subject))
+    same_ending = [name for name in shape.fields if words_of(name)[-1:] == [last]]
+    # Of several `*_id` fields, most are other resources' ids.
+    if last not in ID_NAMES or len(same_ending) == 1:
+        names += same_ending
+    return _first_identifier(shape, names)
+
+
+def _first_identifier(shape: Shape, names: list[str]) -> tuple[str, ...]:
+    fields = filter(None, map(shape.find_field, filter(None, names)))
+    return next(((field,) for field in fields if _can_identify(shape.member(field))), ())
+
+
+def _can_identify(shape: Shape) -> bool:
+    return shape.may_be_scalar and shape.types != {"boolean"} and len(shape.choices) != 1
+
+
+def fresh_id(field: Shape, parameter: Shape, example: Any, noun: str, seed: str) -> Any:
+    """An id that fits the reply's field and, if possible, the path's parameter too; or None."""
+    example = next((each for each in [example, *field.values_of("example")] if each), None)
+    fitting = []
+    for each in _candidates(field, parameter, example, noun, seed):
+        if (value := as_type(field, each)) is not None:
+            if _URL_SAFE.fullmatch(as_text(value)) and as_type(parameter, value) is not None:
+                return value
+            fitting.append(value)
+    return fitting[0] if fitting else None
+
+
+def _candidates(
+    field: Shape, parameter: Shape, example: Any, noun: str, seed: str
+) -> Iterator[Any]:
+    """Best first: in the example's style, as text, as a number, and generated from the schemas."""
+    digits = hashlib.sha512(seed.encode()).hexdigest()
+    number = int(digits[:16], 16)
+    if isinstance(example, str) and _UUID.fullmatch(example):
+        yield str(uuid.UUID(digits[:32], version=4))
+    elif isinstance(example, str) and example.isdecimal():
+        yield str(10**8 + number % (_MAX_INT32 - 10**8))
+    elif isinstance(example, str) and (parts := _PREFIXED_ID.fullmatch(example)):
+        yield (parts["prefix"] or "") + digits[: max(len(parts["rest"]), _MIN_DIGITS)]
+    types = field.types or parameter.types
+    if "string" in types or not (types or isinstance(example, int)):
+        yield f"{noun[:3] or 'id'}_{digits[:20]}"
+        yield str(uuid.UUID(digits[:32], version=4))
+    low = max([1, *_bounds("minimum", field, parameter)])
+    high = min([_MAX_INT32 if low < _MAX_INT32 else 2 * low, *_bounds("maximum", field, parameter)])
+    yield low + number % max(high - low + 1, 1)
+    for attempt in range(4):
+        for shape in (parameter, field):
+            with contextlib.suppress(ValueError):
+                if isinstance(value := shape.sample(f"{seed}/{attempt}"), str | int):
+                    yield value
+
+
+def _bounds(keyword: str, *shapes: Shape) -> list[int]:
+    return [int(n) for shape in shapes for n in shape.values_of(keyword) if type(n) in (int, float)]
+
+
+def replace_id(value: Any, old: str, new: str) -> Any:
+    """Replace an example's id wherever it recurs: as a value, or as a segment of a link."""
+    if isinstance(value, dict):
+        return {name: replace_id(member, old, new) for name, member in value.items()}
+    if isinstance(value, list):
+        return [replace_id(each, old, new) for each in value]
+    if value == old and len(old) >= _MIN_UNIQUE_LENGTH:  # a short one may be another thing's id too
+        return new
+    if isinstance(value, str) and f"/{old}" in value:
+        return re.sub(rf"(?<!/)/{re.escape(old)}(?![\w-])", lambda _: f"/{new}", value)
+    return value

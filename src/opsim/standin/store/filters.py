@@ -1,0 +1,166 @@
+"""Turns a list's query into conditions on records.
+
+What is not understood is ignored. Hiding a resource would tell a client that its write was lost.
+"""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from opsim.standin.infer import (
+    ASIDE,
+    REFERENCE_NAMES,
+    Collection,
+    Record,
+    Shape,
+    as_text,
+    get_in,
+    normalized,
+    singular,
+)
+
+Condition = Callable[[Record], bool]
+
+_SEARCH_PARAMETERS = frozenset({"q", "query", "search", "filter", "where"})
+_NOT_FILTERS = frozenset(
+    {"fields", "expand", "include", "select", "sort", "sortby", "orderby", "sortorder"}
+    | {"apiversion", "apikey", "accesstoken"}
+)
+_VALUES_THAT_KEEP_ALL = frozenset({"all", "any", "*", "asc", "desc"})
+_FIELD_CONTAINERS = ("attributes", "properties", "fields", "metadata")
+_EQUALITY_OPERATORS = frozenset({"eq", "$eq", "in", "$in", "is", "equals", "exact"})
+_INDEX = re.compile(r"\[\d+\]$")  # as SDKs send a list: `expand[0]`
+_NAME_PART = re.compile(r"[^\[\].]+")
+_EQUALITY_TERM = re.compile(
+    r"""([-\w.\[\]'"]+?) \s* (?: : | ==? | \seq\s ) \s*
+        (?: '((?:[^']|'')*)' | "([^"]*)" | ([^\s'")]+) )""",
+    re.VERBOSE,
+)
+_OTHER_TERM = re.compile(r"[<>~]|!=|\w\(|\s(ne|gt|ge|lt|le|like)\s", re.IGNORECASE)
+_COMPARED_VALUE = re.compile(r"([gl]te?|neq?|i?like)[.:].+|[<>]=?[^<>]+")
+_DECIMAL = re.compile(r"-?[0-9]{1,15}\.[0-9]+")
+_MAX_SEARCH_LENGTH = 1_000
+
+
+def conditions_in(
+    collection: Collection,
+    listed: Shape,
+    parameters: Iterable[tuple[str, str]],
+    *,
+    with_search: bool = True,
+) -> Iterator[Condition]:
+    """`listed` is the shape of the list's items, which may differ from that of a record."""
+    wanted: dict[tuple[str, ...], set[str]] = {}
+    for name, text in parameters:
+        # `cents>=5` has the name `cents>`. `cents=gt.5` and `cents=>5` are comparisons too.
+        is_comparison = name.endswith(("<", ">", "!")) or _COMPARED_VALUE.fullmatch(text)
+        if not text or is_comparison or normalized(_INDEX.sub("", name)) in _NOT_FILTERS:
+            continue
+        if path := _field_path(collection, listed, name):
+            field = collection.shape.at(path)
+            if text.lower() not in _VALUES_THAT_KEEP_ALL or text in field.choices:
+                wanted.setdefault(path, set()).update(_values_in(text, field))
+        elif with_search and normalized(name) in _SEARCH_PARAMETERS:
+            yield from _search(collection, listed, text[:_MAX_SEARCH_LENGTH])
+    for path, texts in wanted.items():
+        yield _equals_any(path, texts)
+
+
+def _values_in(text: str, field: Shape) -> list[str]:
+    """The values that a filter may mean: all of it, each of `7,8`, or PostgREST's `in.(7,8)`."""
+    listed = text[4:-1] if text.startswith("in.(") else text
+    values = [text, text.removeprefix("eq."), *listed.split(",")]
+    if "string" not in field.types:  # `10.50` is 10.5, and `10.00` is 10
+        values += [each.rstrip("0").rstrip(".") for each in values if _DECIMAL.fullmatch(each)]
+    return values
+
+
+def _search(collection: Collection, listed: Shape, text: str) -> Iterator[Condition]:
+    """For terms such as Stripe's `metadata['order']:'6735'`, or for plain words."""
+    if not (terms := _EQUALITY_TERM.findall(text)):
+        if not _OTHER_TERM.search(text):  # taken as words, it would hide every resource
+            words = text.lower().replace('"', " ").replace("*", " ").split()
+            yield lambda record: all(word in as_text(record).lower() for word in words)
+        return
+    filters = [
+        (re.sub("['\"]", "", name), single_quoted.replace("''", "'") + double_quoted + bare)
+        for name, single_quoted, double_quoted, bare in terms
+        if not name.startswith("-")  # a negation
+    ]
+    between_terms = set(re.findall(r"[^\s()]+", _EQUALITY_TERM.sub(" ", text).lower()))
+    if "not" in between_terms:
+        return
+    if "or" not in between_terms:
+        yield from conditions_in(collection, listed, filters, with_search=False)
+        return
+    # An alternative that is not understood could match anything, so all must be.
+    alternatives = [
+        condition
+        for each in filters
+        for condition in conditions_in(collection, listed, [each], with_search=False)
+    ]
+    if len(alternatives) == len(terms) and between_terms <= {"or", "and"}:
+        yield lambda record: any(condition(record) for condition in alternatives)
+
+
+def _field_path(collection: Collection, listed: Shape, parameter: str) -> tuple[str, ...]:
+    """The path to the field of a record that a parameter filters by, or ()."""
+    shape = collection.shape
+    if not (parts := _name_parts(parameter, shape, listed)):
+        return ()
+    if (path := _follow(shape, parts)) or len(parts) > 1:
+        return path
+    name = normalized(parts[0])
+    if listed.find_field(name) or name in collection.create_fields & collection.list_parameters:
+        return ASIDE, name
+    guesses = [[singular(name)], *([container, name] for container in _FIELD_CONTAINERS)]
+    guesses += [[name.removesuffix(suffix)] for suffix in ("id", "ids") if name.endswith(suffix)]
+    for guess in guesses:
+        # A guess must end at a declared field, since a free-form map would match any name.
+        if (path := _follow(shape, guess)) and path[-1] in shape.at(path[:-1]).fields:
+            return path
+    return (parts[0],) if not shape.fields and name in collection.list_parameters else ()
+
+
+def _name_parts(parameter: str, *shapes: Shape) -> list[str]:
+    """`["ref"]` for `ref`, `filter[ref]`, `ref__exact`, `q[ref_eq]` and `where[ref][$in][0]`."""
+    parts = _NAME_PART.findall(parameter)
+    parts = [part for part in parts if not part.isdecimal() and part not in _EQUALITY_OPERATORS]
+    if len(parts) > 1 and _SEARCH_PARAMETERS & {parts[0], singular(parts[0])}:
+        del parts[0]
+    if parts and not any(shape.find_field(parts[-1]) for shape in shapes):
+        field, _, operator = parts[-1].rpartition("_")
+        if field and operator in _EQUALITY_OPERATORS:
+            parts[-1] = field.rstrip("_")
+    return parts
+
+
+def _follow(shape: Shape, names: list[str]) -> tuple[str, ...]:
+    """The names in the schema's spelling, or () if one is no field, as in `created[gte]`."""
+    path: list[str] = []
+    for name in names:
+        is_map = bool(path) and shape.is_open and "object" in shape.types
+        if not (field := shape.find_field(name) or (name if is_map else None)):
+            return ()
+        path.append(field)
+        shape = shape.member(field)
+    return tuple(path)
+
+
+def _equals_any(path: tuple[str, ...], texts: set[str]) -> Condition:
+    return lambda record: not texts.isdisjoint(query_forms(get_in(record, path)))
+
+
+def query_forms(value: Any) -> Iterator[str]:
+    """Each way in which a query could write this value, or an element of it."""
+    if isinstance(value, list):
+        for each in value:
+            yield from query_forms(each)
+    elif isinstance(value, dict):
+        yield from (as_text(value[name]) for name in value if normalized(name) in REFERENCE_NAMES)
+    elif isinstance(value, bool):
+        yield from (as_text(value), str(value), str(int(value)))
+    elif value is not None:
+        yield as_text(value)
+        if isinstance(value, float) and value.is_integer():
+            yield str(int(value))

@@ -1,0 +1,254 @@
+"""Applies requests to one stand-in's resources, and answers them."""
+
+import contextlib
+from typing import Any, NamedTuple
+
+from aiohttp import web
+
+from opsim.config import Does
+from opsim.json_text import dump_json
+from opsim.model import Kind, Verb
+from opsim.standin.infer import (
+    ANY,
+    ASIDE,
+    ID_NAMES,
+    Collections,
+    Pattern,
+    Record,
+    get_in,
+    join_path,
+    normalized,
+    overridden,
+    with_in,
+    without_aside,
+)
+from opsim.standin.messages import Reply
+from opsim.standin.openapi import Match
+from opsim.standin.store import dumps
+from opsim.standin.store.calls import Call
+from opsim.standin.store.listing import list_reply
+from opsim.standin.store.memory import Memory, Place, Resource, Status
+from opsim.standin.store.patches import apply_patch, is_patch
+from opsim.standin.store.replies import Item, Overrides, item_reply, split_overrides, with_overrides
+from opsim.wire.http import RefusalError, kind_of_method
+from opsim_contracts.constraints import quote
+
+_RESTORE_WORDS = frozenset({"restore", "undelete", "recover", "untrash"})
+_ID_TRIES = 200
+
+
+class Stored(NamedTuple):
+    """What the store has done to one resource."""
+
+    verb: Verb
+    path: str
+    key: str
+    has_changed: bool
+    is_whole: bool = False
+    """Whether what was sent has replaced all that it held."""
+    sent: Record | None = None
+    """In a batch, the fields that were sent for this one."""
+
+
+class Store:
+    def __init__(self, collections: Collections) -> None:
+        self._collections = collections
+        self.memory = Memory()
+        self._stored: list[Stored] = []
+        """By the request that is being answered."""
+
+    def dump(self) -> dict[str, Any]:
+        return dumps.dump(self.memory)
+
+    def load(self, values: Any) -> None:
+        """Replaces the state. Raises ValueError, and then changes nothing."""
+        self.memory = dumps.load(self._collections, values)
+
+    def answer(
+        self, match: Match, request: web.Request, body: bytes, *, fields: Overrides | None = None
+    ) -> tuple[Reply, list[Stored]]:
+        """Raises RefusalError. `fields` override a successful reply and the stored resource."""
+        self._stored = []
+        return self._answer(match, request, body, fields), self._stored
+
+    def _answer(
+        self, match: Match, request: web.Request, body: bytes, fields: Overrides | None
+    ) -> Reply:
+        role = self._collections.role(match.operation)
+        tenant = _without_surrogates(request.headers.get("X-Tenant-Id", "").strip())
+        template = self._collections.template(match.operation.template)
+        segments = list(map(_without_surrogates, template.fill(match.values)))
+        deleted = self._deleted_ancestor(tenant, template.pattern, segments)
+        if role is None and deleted is None:
+            return with_overrides(match.answer(request, body), fields)
+        accepted = match.accept(request, body)
+        is_success = accepted.response.status < 400
+        is_write = kind_of_method(request.method) is not Kind.READ
+        if deleted and is_success and is_write and _is_restore_of(*deleted, segments):
+            self.memory.restore(*deleted)
+        elif deleted and not accepted.prefers_status:
+            raise _not_found(*deleted, "was deleted")
+        if role and accepted.operation is role.operation and is_success:
+            call = Call(role, match, accepted, request, body, tenant, segments)
+            try:
+                # If a schema of the collection is unusable, the operation's own may still serve.
+                with contextlib.suppress(ValueError, RecursionError):
+                    if reply := self._serve(call, fields or {}):
+                        return reply
+            except RefusalError as refusal:
+                if refusal.status != 404 or not accepted.prefers_status:
+                    raise
+        return with_overrides(match.answer(request, body), fields)
+
+    def _deleted_ancestor(
+        self, tenant: str, pattern: Pattern, segments: list[str]
+    ) -> tuple[Place, str] | None:
+        """The place and key of a deleted resource that the path names before its last segment."""
+        for n in range(len(pattern) - 1) if self.memory else ():
+            if pattern[n] == ANY:
+                place = Place(tenant, join_path(segments[:n]))
+                _, resource = self.memory.find(place, segments[n])
+                if resource and resource.status is Status.DELETED:
+                    return place, segments[n]
+        return None
+
+    def _serve(self, call: Call, overrides: Overrides) -> Reply | None:
+        """None leaves the reply to the document."""
+        role, response = call.role, call.accepted.response
+        if role.paging:
+            if response is not role.paging.view.response:
+                return None
+            return with_overrides(list_reply(self.memory, call, role.paging), overrides)
+        view = self._collections.item_view(response, role.collection.prefix)
+        for_resource, _ = split_overrides(view, overrides)
+        if role.does is Does.CREATE:
+            items = [self._create(call, sent, for_resource) for sent in call.sent_records]
+            return item_reply(call, view, items, overrides)
+        item = self._apply_to_item(call, for_resource)
+        return item_reply(call, view, [item], overrides) if item else None
+
+    def _create(self, call: Call, sent: Record, overrides: Overrides) -> Item:
+        collection, position = call.role.collection, call.role.key_position
+        digest = call.digest(sent)
+        seed = f"{digest}/{self.memory.next_occurrence(digest)}"
+        key = collection.key_sent_in(sent) if position is None else call.segments[position]
+        # A taken id gives way to a fresh one. A taken name, or a key in the path, is overwritten.
+        key_name = normalized(collection.key_path[-1]) if collection.key_path else ""
+        is_id = position is None and key_name.endswith(ID_NAMES)
+        if key is None or (is_id and self._exists(call.place, key)):
+            key = self._fresh_key(call, seed)
+        if position is None:  # the client will ask for the id that the reply shows
+            key = collection.key_sent_in(dict(overrides)) or key
+        if call.owners:
+            sent = sent | {ASIDE: sent.get(ASIDE, {}) | call.owners}
+        from_path = call.fields_from_path
+        if not collection.key_path:  # then only its link tells the client where it is
+            from_path = from_path | dict.fromkeys(collection.self_link_fields, call.item_path(key))
+        record = _overridden(call, collection.new_record(key, from_path, sent, seed), overrides)
+        self._put(call, key, record, Status.LISTED, sent if call.sent_records[1:] else None)
+        return Item(key, record)
+
+    def _exists(self, place: Place, key: str) -> bool:
+        resource = self.memory.at(place).get(key)
+        return resource is not None and resource.status is not Status.DELETED
+
+    def _fresh_key(self, call: Call, seed: str) -> str:
+        collection, taken = call.role.collection, self.memory.at(call.place)
+        for attempt in range(_ID_TRIES):
+            key = collection.fresh_key(f"{seed}/{len(taken)}/{attempt}" if attempt else seed)
+            if key not in taken and key not in collection.examples:
+                return key
+        message = f"the document allows {call.place.path[:200]} few ids, and they are used up"
+        raise RefusalError.of_status(507, f"{message}; reset the stand-in, or widen the schema")
+
+    def _apply_to_item(self, call: Call, overrides: Overrides) -> Item | None:
+        """Get, update, delete or act on an item. None if the request names no item."""
+        verb, collection, place = call.role.does, call.role.collection, call.place
+        if (requested := self._requested_key(call)) is None:
+            return None
+        key, resource = self.memory.find(place, requested)
+        seed = f"{place.path}/{key}"
+        is_put = verb is Does.UPDATE and call.role.operation.method == "PUT"
+        if is_put and collection.clients_choose_ids:
+            record = collection.new_record(key, call.fields_from_path, call.sent_records[0], seed)
+            record = _overridden(call, record, overrides)
+            self._put(call, key, record, Status.LISTED)
+            return Item(key, record)
+        if resource:
+            old, status = resource.record, resource.status
+            if status is Status.DELETED:
+                raise _not_found(place, requested, "was deleted")
+        else:
+            status = Status.LISTED if key in collection.examples else Status.ASSUMED
+            if status is Status.ASSUMED and collection.clients_choose_ids:
+                raise _not_found(place, requested, "was never put there")
+            old = collection.assumed_record(key, call.fields_from_path, seed)
+        record = _updated(call, key, old) if verb is Does.UPDATE else old
+        record = _overridden(call, record, overrides)
+        if verb is Does.DELETE:
+            self._put(call, key, record, Status.DELETED)
+        elif verb is Does.UPDATE or record != old:
+            self._put(call, key, record, status)
+        return Item(key, record, is_stored=key in self.memory.at(place))
+
+    def _requested_key(self, call: Call) -> str | None:
+        """The key in the path, or else that in an update's body, or else the newest one."""
+        if call.role.key_position is not None:
+            return call.segments[call.role.key_position]
+        if call.role.does is Does.UPDATE:
+            return call.role.collection.key_sent_in(call.sent_records[0])
+        stored = self.memory.at(call.place)
+        return next((key for key in reversed(stored) if stored[key].status is Status.LISTED), None)
+
+    def _put(
+        self, call: Call, key: str, record: Record, status: Status, sent: Record | None = None
+    ) -> None:
+        role, before = call.role, self.memory.at(call.place).get(key)
+        resource = Resource(dump_json(record), status, role.collection.aliases(record))
+        is_whole = role.operation.method == "PUT" and role.collection.clients_choose_ids
+        is_new = role.does is Does.CREATE or (is_whole and not self._exists(call.place, key))
+        verb = (
+            Verb.DELETED if status is Status.DELETED else Verb.CREATED if is_new else Verb.CHANGED
+        )
+        self.memory.put(call.place, key, resource)
+        self._stored.append(Stored(verb, call.place.path, key, resource != before, is_whole, sent))
+
+
+def _overridden(call: Call, record: Record, overrides: Overrides) -> Record:
+    """A stored record keeps the id that it is stored under, whatever the reply shows."""
+    path = call.role.collection.key_path
+    changed: Record = overridden(record, overrides)
+    if path and (own_id := get_in(record, path)) != get_in(changed, path):
+        changed = with_in(changed, path, own_id)
+    return changed
+
+
+def _is_restore_of(place: Place, key: str, segments: list[str]) -> bool:
+    is_directly_below = (join_path(segments[:-2]), segments[-2]) == (place.path, key)
+    return is_directly_below and normalized(segments[-1]) in _RESTORE_WORDS
+
+
+def _updated(call: Call, key: str, old: Record) -> Record:
+    collection, body = call.role.collection, call.role.body
+    if is_patch(call.parsed_body):
+        before = without_aside(old)
+        after = without_aside(apply_patch(before, call.parsed_body))
+        changed = {n: after.get(n) for n in before | after if after.get(n) != before.get(n)}
+        # An update merges objects, which would bring back the entries that the patch removed.
+        emptied: Record = {name: {} for name in changed if isinstance(old.get(name), dict)}
+        return collection.updated_record(key, old | emptied, changed)
+    # Many APIs take a PUT of a few fields. One that requires some wants the whole resource.
+    is_put = call.role.operation.method == "PUT"
+    if is_put and body.required and body.count_shared(collection.shape):
+        writable = (name for name in body.fields if not body.member(name).has_flag("readOnly"))
+        dropped = set(map(collection.shape.find_field, writable)) - collection.shape.required
+        old = {name: value for name, value in old.items() if name not in dropped}
+    return collection.updated_record(key, old, call.sent_records[0])
+
+
+def _without_surrogates(text: str) -> str:
+    return text.encode(errors="replace").decode()
+
+
+def _not_found(place: Place, key: str, cause: str) -> RefusalError:
+    return RefusalError.of_status(404, f"{quote(key)} in {place.path[:200]} {cause}")

@@ -1,0 +1,180 @@
+"""The explorer's report as text."""
+
+from __future__ import annotations
+
+import itertools
+import json
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from opsim.masking import mask
+from opsim.model import Kind, Operation, counted, indented, printable, timeline
+from opsim.views.diagrams import calls_that_matter
+
+if TYPE_CHECKING:
+    from opsim.search import Coverage, Finding, Report, Unknown
+
+_MAX_UNKNOWNS_SHOWN = 8
+_MAX_CALLS_SHOWN = 20
+_MAX_CAUSED_SHOWN = 10
+
+
+def report_text(report: Report, *, with_findings: bool = True) -> str:
+    findings = map(finding_text, report.findings) if with_findings else ()
+    parts = [
+        *findings,
+        of_unknowns(report),
+        proposals(report),
+        *coverage(report),
+        summary_of(report),
+    ]
+    return "\n".join(filter(None, parts))
+
+
+def summary_of(report: Report) -> str:
+    reach = f"complete to depth {report.depth}" if report.depth else "replayed"
+    found = counted(len(report.findings), "finding") if report.findings else "no finding"
+    parts = [counted(report.runs, "schedule"), reach if report.complete else "incomplete", found]
+    text = ", ".join(parts + limits(report))
+    return f"{text}: the verdict is unknown" if report.verdict == "unknown" else text
+
+
+def limits(report: Report) -> list[str]:
+    """What keeps "no finding" from being a full pass."""
+    covered, found = report.coverage, []
+    if covered.shard != (1, 1):
+        found.append("in shard {}/{}".format(*covered.shard))
+    if covered.checks_off:
+        found.append(f"with {_line(', '.join(covered.checks_off))} off")
+    return found
+
+
+def headline(finding: Finding) -> str:
+    doubt = "" if finding.repeats else " (it did not repeat when replayed)"
+    faults = counted(finding.faults, "fault")
+    return _line(f"{finding.check} in {finding.operation}, with {faults}{doubt}")
+
+
+def finding_text(finding: Finding) -> str:
+    lines = [
+        headline(finding),
+        *_calls_of(finding),
+        indented(finding.detail),
+        f"  cure: {_line(finding.cure)}",
+        f"  replay: {finding.replay}",
+    ]
+    return "\n".join(filter(None, lines))
+
+
+def _calls_of(finding: Finding) -> Iterator[str]:
+    """The timeline of its run. Of a long run, only the calls that matter."""
+    entries = finding.entries
+    shown = calls_that_matter(entries, finding.run.cited) if len(entries) > _MAX_CALLS_SHOWN else ()
+    for is_shown, group in itertools.groupby(entries, lambda e: not shown or e.seq in shown):
+        calls = list(group)
+        left_out = f"  ... {len(calls)} more ..."
+        yield timeline(calls, repeated=finding.repeated) if is_shown else left_out
+
+
+def of_unknowns(report: Report) -> str:
+    shown = [_of_unknown(unknown, is_broken=bool(report.findings)) for unknown in report.unknowns]
+    if (more := len(shown) - _MAX_UNKNOWNS_SHOWN) > 0:
+        # The last one stays, since it says why the search stopped.
+        shown[_MAX_UNKNOWNS_SHOWN - 1 : -1] = [f"... {more} more ..."]
+    return "\n".join(shown)
+
+
+def _of_unknown(unknown: Unknown, *, is_broken: bool) -> str:
+    if unknown.check:
+        title = _line(f"unknown: {unknown.check} in {unknown.operation}, under {unknown.schedule}")
+        lines = [title, timeline(unknown.entries), indented(unknown.reason)]
+    else:
+        label = "incomplete" if is_broken else "unknown"
+        lines = [f"{label}: {indented(unknown.reason, '', max_lines=200)}"]
+    return "\n".join(filter(None, [*lines, f"  settle: {_line(unknown.settle)}"]))
+
+
+def proposals(report: Report) -> str:
+    """Every proposal of the search, as one block for opsim.yaml."""
+    if block := proposed_yaml(report):
+        title = "To settle all at once, check each line and put this in opsim.yaml:"
+        return "\n".join([title, *(f"  {line}" for line in block.splitlines())])
+    return ""
+
+
+def proposed_yaml(report: Report) -> str:
+    by_option: dict[str, dict[str, str]] = defaultdict(dict)
+    for proposal in filter(None, (unknown.proposal for unknown in report.unknowns)):
+        by_option[proposal.option] |= dict.fromkeys(proposal.values, proposal.condition)
+    lines = [] if report.coverage.has_file else ["version: 1"]
+    for option, values in by_option.items():
+        lines.append(f"{option}:")
+        # JSON's strings are YAML's too, and keep any text from becoming syntax.
+        lines += [f"  - {json.dumps(mask(value))}  # if {why}" for value, why in values.items()]
+    return "\n".join(lines) + "\n" if by_option else ""
+
+
+def coverage(report: Report) -> list[str]:
+    """What the verdict rests on, in a few lines."""
+    covered = report.coverage
+    lines = _writes(covered)
+    if report.trials:
+        lines = lines or ["write: none, so only reads were tried"]
+        recovered = counted(report.recovered, "schedule")
+        client = f"client: recovered from {recovered}, gave up on {report.gave_up}"
+        broken = len(report.trials) - report.recovered - report.gave_up
+        lines += [f"{client}, broke on {broken}" if broken else client, _not_tried(covered)]
+    for each in report.caused[:_MAX_CAUSED_SHOWN]:
+        ending = "claimed success" if each.done else "gave up"
+        lines.append(f"caused: {each.detail}, under {each.schedule}; the client {ending}")
+    if more := report.caused[_MAX_CAUSED_SHOWN:]:
+        lines.append(f"caused: {len(more)} more, which --json lists")
+    if covered.skipped:
+        lines.append(
+            f"skipped: {counted(covered.skipped, 'schedule')} as equivalent (--exhaustive)"
+        )
+    if covered.missed:
+        lines.append(f"skipped: {counted(covered.missed, 'schedule')} whose call was not made")
+    if covered.left_behind:
+        lines.append(f"ended: {covered.left_behind} of its processes, left behind and quiet")
+    if covered.shard != (1, 1):
+        lines.append("shard: {}/{}, so this is one part of a search".format(*covered.shard))
+    if covered.checks_off:
+        lines.append(f"off: {', '.join(covered.checks_off)}")
+    return list(map(_line, lines))
+
+
+def _writes(covered: Coverage) -> list[str]:
+    """One line for all the writes that have the same kind and the same rule for keys."""
+    names_by_rule = defaultdict(list)
+    for write in covered.writes:
+        names_by_rule[rule_text(write.operation)].append(write.operation.name)
+    return [f"write: {', '.join(names)}: {rule}" for rule, names in names_by_rule.items()]
+
+
+def rule_text(operation: Operation) -> str:
+    """Its kind and its key: `action, key in body.ref (declared)`."""
+    if operation.kind is Kind.READ:
+        return str(operation.kind)
+    guess = f" (it looks like a {operation.guess})" if operation.guess else ""
+    needs_no_key = operation.kind is Kind.SET and not operation.key.fields
+    return f"{operation.kind}{guess}, {'no key needed' if needs_no_key else operation.key}"
+
+
+def _not_tried(covered: Coverage) -> str:
+    flag = "--restart" if covered.is_command else "restart=True"
+    missing = [] if covered.restart else [f"crashes ({flag})"]
+    if not covered.is_command:
+        missing.append("races (for commands only)")
+    elif covered.workers == 1:
+        missing.append("races (--workers N)")
+    elif covered.pause_s:
+        missing.append(f"leases longer than the pause of {covered.pause_s:g} s")
+    else:
+        missing.append("leases that run out (--pause S, with S longer than the lease)")
+    return f"not tried: {' and '.join(missing)}"
+
+
+def _line(text: str) -> str:
+    return printable(mask(text))

@@ -1,0 +1,75 @@
+"""HTTP: the journal and the faults around any aiohttp application."""
+
+from opsim.wire.http.double import Double, double_of
+from opsim.wire.http.effects import effect_of
+from opsim.wire.http.exchange import record_effect
+from opsim.wire.http.faults import RECORD
+from opsim.wire.http.forwarding import (
+    HOP_BY_HOP,
+    UNSENDABLE,
+    DroppedError,
+    cause_of,
+    new_session,
+    onward_headers,
+)
+from opsim.wire.http.inputs import ADMIN_PATH, read_admin_body, read_body, read_header, read_query
+from opsim.wire.http.listener import Listener, accept_waiting, new_connection
+from opsim.wire.http.messages import (
+    STANDARD_KEY_HEADERS,
+    HttpInput,
+    Message,
+    body_view,
+    grouped,
+    is_accepted,
+    kind_of_method,
+    pack_headers,
+    read_request,
+    request_view,
+    scope_of,
+    sounds_incidental,
+    sounds_like_key,
+)
+from opsim.wire.http.observer import Served
+from opsim.wire.http.replies import CORRELATION_ID, KeyReusedError, RefusalError, json_reply
+from opsim.wire.http.rig import Rig
+
+__all__ = [
+    "ADMIN_PATH",
+    "CORRELATION_ID",
+    "HOP_BY_HOP",
+    "RECORD",
+    "STANDARD_KEY_HEADERS",
+    "UNSENDABLE",
+    "Double",
+    "DroppedError",
+    "HttpInput",
+    "KeyReusedError",
+    "Listener",
+    "Message",
+    "RefusalError",
+    "Rig",
+    "Served",
+    "accept_waiting",
+    "body_view",
+    "cause_of",
+    "double_of",
+    "effect_of",
+    "grouped",
+    "is_accepted",
+    "json_reply",
+    "kind_of_method",
+    "new_connection",
+    "new_session",
+    "onward_headers",
+    "pack_headers",
+    "read_admin_body",
+    "read_body",
+    "read_header",
+    "read_query",
+    "read_request",
+    "record_effect",
+    "request_view",
+    "scope_of",
+    "sounds_incidental",
+    "sounds_like_key",
+]

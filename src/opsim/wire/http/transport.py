@@ -1,0 +1,97 @@
+"""Replies that close the connection, or send slowly.
+
+The journal is completed between `prepare` and `write_eof`. So each of these delays its last step,
+the close or the last byte, until `write_eof`. A caller then never finds its own entry unfinished.
+"""
+
+import asyncio
+import socket
+import struct
+from itertools import pairwise
+
+from aiohttp import web
+from aiohttp.abc import AbstractStreamWriter
+
+from opsim.wire.http.replies import body_sent
+
+_TRICKLE_PIECES = 20
+
+
+def caller_has_left(request: web.BaseRequest) -> bool:
+    return request.transport is None or request.transport.is_closing()
+
+
+async def until_caller_leaves(request: web.BaseRequest) -> None:
+    # aiohttp tells a handler of a disconnect only by cancelling it, which is switched off.
+    pause_s = 0.002
+    while not caller_has_left(request):
+        await asyncio.sleep(pause_s)
+        pause_s = min(pause_s * 1.2, 0.1)
+
+
+class Hangup(web.StreamResponse):
+    """Closes or resets the connection, without sending a byte."""
+
+    def __init__(self, request: web.BaseRequest, *, reset: bool = False) -> None:
+        super().__init__()
+        self._request = request
+        self._reset = reset
+        self.force_close()
+
+    async def prepare(self, request: web.BaseRequest) -> None:
+        return None
+
+    async def write_eof(self, data: bytes = b"") -> None:
+        transport = self._request.transport
+        if transport is None or transport.is_closing():
+            return
+        if self._reset:
+            # Without a linger of zero, even abort() ends in an orderly FIN.
+            transport.get_extra_info("socket").setsockopt(
+                socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0)
+            )
+        elif transport.get_extra_info("sslcontext"):
+            transport.close()  # without TLS's close_notify, the client would report a TLS error
+            return
+        transport.abort()
+
+
+class _Trickled(web.StreamResponse):
+    """A real reply whose body goes out in pieces, spread over `duration_s`."""
+
+    def __init__(self, real: web.Response, body: bytes, duration_s: float) -> None:
+        super().__init__(status=real.status, reason=real.reason, headers=real.headers)
+        self.body = body
+        self._duration_s = duration_s
+        self.content_length = len(body)
+
+    async def prepare(self, request: web.BaseRequest) -> AbstractStreamWriter | None:
+        if self.prepared:
+            return await super().prepare(request)
+        writer = await super().prepare(request)
+        cuts = [(len(self.body) - 1) * n // _TRICKLE_PIECES for n in range(_TRICKLE_PIECES + 1)]
+        for start, end in pairwise(cuts):
+            await self.write(self.body[start:end])
+            await asyncio.sleep(self._duration_s / _TRICKLE_PIECES)
+        return writer
+
+    async def write_eof(self, data: bytes = b"") -> None:
+        await super().write_eof(self.body[-1:])
+
+
+async def trickled(
+    request: web.BaseRequest, real: web.Response, duration_s: float
+) -> web.StreamResponse:
+    if body := body_sent(request, real):
+        return _Trickled(real, body, duration_s)
+    await asyncio.sleep(duration_s)
+    return real
+
+
+def truncated(request: web.BaseRequest, real: web.Response) -> web.StreamResponse:
+    if not (body := body_sent(request, real)):
+        return Hangup(request)
+    half = web.Response(status=real.status, headers=real.headers, body=body[: len(body) // 2])
+    half.headers["Content-Length"] = str(len(body))
+    half.force_close()
+    return half

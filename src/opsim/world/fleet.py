@@ -1,0 +1,117 @@
+"""A sandbox's ports and databases, and the doubles that it has started on them."""
+
+import collections
+import itertools
+import tempfile
+import threading
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Future, wait
+from pathlib import Path
+from typing import Any, TypeVar
+
+from opsim.wire.http import Listener
+from opsim.world.dependencies import Dependency
+from opsim.world.host import Host, Loan
+
+R = TypeVar("R", bound=Dependency)
+
+
+class Fleet:
+    def __init__(
+        self,
+        host: Host,
+        check_open: Callable[[], object],
+        run: Callable[[Coroutine[Any, Any, Any]], Any],
+        on_crash: Callable[[Exception], object],
+    ) -> None:
+        """`on_crash` gets the failure of a start that nobody waits for."""
+        self._host, self._open, self._run, self._on_crash = host, check_open, run, on_crash
+        self.listeners: dict[tuple[str, int], Listener] = {}
+        """By double and worker."""
+        self.doubles: dict[str, Any] = {}
+        self.taken: set[str] = set()
+        """The names that a new double cannot have."""
+        self.addresses: Addresses | None = None
+        self._starts: dict[str, Future[Any]] = {}
+        self._loans: list[Loan] = []
+        self._lock = threading.Lock()
+
+    def free_name(self, kind: str) -> str:
+        names = (f"{kind}-{number}" if number > 1 else kind for number in itertools.count(1))
+        with self._lock:
+            self.taken.add(name := next(name for name in names if name not in self.taken))
+        return name
+
+    def listen(self, name: str, worker: int) -> Listener:
+        self._open()
+        listener = self.addresses.listener(name, worker) if self.addresses else Listener()
+        self.listeners[name, worker] = listener
+        return listener
+
+    def url_for(self, name: str, worker: int) -> str:
+        """The double at a port of this worker's own."""
+        if (name, worker) not in self.listeners:
+            listener = self.listen(name, worker)
+            self._run(listener.serve_like(self.listeners[name, 1], worker))
+        return self.listeners[name, worker].url
+
+    def start(self, name: str, new_double: Callable[[str], R]) -> R:
+        """Start a double unless it runs already. `new_double` gets its URL."""
+        with self._lock:
+            if is_new := name not in self.doubles:
+                port = self.listen(name, 1)
+                self.doubles[name] = new_double(port.url)
+                self._starts[name] = self._host.submit(self._start(name, port))
+            double: R = self.doubles[name]
+            started = self._starts[name]
+        # A handler must not block the loop that is to serve the double. The port is open
+        # already, so calls to it wait there until the double has started.
+        if not self._host.is_current_thread:
+            started.result()
+        elif is_new:
+            started.add_done_callback(self._note_failure)
+        return double
+
+    async def _start(self, name: str, port: Listener) -> None:
+        try:
+            await self.doubles[name].start(port)
+        except BaseException:
+            del self.doubles[name]
+            await port.aclose()
+            raise
+
+    def _note_failure(self, started: Future[Any]) -> None:
+        if isinstance(error := started.exception(), Exception):
+            self._on_crash(error)
+
+    async def borrow_database(self) -> Loan:
+        self._loans.append(loan := await self._host.borrow_database())
+        return loan
+
+    async def give_back_databases(self) -> None:
+        while self._loans:
+            await self._loans.pop().give_back()
+
+    def wait_for_starts(self) -> None:
+        wait(self._starts.values())
+
+    async def aclose(self) -> None:
+        for listener in reversed(self.listeners.values()):
+            await listener.aclose()
+
+
+class Addresses:
+    """A call that comes between two sandboxes waits at its port for the second."""
+
+    def __init__(self) -> None:
+        self._ports: dict[tuple[str, int], Listener] = collections.defaultdict(Listener)
+        self._folder = tempfile.TemporaryDirectory(prefix="opsim-", ignore_cleanup_errors=True)
+        self.folder = Path(self._folder.name)
+
+    def listener(self, double: str, worker: int) -> Listener:
+        return self._ports[double, worker].duplicate()
+
+    def close(self) -> None:
+        for port in self._ports.values():
+            port.socket.close()
+        self._folder.cleanup()
