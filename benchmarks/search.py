@@ -18,8 +18,9 @@ from pathlib import Path
 
 from scoreboard import Scoreboard, ratios
 
+from opsim.config import Options
 from opsim.run import Command, Runner
-from opsim.search import Search
+from opsim.search import Search, Tally, run_search
 from opsim.standin import Config
 from opsim.testing import sandbox
 
@@ -93,8 +94,10 @@ def back_off(board, _whole):
 def overhead(board, _whole):
     """The client runs bare after each schedule, so that the machine's drift meets both alike."""
     command = client(2)
-    config = Config().with_flags({"openapi": DOCUMENT, "key": ["headers.idempotency-key"]})
-    settings = Settings(config=config, exhaustive=True, jobs=1)
+    options = Options(
+        openapi=str(DOCUMENT), key=("headers.idempotency-key",), exhaustive=True, jobs=1
+    )
+    config = Config(options)
 
     def more_ms(env):
         bare_runs = []
@@ -104,9 +107,9 @@ def overhead(board, _whole):
             subprocess.run(command, env=env, check=True)
             bare_runs.append((started_s, time.perf_counter()))
 
-        report = Search(
-            Runner(Command(argv=command, ops=False), settings), settings, run_bare
-        ).run()
+        subject = Command(argv=command, ops=False)
+        search = Search(options, Tally(options, subject), run_bare)
+        report = run_search(search, Runner(subject, config))
         assert report.ok, report
         # All that lies between two bare runs is one schedule: its plan, its run and its verdict.
         return 1000 * statistics.mean(

@@ -21,6 +21,7 @@ from urllib.parse import quote
 import aiohttp
 from yarl import URL
 
+from opsim.model import Declarations
 from opsim.standin import Standin
 from opsim.standin.openapi import Api, members
 from opsim.wire.http import Listener, Rig
@@ -44,7 +45,8 @@ class DisagreementError(Exception):
 @contextlib.asynccontextmanager
 async def serving(path):
     # The requests are generated, and lack the headers and the like that validation would ask for.
-    listener = await Listener().serve(Standin(openapi=path, validate=False).create_app(Rig()))
+    app, _ = Standin(openapi=path, validate=False).create_app(Rig(), Declarations())
+    listener = await Listener().serve(app)
     try:
         async with aiohttp.ClientSession() as session:
 

@@ -7,11 +7,12 @@ import requests
 from hypothesis import given
 from hypothesis import strategies as st
 
-from opsim.data.schemas.shapes import KINDS
+from opsim.faults import RULE_FAULTS
 from opsim.journal import Journal
 from opsim.model import Kind, Operation
 from opsim.views import Window, WindowQuery
-from opsim.wire.http import request_view
+from opsim.wire.http import effect_of, request_view
+from opsim.wire.http.messages import HTTP
 from tests.support import ACME, eventually, keyed, send
 
 
@@ -32,8 +33,8 @@ def accept(journal, body, key=None, reply=None):
     headers = b"idempotency-key:%b" % key if key else b""
     call = journal.begin("pay", None, partial(request_view, "POST", "/pay", headers, body))
     answer = {"status": 200, "headers": {}, "body": reply}
-    call.declared = operation
-    call.take_effect(partial(inferred_effect, operation, call.input(), answer, is_real=True))
+    call.declared, call.wire = operation, HTTP
+    call.take_effect(lambda: [effect_of(operation, call.input(), answer)])
     journal.finish(call, None)
 
 
@@ -148,7 +149,7 @@ def test_bad_query_is_refused_with_its_cause(simulator, query, words):
 
 def test_every_listed_kind_makes_a_rule_from_its_own_defaults(simulator):
     kinds = simulator.get("/sim/admin/fault-kinds").json()
-    assert [kind["name"] for kind in kinds] == list(KINDS)
+    assert [kind["name"] for kind in kinds] == list(RULE_FAULTS)
     assert kinds[1]["fields"] == {"status": 503, "retryAfter": None}
     for kind in kinds:
         for phase in kind["phases"]:

@@ -3,6 +3,7 @@
 import pytest
 import requests
 
+from opsim.run import Life
 from opsim.run.rest import LateRetries
 from opsim.testing import sandbox
 
@@ -23,8 +24,10 @@ def is_waited_for(retries, fault, *, calls=1):
         box.faults.add(fault, on="rail.submit", times=1)
         for _ in range(calls):
             pay(box)
-        retries.wait(box, Watchdog(0.5), is_running, waited_s=0, is_timed=False)
-    return bool(polls)
+        retries.wait_for_rest(
+            Life(box, timeout_s=0.5), is_running, 0, may_retry=True, is_timed=False
+        )
+    return len(polls) > 5
 
 
 def test_wait_in_vain_is_not_repeated_for_the_same_fault_but_is_for_another():

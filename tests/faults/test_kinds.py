@@ -9,7 +9,7 @@ import pytest
 import requests
 from aiohttp import web
 
-from opsim.data.schemas.shapes import KINDS
+from opsim.faults import RULE_FAULTS
 from opsim.server import record_effect
 from opsim.wire.http import Rig
 from tests.support import ACME, INCIDENT, PAYOUT, ROOT, eventually, keyed, read_all, send
@@ -154,7 +154,7 @@ def documented_symptoms():
     return {kind: [cell.strip(" `") for cell in cells.split("|")] for kind, cells in rows}
 
 
-@pytest.mark.parametrize("fault", KINDS)
+@pytest.mark.parametrize("fault", RULE_FAULTS)
 async def test_docs_say_what_each_client_sees(opsim_sandbox, fault):
     slow = {"latency": {"latency_ms": 5000}, "trickle": {"duration_ms": 1500}}
     slow["hold"] = {"times": None}

@@ -7,14 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import requests
 
-from opsim.data.schemas.shapes import KINDS
-from opsim.faults import InjectedError, Rule, set_mode
-from opsim.faults.rules import Trigger
+from opsim.faults import RULE_FAULTS, InjectedError, set_mode
 from opsim.journal import Journal
-from opsim.model import Fault, Phase, timeline
+from opsim.model import Phase, timeline
 from opsim.simulation import Sequential, Simulation
 from opsim.testing import sandbox
-from opsim.wire.http.transport import Hangup
 from tests.support import PAYOUT
 
 
@@ -42,7 +39,7 @@ class Ledger:
 
 
 METHODS = ["mark_paid", "mark_async", "mark_either", "mark_untyped"]
-SOCKET_KINDS = [name for name in KINDS if name not in ("error", "latency", "hold")]
+SOCKET_KINDS = [name for name in RULE_FAULTS if name not in ("error", "latency", "hold")]
 
 
 @pytest.fixture
@@ -223,46 +220,14 @@ class Death(BaseException):
     pass
 
 
-class Kill(Fault):
-    fate = "cut off"
-
-    async def respond(self, call):
-        return Hangup(call.request)
-
-    def interrupt(self):
+class Dead:
+    def before_python_call(self):
         raise Death
-
-
-class Observe(Fault):
-    delivers = True
-
-    async def respond(self, call):
-        return await call.real_reply()
-
-
-def install(box, fault, on):
-    when = Trigger(fault="mine", phase=Phase.AFTER, on=on, latency_ms=0, times=1)
-    return box.faults.install(Rule(when, fault))
-
-
-@pytest.mark.parametrize("method", METHODS)
-async def test_a_fault_outside_the_kinds_interrupts_python_calls(box, ledger, method):
-    rule = install(box, Kill(), "Ledger.*")
-    with pytest.raises(Death):
-        await mark(ledger, method)
-    assert (ledger.paid, rule.to_json()["fired"]) == (["p-1"], 1)
-    assert timeline(box.journal.entries()).endswith("ref=p-1  reply cut off")
-
-
-def test_a_fault_outside_the_kinds_answers_requests(box):
-    install(box, Observe(), "rail.submit")
-    assert requests.post(f"{box.rail.url}/submit", json=PAYOUT).ok
-    assert [(entry.fault, entry.delivered) for entry in box.journal] == [("mine", True)]
 
 
 @pytest.mark.parametrize("method", METHODS)
 async def test_the_hook_stops_a_call_before_it_is_journalled(box, ledger, method):
-    box.faults.before_python_call = Kill().interrupt
+    box.faults.callers = Dead()
     with pytest.raises(Death):
         await mark(ledger, method)
     assert box.journal.entries() == ledger.paid == []

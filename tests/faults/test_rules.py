@@ -9,10 +9,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from opsim.faults import Faults
+from opsim.journal import Journal
 from opsim.model import Operations
 from tests.support import ACME, PAYOUT, eventually
 
 RULES = "/sim/admin/rules"
+
+
+def pick(faults, operation, tenant):
+    return faults.pick(Journal().begin(operation, tenant, dict))
 
 
 def new_faults():
@@ -22,8 +27,8 @@ def new_faults():
 
 
 def fired(faults, operation="a.read", tenant="acme"):
-    picked = faults.pick(operation, tenant)
-    return picked and picked[0].when.fault
+    picked = pick(faults, operation, tenant)
+    return picked and picked.active.rule.when.fault
 
 
 @given(st.integers(0, 5), st.integers(1, 5))
@@ -55,9 +60,10 @@ def test_unrelated_traffic_never_shifts_a_pattern(seed, traffic):
         faults.add("error", rate=0.5, seed=seed, jitter_ms=100)
     for call in traffic:
         if call == "ours":
-            assert busy.pick("a.read", "acme") == quiet.pick("a.read", "acme")
+            picked = (pick(each, "a.read", "acme") for each in (busy, quiet))
+            assert len({injection and injection.delay_s for injection in picked}) == 1
         else:
-            busy.pick(*(("a.read", "globex") if call == "tenant" else ("b.read", "acme")))
+            pick(busy, *(("a.read", "globex") if call == "tenant" else ("b.read", "acme")))
 
 
 @pytest.mark.parametrize(("rate", "low", "high"), [(0, 0, 0), (0.25, 440, 560), (1, 2000, 2000)])
@@ -70,7 +76,7 @@ def test_rate_is_the_share_that_fires(rate, low, high):
 def test_jitter_adds_up_to_its_value_to_the_latency():
     faults = new_faults()
     faults.add("drop", latencyMs=100, jitterMs=50)
-    delays = {faults.pick("a.read", None)[1] for _ in range(50)}
+    delays = {pick(faults, "a.read", None)[1] for _ in range(50)}
     assert len(delays) == 50
     assert 0.1 <= min(delays) < max(delays) < 0.15
 

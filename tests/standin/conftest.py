@@ -6,6 +6,7 @@ import pytest
 from aiohttp import web
 from yarl import URL
 
+from opsim.model import Declarations
 from opsim.standin import Standin
 from opsim.wire.http import Listener, Rig
 
@@ -42,7 +43,8 @@ def start(stack, tmp_path):
                 options[name] = tmp_path / f"{name}.json"
                 options[name].write_text(json.dumps(document))
         rig = Rig()
-        listener = await Listener().serve((standin or Standin(**options)).create_app(rig))
+        app, _ = (standin or Standin(**options)).create_app(rig, Declarations())
+        listener = await Listener().serve(app)
         stack.callback(lambda: rig.crashes and pytest.fail(repr(rig.crashes[0])))
         stack.push_async_callback(listener.aclose)
         session = aiohttp.ClientSession(

@@ -124,7 +124,7 @@ def test_own_check_gets_the_state():
     done = run(
         "opsim", "explore", "--openapi", DOCUMENT, "--check", check, "--", "sh", "-c", script
     )
-    assert (done.returncode, "fails the check" in done.stderr) == (2, True)
+    assert (done.returncode, "check in " in done.stdout) == (1, True)
 
 
 def reads_back_before_resending(shop, ref="o-1"):
@@ -184,4 +184,9 @@ def test_mistake_in_the_file_is_named(project, old, new, cause):
 def test_file_can_say_what_every_flag_can():
     flags = {p.name for module in (explore_command, standin_command) for p in module.command.params}
     fields = {name.removesuffix("_") for name in attrs.fields_dict(_File)}
-    assert flags - {"argv", "config", "api"} == fields - {"version", "apis", "hosts"}
+    without_a_flag = {"version", "apis", "hosts", "operations", "collections"}
+    assert {flag.rstrip("_") for flag in flags} - {
+        "argv",
+        "config",
+        "api",
+    } == fields - without_a_flag

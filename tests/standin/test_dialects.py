@@ -20,6 +20,7 @@ def graphql(query, **more):
     return {"json": {"query": query, **more}}
 
 
+SIGNED = {"Authorization": "AWS4-HMAC-SHA256 Credential=dummy"}
 TWO = "query Look { stock } mutation Buy { ...both } fragment both on M { a: pay ship }"
 
 
@@ -35,25 +36,37 @@ TWO = "query Look { stock } mutation Buy { ...both } fragment both on M { a: pay
         (graphql("{" * 5000), "POST /api", "action"),
         ({"json": rpc("pay")}, "pay", "action"),
         ({"json": rpc("eth_getBalance")}, "eth_getBalance", "read"),
-        ({"json": rpc("users.list")}, "users.list", "read"),
+        ({"json": rpc("users.list")}, "users.list", "read?"),
         ({"json": rpc("getOrCreateUser")}, "getOrCreateUser", "action"),
         ({"json": rpc("create_list")}, "create_list", "action"),
         ({"json": [rpc("getBalance"), rpc("pay", 2)]}, "pay", "action"),
         ({"json": rpc("initialize")}, "initialize", "read"),
         ({"json": rpc("tools/list")}, "tools/list", "read"),
         ({"json": rpc("tools/call", name="create_issue")}, "create_issue", "action"),
-        ({"json": rpc("tools/call", name="search_issues")}, "search_issues", "read"),
+        ({"json": rpc("tools/call", name="search_issues")}, "search_issues", "read?"),
         ({"headers": {"X-Amz-Target": "AmazonSQS.SendMessage"}}, "SendMessage", "action"),
-        ({"headers": {"X-Amz-Target": "DynamoDB_20120810.BatchGetItem"}}, "BatchGetItem", "read"),
-        ({"data": {"Action": "DescribeStacks", "Version": "2010-05-15"}}, "DescribeStacks", "read"),
+        (
+            {"headers": {"X-Amz-Target": "DynamoDB_20120810.BatchGetItem", **SIGNED}},
+            "BatchGetItem",
+            "read",
+        ),
+        (
+            {"data": {"Action": "DescribeStacks", "Version": "2010-05-15"}},
+            "DescribeStacks",
+            "read?",
+        ),
         ({"data": {"Action": "GetReady"}}, "POST /api", "action"),
         ({"data": {"grant_type": "client_credentials"}}, "POST /api", "read"),
         ({"json": {"grant_type": "scholarship"}}, "POST /api", "action"),
         ({"json": {"grant_type": "client_credentials", "name": "crm"}}, "POST /api", "action"),
         (graphql("{ stock }", name="saved"), "POST /api", "action"),
         ({"params": {"query": "{id}"}, "json": {"cents": 1}}, "POST /api", "action"),
-        ({"headers": {"X-Amz-Target": "AmazonSQS.ReceiveMessage"}}, "ReceiveMessage", "read"),
-        ({"headers": {"X-Amz-Target": "Cognito.AdminGetUser"}}, "AdminGetUser", "read"),
+        (
+            {"headers": {"X-Amz-Target": "AmazonSQS.ReceiveMessage", **SIGNED}},
+            "ReceiveMessage",
+            "read",
+        ),
+        ({"headers": {"X-Amz-Target": "Cognito.AdminGetUser", **SIGNED}}, "AdminGetUser", "read"),
         *(
             ({"json": rpc(name)}, name, "action")
             for name in (
@@ -62,7 +75,7 @@ TWO = "query Look { stock } mutation Buy { ...both } fragment both on M { a: pay
             )
         ),
         *(
-            ({"json": rpc(name)}, name, "read")
+            ({"json": rpc(name)}, name, "read?")
             for name in ("getbalance", "listunspent", "jira_get_issue", "slack_list_channels")
         ),
     ],
@@ -71,7 +84,8 @@ async def test_dialect_names_a_call_and_gives_its_kind(start, real, sent, name, 
     standin = await start(upstream=real.url)
     await standin("POST /api", **sent)
     (entry,) = standin.rig.journal
-    assert (entry.operation, entry.kind, bool(entry.effect)) == (name, kind, kind == "action")
+    said = f"{entry.declared.guess}?" if entry.declared.guess else entry.kind
+    assert (entry.operation, said, bool(entry.effect)) == (name, kind, kind != "read")
 
 
 @pytest.mark.parametrize("on", ["pay", "rpc", "POST /rpc"])
@@ -211,7 +225,7 @@ def jsonrpc_retries_its_payment(shop):
         (graphql_retries_under_a_key, ["pay=body.idempotencyKey"], "held"),
         (graphql_retries_under_a_key, ["pay=body.variables.k"], "held"),
         (graphql_ignores_errors_in_a_200, [], "lost-effect"),
-        (jsonrpc_retries_only_its_read, [], "held"),
+        (jsonrpc_retries_only_its_read, [], "unknown"),
         (jsonrpc_retries_its_payment, [], "duplicate-effect"),
     ],
 )

@@ -41,7 +41,8 @@ def with_same(request, tmp_path, opsim_sandbox):
 def test_field_that_a_request_can_have_is_taken(with_same):
     fields = "body", "body.charge", "body.lines", "body.lines[0].sku", "body.metadata.order"
     fields += "path", "query.shop", "headers.User-Agent"
-    assert len(with_same(*fields).overrides.same) == len(fields)
+    ((_, taken),) = with_same(*fields).declarations.each("same")
+    assert len(taken) == len(fields)
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,8 @@ from aiohttp.test_utils import make_mocked_request
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from opsim.standin.infer import Collections
+from opsim.model import Declarations
+from opsim.standin.infer import ApiModel, Collections
 from opsim.standin.openapi import Api
 from opsim.standin.store import Store, memory
 from opsim.wire.http import RefusalError
@@ -30,7 +31,7 @@ class Served:
     def __init__(self, folder, value):
         (path := folder / "openapi.json").write_text(json.dumps(value))
         self.api = Api(path, validate=False)
-        self.collections = Collections(self.api)
+        self.collections = Collections(self.api, Declarations(), {})
         self.store = Store(self.collections)
 
     def match(self, line):
@@ -41,7 +42,7 @@ class Served:
         request = make_mocked_request(*line.split(), headers | {"Host": "localhost"})
         body = b"" if value is None else json.dumps(value).encode()
         match = self.match(line)
-        reply = self.store.answer(match, request, body, **options)
+        reply, _ = self.store.answer(match, request, body, **options)
         answer = json.loads(reply.body or "null")
         assert match.operation.responses.choose().fits(answer)
         return answer
@@ -61,38 +62,45 @@ def with_item(method, node):
 @pytest.mark.parametrize(
     ("value", "line", "expected"),
     [
-        (SHOP, "PATCH /orders/1", True),
-        (SHOP, "POST /orders", False),
-        (SHOP, "POST /orders/1/pay", False),
-        (SHOP, "POST /orders/1/lines", False),
-        (LIKE_STRIPE, "POST /v1/customers/1", True),
-        (LIKE_STRIPE, "POST /v1/customers/1/remind", False),
-        (LIKE_TWILIO, "POST /v2/Services/1", True),
-        (with_item("post", operation(ORDER)), "POST /orders/1", False),
-        (with_item("post", operation(ORDER, ORDER, status=201)), "POST /orders/1", False),
-        (with_item("post", operation(whole(receipt=TEXT), ORDER)), "POST /orders/1", False),
+        (SHOP, "PATCH /orders/1", "set"),
+        (SHOP, "POST /orders", "action"),
+        (SHOP, "POST /orders/1/pay", "action"),
+        (SHOP, "POST /orders/1/lines", "action"),
+        (LIKE_STRIPE, "POST /v1/customers/1", "set?"),
+        (LIKE_STRIPE, "POST /v1/customers/1/remind", "action"),
+        (LIKE_TWILIO, "POST /v2/Services/1", "set?"),
+        (with_item("post", operation(ORDER)), "POST /orders/1", "action"),
+        (with_item("post", operation(ORDER, ORDER, status=201)), "POST /orders/1", "action"),
+        (with_item("post", operation(whole(receipt=TEXT), ORDER)), "POST /orders/1", "action"),
         (
             with_item("post", operation(ORDER, ORDER) | {"operationId": "chargeOrder"}),
             "POST /orders/1",
-            False,
+            "action",
         ),
         (
             with_item("post", operation(ORDER, ORDER) | {"operationId": "sendUpdate"}),
             "POST /orders/1",
-            False,
+            "set?",
         ),
-        (with_item("patch", operation(ORDER, array(record(op=TEXT)))), "PATCH /orders/1", False),
+        (with_item("patch", operation(ORDER, array(record(op=TEXT)))), "PATCH /orders/1", "action"),
         (
             with_item("patch", operation(ORDER, ORDER) | {"operationId": "incrementCents"}),
             "PATCH /orders/1",
-            False,
+            "set?",
         ),
-        (document({"/queues/{name}": {"post": operation(ORDER, ORDER)}}), "POST /queues/a", False),
+        (
+            document({"/queues/{name}": {"post": operation(ORDER, ORDER)}}),
+            "POST /queues/a",
+            "action",
+        ),
     ],
 )
 def test_only_a_real_update_is_harmless_to_repeat(tmp_path, value, line, expected):
     served = Served(tmp_path, value)
-    assert served.collections.is_update(served.match(line)) is expected
+    method, path = line.split()
+    model = ApiModel(served.api, Declarations(), {})
+    operation = model.operation("", method, path, served.match(line), None, None)
+    assert (f"{operation.guess}?" if operation.guess else operation.kind) == expected
 
 
 def test_the_users_fields_go_into_the_reply_and_stay_in_the_resource(shop):
@@ -126,7 +134,7 @@ def test_a_dump_loads_back_whole(shop):
     shop("PUT /files/a", {"rows": 12})
     state = json.loads(json.dumps(shop.store.dump()))
     assert state["collections"]["/orders"][order["id"]] == order
-    shop.store.clear()
+    shop.store.load({})
     assert shop.store.dump() == {"collections": {}}
     shop.store.load(state)
     assert shop.store.dump() == state
@@ -183,7 +191,7 @@ def test_whatever_is_sent_the_replies_are_valid_and_agree(shop):
     @settings(derandomize=True, deadline=None, max_examples=60)
     @given(bodies, bodies)
     def check(first, second):
-        shop.store.clear()
+        shop.store.load({})
         key = shop("POST /orders", first)["id"]
         path = "/orders/" + "".join(f"%{byte:02X}" for byte in key.encode())
         order = shop(f"PATCH {path}", second)

@@ -40,11 +40,11 @@ async def test_update_that_counts_from_what_is_there_is_an_action(start, body, k
     assert [entry.kind for entry in shop.rig.journal] == [kind]
 
 
-@pytest.mark.parametrize(("balance", "kind"), [(5, "set"), ({"increment": 5}, "action")])
+@pytest.mark.parametrize(("balance", "kind"), [(5, "set"), ({"increment": 5}, None)])
 async def test_update_by_post_that_counts_from_what_is_there_is_an_action(start, balance, kind):
     shop = await start(openapi=LIKE_STRIPE, validate=False)
     assert (await shop("POST /v1/customers/c-1", json={"balance": balance})).status == 200
-    assert [entry.kind for entry in shop.rig.journal] == [kind]
+    assert [(entry.kind, entry.declared.guess) for entry in shop.rig.journal] == [("action", kind)]
 
 
 @pytest.mark.parametrize(

@@ -39,7 +39,7 @@ def count_on_settling(box):
 
     async def settle_and_count(*arguments):
         await settle(*arguments)
-        counts.append(sum(call.entry().double != "app" for call in box.journal.records()))
+        counts.append(sum(call.call().double != "app" for call in box.journal.records()))
 
     box.rig.settle = settle_and_count
     box.settle()

@@ -9,7 +9,7 @@ from typing import Any
 from aiohttp import web
 
 from opsim.config import parse_declarations
-from opsim.documents import StrPath, as_mapping, read_document
+from opsim.documents import DocumentError, StrPath, as_mapping, read_document
 from opsim.errors import ExploreError, SetupError
 from opsim.interception import ASKED, host_of, is_nearby
 from opsim.masking import Masking, Placeholders
@@ -87,6 +87,8 @@ class Standin:
                 for field in fields:
                     self.sources.check_field(field, glob, self._prefix)
             self.sources.new_store(self._state)  # to refuse a bad state now
+        except DocumentError:
+            raise
         except ValueError as error:
             raise SetupError(str(error)) from None
         if capture is not None:

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import tempfile
+import weakref
 from collections.abc import Coroutine, Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
@@ -61,7 +62,8 @@ class Sandbox:
         self._resources: contextlib.ExitStack | None = None
         self._fleet = Fleet(self._host, self._open, self._run, self.rig.crashes.append)
         self._standins: dict[str, Standin] = {}
-        self._statement = Statement(lambda: self._folder / "statement.jsonl")
+        box = weakref.proxy(self)  # aiohttp keeps closed applications, and the rail's has this
+        self._statement = Statement(lambda: box._folder / "statement.jsonl")
         self.interceptor = Interceptor(self._host, functools.partial(self._fleet.listen, ":proxy"))
         self.is_explored = False
         """Set by the explorer, which repeats every write: an upstream must then be local."""

@@ -1,5 +1,6 @@
 """The base class of dialects. A new one is a subclass, listed in `DIALECTS`."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from typing import Any, ClassVar
@@ -8,13 +9,14 @@ import attrs
 import orjson
 from aiohttp import web
 
-from opsim.model import Basis, Kind, words_of
+from opsim.model import Basis, Kind
 from opsim.standin.messages import Reply
 from opsim.wire.http import Message, RefusalError
 
-_READING_VERBS = frozenset(
-    {"get", "list", "describe", "query", "search", "scan", "find", "fetch", "read", "lookup"}
-    | {"head", "count", "retrieve", "estimate", "ping", "show", "view"}
+_SOUNDS_LIKE_A_READ = re.compile(
+    r"(.*[./:]|[a-z0-9]+[_-](?=get|search|list[_-]?\w+s$))?(get|list(?!en)|describe|query|search|scan"
+    r"|find|fetch|read|lookup|count|retrieve|estimate|ping|show|view)[^./:]*",
+    re.IGNORECASE,
 )
 _LONGEST_NAME = 200
 
@@ -78,9 +80,10 @@ class Dialect(ABC):
 
 
 def kind_by_name(name: str) -> tuple[Kind, Basis]:
-    """A POST is an action. `getItem` and `users.list` may be reads, but so may `countVote` seem."""
-    is_read = not _READING_VERBS.isdisjoint(words_of(name)) or name.startswith(("get", "list"))
-    return (Kind.READ, Basis.GUESSED) if is_read else (Kind.ACTION, Basis.DOCUMENTED)
+    """A POST is an action. That `users.list` only reads is a guess, as `countVote` shows."""
+    if _SOUNDS_LIKE_A_READ.fullmatch(name[:_LONGEST_NAME]):
+        return Kind.READ, Basis.GUESSED
+    return Kind.ACTION, Basis.DOCUMENTED
 
 
 def json_objects(body: bytes) -> list[dict[str, Any]]:

@@ -67,7 +67,7 @@ class Rig:
             *double.middlewares,
             route_runner(self.crashes.append, transactional=transactional),
         ]
-        _Pipeline(middlewares, double, self._shut_down).attach(app)
+        _Pipeline(middlewares, double.handler, self._shut_down, double.close).attach(app)
         return app
 
     @contextlib.asynccontextmanager
@@ -114,7 +114,7 @@ class Rig:
 
 
 class _Pipeline:
-    """All that an application holds of its rig.
+    """All that an application holds of its rig and its double.
 
     aiohttp keeps the last thousand applications alive, and would keep each one's journal with it.
     So the application has only this, which lets go of everything once it has been cleaned up.
@@ -122,17 +122,19 @@ class _Pipeline:
 
     def __init__(
         self,
-        middlewares: Sequence[Middleware],
-        double: Double,
+        middlewares: list[Middleware],
+        handler: Handler | None,
         shut_down: Callable[[], Awaitable[None]],
+        close: Callable[[], Awaitable[None]] | None,
     ) -> None:
-        self._middlewares, self._double, self._shut_down = middlewares, double, shut_down
+        self._middlewares, self._handler = middlewares, handler
+        self._on_shutdown, self._on_cleanup = [shut_down], [close] if close else []
 
     def attach(self, app: web.Application) -> None:
         app.middlewares.insert(0, self._run)
-        if self._double.handler:
+        if self._handler:
             app.router.add_route("*", r"/{path:[\s\S]*}", self._answer)
-        app.on_shutdown.append(lambda _app: self._shut_down())
+        app.on_shutdown.append(self._shut_down)
         app.on_cleanup.append(self._clean_up)
 
     @web.middleware
@@ -142,10 +144,14 @@ class _Pipeline:
         return handler(request)
 
     async def _answer(self, request: web.Request) -> web.StreamResponse:
-        assert self._double.handler
-        return await self._double.handler(request)
+        assert self._handler
+        return await self._handler(request)
+
+    async def _shut_down(self, _app: web.Application) -> None:
+        while self._on_shutdown:
+            await self._on_shutdown.pop()()
 
     async def _clean_up(self, _app: web.Application) -> None:
-        if self._double.close:
-            await self._double.close()
-        vars(self).clear()
+        self._middlewares, self._handler = [], None
+        while self._on_cleanup:
+            await self._on_cleanup.pop()()
