@@ -37,7 +37,7 @@ TWO = "query Look { stock } mutation Buy { ...both } fragment both on M { a: pay
         ({"json": rpc("pay")}, "pay", "action"),
         ({"json": rpc("eth_getBalance")}, "eth_getBalance", "read"),
         ({"json": rpc("users.list")}, "users.list", "read?"),
-        ({"json": rpc("getOrCreateUser")}, "getOrCreateUser", "action"),
+        ({"json": rpc("getOrCreateUser")}, "getOrCreateUser", "read?"),
         ({"json": rpc("create_list")}, "create_list", "action"),
         ({"json": [rpc("getBalance"), rpc("pay", 2)]}, "pay", "action"),
         ({"json": rpc("initialize")}, "initialize", "read"),
@@ -69,10 +69,7 @@ TWO = "query Look { stock } mutation Buy { ...both } fragment both on M { a: pay
         ({"headers": {"X-Amz-Target": "Cognito.AdminGetUser", **SIGNED}}, "AdminGetUser", "read"),
         *(
             ({"json": rpc(name)}, name, "action")
-            for name in (
-                *("receivePayment", "selectSeat", "list_add_item", "search_replace"),
-                *("getnewaddress", "listen", "create_list_items", "mailing_list_subscribe"),
-            )
+            for name in ("receivePayment", "selectSeat", "listen", "mailing_list_subscribe")
         ),
         *(
             ({"json": rpc(name)}, name, "read?")

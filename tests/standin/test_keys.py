@@ -9,6 +9,8 @@ from opsim.standin.vendors import known_vendors
 from tests.explore.shop import DOCUMENT, ORDER, SHOP, key
 from tests.support import Served
 
+DESCRIBED = {"description": "Prevents a duplicate when a request is sent again."}
+
 
 def document(host="api.example.test", path="/things", **operation):
     post = {"operationId": "make", "responses": {"201": {"description": ""}}, **operation}
@@ -38,8 +40,9 @@ def parameter(place, name, **more):
             document(**parameter("query", "requestId", description="Makes a retry idempotent")),
             "query.requestId",
         ),
-        (document(**body_with(clientToken={})), "key in body.clientToken (the document)"),
-        (document(**body_with(order={"properties": {"dedup_key": {}}})), "body.order.dedup_key"),
+        (document(**body_with(clientToken={})), "no key known"),
+        (document(**body_with(clientToken=DESCRIBED)), "key in body.clientToken (the document)"),
+        (document(**body_with(order={"properties": {"dedup_key": DESCRIBED}})), "order.dedup_key"),
         (document("api.stripe.com"), "key in headers.idempotency-key (Stripe's docs)"),
         (document("api.stripe.com.example.test"), "no key known"),
         (document("verify.twilio.com"), "honours no key (Twilio's docs)"),
@@ -72,16 +75,22 @@ def test_same_key_replays_and_another_request_under_it_is_refused(opsim_sandbox)
     opsim_sandbox.verify.method("createOrder").took_effect(1)
 
 
-@pytest.mark.parametrize(("host", "third"), [("events.pagerduty.com", 201), ("alerts.test", 409)])
-async def test_dedup_key_names_an_alert_that_is_triggered_and_then_resolved(start, host, third):
-    standin = await start(openapi=document(host, "/v2/enqueue", **body_with(dedup_key={})))
+@pytest.mark.parametrize(
+    ("host", "expected"), [("events.pagerduty.com", [201] * 3), ("alerts.test", [201, 409, 409])]
+)
+async def test_dedup_key_names_an_alert_that_is_triggered_and_then_resolved(start, host, expected):
+    standin = await start(openapi=document(host, "/v2/enqueue", **body_with(dedup_key=DESCRIBED)))
     events = [("trigger", "Down"), ("resolve", "Up"), ("trigger", "Still down")]
     statuses = []
     for action, summary in events:
         event = {"dedup_key": "db", "event_action": action, "summary": summary}
         statuses.append((await standin("POST /v2/enqueue", json=event)).status)
-    assert statuses == [201, 201, third]
-    assert [bool(entry.effect) for entry in standin.rig.journal] == [True, True, False]
+    assert statuses == expected
+    assert [bool(entry.effect) for entry in standin.rig.journal] == [
+        True,
+        expected[1] == 201,
+        False,
+    ]
 
 
 def test_reset_forgets_the_keys():

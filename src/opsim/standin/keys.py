@@ -32,9 +32,7 @@ class KeyedRequest:
         if not (field := next((field for field in operation.key.fields if field in keys), None)):
             return None
         scope = [scope_of(meaning), operation.key.across_operations or operation.name]
-        if field == "body.dedup_key":
-            # PagerDuty's names an alert, which one request triggers and another resolves.
-            scope.append(meaning.get("body.event_action", ""))
+        scope += (meaning.get(path, "") for path in operation.key.scope)
         content = sorted(pair for pair in meaning.items() if not sounds_incidental(pair[0]))
         digest = hashlib.sha256(ascii(content).encode()).digest()
         return cls(operation, field, (*scope, keys[field]), digest)

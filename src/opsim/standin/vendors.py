@@ -8,7 +8,7 @@ from typing import Any
 import attrs
 
 from opsim.documents import read_document
-from opsim.model import Basis, KeyRule, matches
+from opsim.model import KeyRule, matches
 from opsim_contracts import wire
 
 
@@ -21,6 +21,7 @@ class Vendor:
     fields: tuple[str, ...] = ()
     across_operations: bool = False
     merges: bool = False
+    scope: tuple[str, ...] = ()
     reads: tuple[str, ...] = ()
     """Paths that change nothing, whatever their method."""
     accounts: tuple[str, ...] = ()
@@ -32,8 +33,13 @@ class Vendor:
 
     @property
     def key(self) -> KeyRule:
-        source = f"{self.name}'s docs"
-        return KeyRule(self.fields, source, Basis.DOCUMENTED, self.across_operations, self.merges)
+        return KeyRule(
+            self.fields,
+            f"{self.name}'s docs",
+            across_operations=self.across_operations,
+            merges=self.merges,
+            scope=self.scope,
+        )
 
 
 @functools.cache

@@ -32,6 +32,8 @@
   paths: [/v2/enqueue, /enqueue]
   fields: [body.dedup_key]
   merges: true
+  # The key names an alert, which one request triggers and another resolves.
+  scope: [body.event_action]
   source: https://support.pagerduty.com/main/docs/event-management
 
 # For these, the source is the vendor's own description of every parameter, which has no key.
