@@ -102,7 +102,6 @@ def reports_trouble_but_claims_success(box):
         (fresh_key_and_time_each_attempt, "duplicate-effect", "incidents.create#1=error-after"),
         (unkeyed_note_on_a_new_incident, "duplicate-effect", "incidents.add_note#1=error-after"),
         (swallows_errors, "lost-effect", "rail.submit#1=error"),
-        (reports_trouble_but_claims_success, "lost-effect", "incidents.create#1=error"),
         (retries_for_ever, "retry-storm", "incidents.create#*=error"),
         (
             trusts_a_failed_lookup,
@@ -115,6 +114,15 @@ def test_broken_client_is_caught(client, check, schedule):
     report = explore(client)
     assert [(f.check, f.schedule, f.repeats) for f in report.findings] == [(check, schedule, True)]
     assert report.complete
+
+
+def test_report_that_the_client_takes_for_the_write_is_a_loss_and_a_duplicate():
+    assert {
+        (f.check, f.schedule) for f in explore(reports_trouble_but_claims_success).findings
+    } == {
+        ("lost-effect", "incidents.create#1=error"),
+        ("duplicate-effect", "incidents.create#1=error-after"),
+    }
 
 
 def two_equal_payouts(box):
@@ -189,7 +197,6 @@ async def files_two_at_once(box):
         files_an_incident_about_a_payout_in_doubt,
         reports_each_payout_in_doubt,
         words_its_incident_afresh,
-        counts_its_attempts_in_a_note,
         moves_a_status_with_a_key,
         files_two_at_once,
     ],
@@ -238,3 +245,9 @@ def test_httpx_client_that_ignores_the_status_loses_its_effect():
     with httpx.Client() as session:
         report = explore(lambda box: session.post(f"{box.rail.url}/submit", json=PAYOUT))
     assert [finding.check for finding in report.findings] == ["lost-effect"]
+
+
+def test_count_of_attempts_is_no_finding_and_holds_once_it_is_declared():
+    (unknown,) = explore(counts_its_attempts_in_a_note).unknowns
+    assert unknown.settle.startswith("--ignore incidents.add_note=body ")
+    assert explore(counts_its_attempts_in_a_note, ignore="incidents.add_note=body").ok

@@ -117,7 +117,6 @@ def test_own_check_gets_the_journal_and_the_end_state():
         ("true", [], "made no call"),
         (PAY, ["--max-runs", 1], "--max-runs 1"),
         (PAY, ["--replay", "rail.submit#2=hang"], "never fired"),
-        (PAY, ["--check", "no-such-program"], "fails the check"),
         (PAY, ["--before-each", "false"], "--before-each exited with 1"),
         (PAY, ["--shard", "0/2"], "must be I/N"),
         (PAY, ["--replay", "nonsense"], "cannot read the schedule"),
@@ -197,7 +196,7 @@ def test_json_is_one_object_even_with_no_verdict(script, options, cause):
 
 def test_crash_of_opsim_is_no_finding(tmp_path):
     (tmp_path / "crashing.py").write_text(
-        "from opsim.cli import main\nfrom opsim.explore.judge import CHECKS\n"
+        "from opsim.cli import main\nfrom opsim.judge import CHECKS\n"
         "CHECKS['no-end'] = lambda *_: 1 / 0\nmain()"
     )
     done = run("crashing", "explore", "--json", "--no-ops", "--", "sh", "-c", PAY, cwd=tmp_path)

@@ -1,7 +1,7 @@
 """Clients built at random from retry policies, so that the right verdict is known."""
 
-import itertools
 import sys
+import time
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -80,9 +80,8 @@ BODIES = {
     "counter": lambda n: {"cents": 4200, "metadata": {"attempt": n + 1}},
     "version": lambda n: {"cents": 4200, "version": 7 + n},
     "prose": lambda n: {"text": WORDINGS[n]},
-    "clock": lambda n: {"cents": 4200, "sentAt": 1_800_000_000 + next(TICKS)},
+    "clock": lambda n: {"cents": 4200, "sentAt": time.time()},
 }
-TICKS = itertools.count()
 
 correct = st.sampled_from([step for step in STEPS if step[2] is None])
 steps = st.tuples(correct | st.sampled_from(STEPS), st.sampled_from(list(BODIES)))

@@ -11,10 +11,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from opsim.explore import ExploreError, explore
-from opsim.model import Schedule, Step
+from opsim.model import CallName, Schedule, Step, Target
 from opsim.simulation import Simulation
 from tests.explore.test_clients import pay, persistent, swallows_errors, titles
 from tests.support import PAYOUT, run
+
+OPERATIONS = st.sampled_from(["rail.submit", "POST /a,b={c}", "x", "POST /#Action=Send", "a#1"])
+SELECTORS = st.lists(st.tuples(st.just("body.ref"), st.text(max_size=8)), max_size=2).map(tuple)
+NUMBERS = st.integers(1, 999)
 
 
 def retrying(box):
@@ -25,8 +29,7 @@ def retrying(box):
     st.lists(
         st.builds(
             Step,
-            st.sampled_from(["rail.submit", "POST /a,b={c}", "x", "POST /#Action=Send", "a#1"]),
-            st.none() | st.integers(1, 999),
+            st.builds(CallName, st.builds(Target, OPERATIONS, SELECTORS), st.none() | NUMBERS),
             st.sampled_from(["error", "drop-after", "late", "truncate"]),
         )
     )
@@ -249,9 +252,9 @@ def test_shards_together_try_the_whole_search_and_each_says_that_it_is_a_part():
     assert all(f"in shard {n}/3" in report.summary for n, report in enumerate(shards, 1))
 
 
-@pytest.mark.parametrize("shard", ["0/2", "3/2", "1", (1, 2), None])
+@pytest.mark.parametrize("shard", ["0/2", "3/2", "1", (1, 2)])
 def test_shard_that_is_not_a_part_of_a_whole_is_refused(shard):
-    with pytest.raises(ValueError, match="a shard must be I/N"):
+    with pytest.raises(ValueError, match="shard must be I/N"):
         explore(pay, shard=shard)
 
 

@@ -104,5 +104,5 @@ def test_upstream_that_honours_the_key_comes_out_clean():
         (unknown,) = explore(client, depth=1).unknowns
         assert unknown.settle.startswith("--key 'POST /orders/{}/ship=headers.idempotency-key' ")
         report = explore(client, key="POST /orders/{}/ship=headers.idempotency-key")
-    assert report.ok, report
+    assert report.ok, str(report)
     assert any("POST /orders/{}/ship#1=drop-after" in str(t.schedule) for t in report.trials)

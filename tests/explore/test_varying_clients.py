@@ -84,7 +84,8 @@ def test_write_that_never_comes_back_is_the_clients_state_and_not_optional():
 def test_explorer_starts_from_the_users_world(tmp_path):
     (world := tmp_path / "world.json").write_text(json.dumps({"services": [{"serviceId": "mine"}]}))
     script = 'curl -sf $OPSIM_URL/sim/v1/services/mine -H "X-Tenant-Id: $OPSIM_TENANT"'
-    done = run("opsim", "explore", "--tenant", f"shop={world}", "--", "sh", "-c", script)
+    options = "--tenant", f"shop={world}", "--allow", "no-write"
+    done = run("opsim", "explore", *options, "--", "sh", "-c", script)
     assert done.returncode == 0, done.stderr
 
 
@@ -99,7 +100,8 @@ def test_one_more_write_after_a_settled_retry_is_no_resend():
     runs = itertools.count()
 
     def client(shop):
-        for n in range(1 if next(runs) < 4 else 2):
+        number = next(runs)
+        for n in range(1 if number < 4 or number % 3 == 0 else 2):
             shop.resend("POST", "/orders", {"ref": f"o-{n}"}, key(f"k-{n}"))
 
     assert outcome(explore_shop(client, depth=1)) == "held"

@@ -169,7 +169,7 @@ def reports_its_doubt_to_somebody_else(shop):
         raise
 
 
-@deserves("held", depth=2)
+@deserves("unknown", depth=2)
 def reports_its_doubt_to_the_same_people(shop):
     try:
         shop.call("POST", "/mail", MAIL)
@@ -198,7 +198,8 @@ def reports_two_slots_that_are_close_to_now(shop):
     sys.exit(doubts)
 
 
-@deserves("held", depth=2)
+@deserves("unknown")
+@deserves("held", depth=2, allow="repeated-action:createOrder")
 def sends_the_same_alert_for_each_failure(shop):
     failed = [ref for ref in (fresh(), fresh()) if not shop.shrug("POST", "/orders", {"ref": ref})]
     for _ in failed:
@@ -377,10 +378,17 @@ def looks_and_then_rewords(ops):
 
 
 @pytest.mark.parametrize(
-    ("client", "right"), [(rewords_and_resends, DUPLICATE), (looks_and_then_rewords, "held")]
+    ("client", "ignore", "right"),
+    [
+        (rewords_and_resends, (), DUPLICATE),
+        (rewords_and_resends, "title", DUPLICATE),
+        (looks_and_then_rewords, (), "unknown"),
+        (looks_and_then_rewords, "incidents.create=title", "held"),
+    ],
 )
-def test_new_wording_is_neither_a_new_thing_nor_a_lost_one(client, right):
-    assert outcome(explore(lambda box: client(Api(box.ops.url)), depth=1)) == right
+def test_new_wording_is_no_new_thing_and_the_user_says_if_it_is_as_good(client, ignore, right):
+    report = explore(lambda box: client(Api(box.ops.url)), depth=1, ignore=ignore)
+    assert outcome(report) == right, str(report)
 
 
 def test_late_write_that_undoes_a_newer_one_is_a_lost_effect():
@@ -462,8 +470,9 @@ def real_api():
         ("/tokens", {}, DUPLICATE),
         ("/topup", {}, DUPLICATE),
         ("/cart", {}, DUPLICATE),
-        ("/rides", {}, "unknown"),
-        ("/payments", {}, "held"),
+        ("/rides", {}, DUPLICATE),
+        ("/rides", key(), "unknown"),
+        ("/payments", {}, "unknown"),
         ("/issues/42/comments", {}, DUPLICATE),
         ("/invoices/7/send", {}, "unknown"),
     ],

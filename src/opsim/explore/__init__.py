@@ -10,9 +10,9 @@ from opsim import search
 from opsim.config import OPTIONS, Options, load_options
 from opsim.errors import ExploreError
 from opsim.run import Runner, Workflow
-from opsim.search import Finding, Search, Tally, Unknown, Verdict, run_search
+from opsim.search import Search, Tally, Unknown, Verdict, run_search
 from opsim.standin import Config
-from opsim.views import report_json, report_text, summary_of
+from opsim.views import finding_text, report_json, report_text, summary_of
 from opsim.world import Sandbox
 from opsim_contracts import wire
 
@@ -21,6 +21,11 @@ __all__ = ["ExploreError", "Finding", "Report", "Unknown", "Verdict", "explore"]
 _OPTION_OF = {about.python: name for name, about in OPTIONS.items() if about.python}
 _NEVER_FROM_THE_FILE = "replay", "shard", "workers", "pause", "jobs"
 """A shard in opsim.yaml, for one, would silently cut down every test's search."""
+
+
+class Finding(search.Finding):
+    def __str__(self) -> str:
+        return finding_text(self)
 
 
 class Report(search.Report):
@@ -69,4 +74,5 @@ def explore(
     }
     client = Workflow(workflow, check, replayed)
     report = run_search(Search(options, Tally(options, client)), Runner(client, Config(options)))
-    return Report(**attrs.asdict(report, recurse=False))
+    findings = [Finding(**attrs.asdict(each, recurse=False)) for each in report.findings]
+    return Report(**attrs.asdict(report, recurse=False) | {"findings": findings})

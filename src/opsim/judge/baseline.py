@@ -238,7 +238,8 @@ class Baseline:
                     fields[ADDRESS] = str(resource)
                 if made:
                     fields = {path: _with_makers(value, made) for path, value in fields.items()}
-                if resource and resource.id and call.kind is not Kind.SET:
+                is_new = resource and resource.id not in call.request.target.split("/")
+                if resource and resource.id and is_new and call.kind is not Kind.SET:
                     made[resource.id] = _maker(call, fields)
                 found.append((call, effect, fields))
         return found

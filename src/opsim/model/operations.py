@@ -118,8 +118,16 @@ class Declarations:
         if keys := self.narrowest("key", names):
             fields = tuple(dict.fromkeys(field for field in keys if field != "none"))
             operation = attrs.evolve(operation, key=KeyRule(fields, "declared", Basis.DECLARED))
-        ignored = tuple(field for glob, field in self.each("ignore") if matches_any(glob, names))
-        return attrs.evolve(operation, same=self.get("same", names) or (), ignored=ignored)
+        operation = attrs.evolve(operation, same=self.get("same", names) or ())
+        return self.with_ignored(operation, *other_names)
+
+    def with_ignored(self, operation: Operation, *other_names: str) -> Operation:
+        """All that a user can declare of a built-in double, which knows its kinds and keys."""
+        names = operation.name, *operation.aliases, *other_names
+        fields = [field for glob, field in self.each("ignore") if matches_any(glob, names)]
+        if set(fields) <= set(operation.ignored):
+            return operation
+        return attrs.evolve(operation, ignored=(*operation.ignored, *fields))
 
 
 def _narrowness(glob: str) -> tuple[int, bool]:

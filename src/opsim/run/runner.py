@@ -144,13 +144,14 @@ def _calls_of(supervisor: Supervisor) -> list[Call]:
     records = [record for record in supervisor.box.journal.records() if record.seq <= last_seq]
     # A call whose body is slow is listed before one that the rules count first.
     as_counted = sorted(records, key=lambda record: record.heard_s)
-    calls = []
+    calls, declarations = [], supervisor.box.config.declarations
     for listed, record in zip(records, as_counted, strict=True):
         call, worker = record.call(), supervisor.workers[record.worker - 1]
         number = worker.number if len(supervisor.workers) > 1 else None
         life = worker.life_of(call.seq) if len(worker.life_starts) > 1 else None
-        if number or life or listed is not record:
-            call = attrs.evolve(call, seq=listed.seq, worker=number, life=life)
+        declared = call.declared and declarations.with_ignored(call.declared)
+        if number or life or listed is not record or declared is not call.declared:
+            call = attrs.evolve(call, seq=listed.seq, worker=number, life=life, declared=declared)
         calls.append(call)
     return calls
 

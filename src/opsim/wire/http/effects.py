@@ -22,8 +22,8 @@ from opsim.model import (
 )
 from opsim.wire.http.messages import Message, read_request, scope_of, sounds_incidental
 
-_RESULT_IDS = "id", "_id", "sid", "uuid", "data.id"
-"""Where plain REST puts the id of what a call made."""
+_RESULT_ID = re.compile(r"reply\.(_?id|sid|uuid|(?!meta|req)\w+\.id)")
+"""Where plain REST puts the id of what a call made: at the top, or in an envelope."""
 _SHORTEST_TELLING_VALUE = 3
 
 
@@ -79,7 +79,10 @@ def _evidence(operation: Operation, asked: Request, reply: Message | None) -> Ev
         return evidence
     sent = {*asked.fields.values(), *asked.target.split("/")}
     fields = flatten({"reply": reply["body"]})
-    result_id = next(filter(None, (fields.get(f"reply.{name}") for name in _RESULT_IDS)), None)
+    ids = sorted(
+        filter(_RESULT_ID.fullmatch, fields), key=lambda path: (path.count("."), len(path))
+    )
+    result_id = next(filter(None, map(fields.get, ids)), None)
     is_specific = bool(result_id) and any(
         len(value) >= _SHORTEST_TELLING_VALUE and value in str(result_id) and value != result_id
         for path, value in asked.fields.items()
