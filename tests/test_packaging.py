@@ -1,5 +1,9 @@
+import ast
 import configparser
+import importlib
 import re
+import sys
+from importlib import metadata
 
 import pytest
 
@@ -49,3 +53,40 @@ def test_compose_publishes_on_loopback_only_and_never_the_database():
 def test_compose_needs_no_variable():
     """Compose fills in the whole file for every command, `down` included."""
     assert not re.search(r"\$\{\w+:?\?", (ROOT / "infra/compose.yaml").read_text())
+
+
+def imports():
+    """Each import in the source, as the file, the module, and the names taken from it."""
+    for path in ROOT.glob("src/**/*.py"):
+        for node in ast.walk(ast.parse(path.read_bytes())):
+            if isinstance(node, ast.ImportFrom):
+                yield path, node.module, [alias.name for alias in node.names]
+            elif isinstance(node, ast.Import):
+                yield from ((path, alias.name, []) for alias in node.names)
+
+
+def test_every_package_that_is_imported_is_declared():
+    def normal(name):
+        return re.sub(r"[-_.]", "-", name).lower()
+
+    declared = {normal(re.match(r"[\w.-]+", each)[0]) for each in metadata.requires("opsim")}
+    providers = metadata.packages_distributions()
+    own = {"opsim", "railstub", "opsim_contracts", "compression", *sys.stdlib_module_names}  # 3.14
+    # What is preloaded into a client only adapts the libraries that the client has.
+    used = {
+        module.partition(".")[0] for path, module, _ in imports() if "preload" not in path.parts
+    }
+    assert [m for m in used - own if declared.isdisjoint(map(normal, providers.get(m, [m])))] == []
+
+
+def test_packages_are_entered_through_their_public_names():
+    hidden = []
+    for path, module, names in imports():
+        top, *inner = module.split(".")
+        if top != "opsim" or not inner or inner[0] == path.relative_to(ROOT / "src").parts[1]:
+            continue
+        public = getattr(importlib.import_module(module), "__all__", None)
+        is_inside = len(inner) > 1 and public is None and inner[0] != "wire"
+        if is_inside or not set(names) <= set(public or names):
+            hidden.append(f"{path.name} takes {names} from {module}")
+    assert not hidden, "\n".join(hidden)

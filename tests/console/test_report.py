@@ -144,7 +144,7 @@ def test_long_run_keeps_its_fault_and_counts_what_it_leaves_out(page, show):
         replies = [requests.get(f"{box.ops.url}/sim/v1/services", headers=ACME) for _ in range(99)]
         assert all(replies)
 
-    show(explored(workflow, replay="services.list#50=error"))
+    show(explored(workflow, replay="services.list#50=error", allow="no-write"))
     broken = page.locator("figure").first
     expect(broken.locator(".skipped")).to_have_text(["49 calls left out", "48 calls left out"])
     broken.get_by_text("Show the other calls").click()

@@ -71,7 +71,8 @@ def test_what_was_done_before_a_reset_is_not_repeated_after_it(simulator):
         (b'{"b": 2, "a": 1}', None, (None, None), "repeated"),
         (b'{"a": 1, "b": 3}', None, (None, None), None),
         (b'{"a": 1, "b": 2}', b"k", (None, None), "mayRepeat"),
-        (b'{"a": 1, "b": 2}', None, "xx", "replayed"),
+        (b'{"a": 1, "b": 2}', None, "xx", "mayRepeat"),
+        (b'{"a": 1, "b": 2}', b"k", "xx", "replayed"),
         (b'{"a": 1, "b": 2}', b"k", "xy", "repeated"),
     ],
 )

@@ -18,8 +18,8 @@ def _library() -> Iterator[ModuleType]:
     """Import the catalogue late, so that `opsim --help` needs no numpy, and report its errors."""
     try:
         from opsim.data import catalogue
-    except ModuleNotFoundError as error:
-        raise CannotRunError(str(error)) from None
+    except ModuleNotFoundError:
+        raise CannotRunError("the catalogue needs numpy: pip install numpy") from None
     try:
         yield catalogue
     except catalogue.CatalogueError as error:

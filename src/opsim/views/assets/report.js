@@ -25,7 +25,7 @@ function unknownElement({ title, schedule, reason, settle, run }) {
     run && el("details", el("summary", "The run"), diagram(runTitle(schedule), run)));
 }
 
-function verdictElement({ verdict, limits, findings, unknowns, moreUnknowns, depth, trials }) {
+function verdictElement({ verdict, limits, findings, unknowns, moreUnknowns, proposal, depth, trials }) {
   const broken = trials.filter(({ checks }) => checks.length).length;
   const within = [...(depth === null && trials.length ? ["in this one schedule"] : []), ...limits];
   const [tone, title] = {
@@ -43,6 +43,7 @@ function verdictElement({ verdict, limits, findings, unknowns, moreUnknowns, dep
     findings.length > 1 && el("ul", findings.map((_, index) => el("li", findingLink(index)))),
     unknowns.map(unknownElement),
     moreUnknowns && el("p.note", `And ${counted(moreUnknowns, "more doubt")}, which --json lists.`),
+    proposal && [el("p", "To settle all at once, check each line and put this in opsim.yaml:"), commandLine(proposal)],
   );
 }
 
