@@ -8,9 +8,7 @@ import orjson
 from aiohttp import web
 
 from opsim.backend.pool import Pool
-from opsim.backend.reads import Reads
-from opsim.backend.routes import STORES, Stores, routes
-from opsim.backend.writes import Writes
+from opsim.backend.routes import CLOCK, POOL, routes
 from opsim.documents import read_document
 from opsim.model import Basis, KeyRule, Kind, Operation
 from opsim.wire.http import Double, Rig, json_reply, kind_of_method
@@ -24,7 +22,7 @@ def create_app(pool: Pool, rig: Rig, own_paths: Sequence[str] = ()) -> web.Appli
     """The operations API inside `rig`. `own_paths` are left for the caller to serve."""
     resources, double = _resources_and_double()
     app = web.Application()
-    app[STORES] = Stores(Reads(pool), Writes(pool), rig.clock)
+    app[POOL], app[CLOCK] = pool, rig.clock
     for resource in resources:
         app.router.register_resource(resource)
     return rig.wrap(

@@ -1,8 +1,10 @@
 """Connections to the database, which may come and go."""
 
 import asyncio
+import contextlib
 import logging
 import time
+from collections.abc import AsyncIterator
 from typing import TypeAlias
 
 import asyncpg
@@ -67,9 +69,28 @@ class Pool:
         self._deadlines_s: dict[Connection, float] = {}
         self._watchdog: asyncio.TimerHandle | None = None
 
-    def connection(self, deadline_s: float = STATEMENT_TIMEOUT_S + 1) -> "_Loan":
-        """For `async with`. While the database is down, or too slow, the call gets a 503."""
-        return _Loan(self, deadline_s)
+    @contextlib.asynccontextmanager
+    async def connection(
+        self, deadline_s: float = STATEMENT_TIMEOUT_S + 1
+    ) -> AsyncIterator[Connection]:
+        """While the database is down, or too slow, the call gets a 503."""
+        asked_s = time.monotonic()
+        try:
+            async with self._slots:
+                if time.monotonic() - asked_s > STATEMENT_TIMEOUT_S:
+                    raise TimeoutError
+                connection = await self._take(deadline_s)
+                try:
+                    yield connection
+                except BaseException as error:
+                    if not isinstance(error, RefusalError):
+                        connection.terminate()
+                    raise
+                finally:
+                    del self._deadlines_s[connection]
+                    self._idle.append(connection)
+        except _UNAVAILABLE as error:
+            raise self._refusal(error) from error
 
     async def is_up(self) -> bool:
         """Whether the database answers and, if a write has failed, takes writes again."""
@@ -97,35 +118,16 @@ class Pool:
         for connection in [*self._idle, *self._deadlines_s]:
             connection.terminate()
 
-    async def take(self, deadline_s: float) -> Connection:
-        asked_s = time.monotonic()
-        await self._slots.acquire()
-        try:
-            if time.monotonic() - asked_s > STATEMENT_TIMEOUT_S:
-                raise TimeoutError
-            while self._idle and self._idle[-1].is_closed():
-                self._idle.pop()
-            connection = self._idle.pop() if self._idle else await self._connect()
-        except BaseException as error:
-            self._slots.release()
-            self.raise_if_unavailable(error)
-            raise
+    async def _take(self, deadline_s: float) -> Connection:
+        while self._idle and self._idle[-1].is_closed():
+            self._idle.pop()
+        connection = self._idle.pop() if self._idle else await self._connect()
         self._deadlines_s[connection] = time.monotonic() + deadline_s
         if self._watchdog is None:
             self._terminate_overdue()
         return connection
 
-    def give_back(self, connection: Connection, *, reusable: bool) -> None:
-        del self._deadlines_s[connection]
-        if reusable:
-            self._idle.append(connection)
-        else:
-            connection.terminate()
-        self._slots.release()
-
-    def raise_if_unavailable(self, error: BaseException | None) -> None:
-        if not isinstance(error, _UNAVAILABLE):
-            return
+    def _refusal(self, error: Exception) -> RefusalError:
         self._unwritable |= isinstance(error, _UNWRITABLE)
         kind, now_s = type(error), time.monotonic()
         # The cause may name hosts and files, so it goes to the log and not to the caller.
@@ -133,7 +135,7 @@ class Pool:
             self._logged_s[kind] = now_s
             logging.getLogger("opsim").warning("%s", self._database.failure("use", error))
         message = f"the database is away or too slow ({kind.__name__}); try again"
-        raise RefusalError(503, "database_unavailable", message) from error
+        return RefusalError(503, "database_unavailable", message)
 
     async def _connect(self) -> Connection:
         """Behind a pooler, sessions are shared, so they get no settings or prepared statements."""
@@ -165,21 +167,3 @@ class Pool:
         self._watchdog = (
             loop.call_later(0.25, self._terminate_overdue) if self._deadlines_s else None
         )
-
-
-class _Loan:
-    __slots__ = ("_connection", "_deadline_s", "_pool")
-
-    def __init__(self, pool: Pool, deadline_s: float) -> None:
-        self._pool = pool
-        self._deadline_s = deadline_s
-
-    async def __aenter__(self) -> Connection:
-        self._connection = await self._pool.take(self._deadline_s)
-        return self._connection
-
-    async def __aexit__(self, _type: object, error: BaseException | None, _trace: object) -> None:
-        self._pool.give_back(
-            self._connection, reusable=error is None or isinstance(error, RefusalError)
-        )
-        self._pool.raise_if_unavailable(error)

@@ -105,11 +105,8 @@ class Worlds:
 
     async def reset(self, loaded: Mapping[TenantId, TenantState]) -> None:
         """Leave only the seed data, with the `loaded` tenants over it."""
-        if not loaded:  # one round trip, which is one transaction too
-            async with self._pool.connection(_DEADLINE_S) as connection:
-                await connection.execute(_LONG_TIMEOUT + _ONE_CHANGE_AT_A_TIME + _RESEED)
-            return
-        async with self._changing(_RESEED) as connection:
+        async with self._changing() as connection:
+            await connection.execute(_RESEED)
             for tenant, state in loaded.items():
                 await _delete(connection, tenant)
                 await _insert(connection, tenant, state)
@@ -138,9 +135,9 @@ class Worlds:
                 raise missing("service", f"{tenant}/{service}")
 
     @contextlib.asynccontextmanager
-    async def _changing(self, first: str = "") -> AsyncIterator[Connection]:
+    async def _changing(self) -> AsyncIterator[Connection]:
         async with self._pool.connection(_DEADLINE_S) as connection, connection.transaction():
-            await connection.execute(_LONG_TIMEOUT + _ONE_CHANGE_AT_A_TIME + first)
+            await connection.execute(_LONG_TIMEOUT + _ONE_CHANGE_AT_A_TIME)
             yield connection
 
 

@@ -47,110 +47,108 @@ def incident_id(*source: object) -> IncidentId:
     return IncidentId(f"inc-{digest.hexdigest()[:16]}")
 
 
-@attrs.frozen
-class Writes:
-    _pool: Pool
-
-    async def create(
-        self, tenant: TenantId, key: IdempotencyKey, command: CreateIncidentCommand, now: datetime
-    ) -> Outcome:
-        attempt = Attempt.of(tenant, key, "incidents.create", "", command)
-        service, title = command.service_id.value, command.title
-        generations = itertools.count()
-        async with self._pool.connection() as connection:
-            while True:
-                incident = IncidentDetail(
-                    id=incident_id(tenant, key, next(generations)),
-                    tenant_id=tenant,
-                    service_id=command.service_id,
-                    title=title,
-                    severity=command.severity,
-                    status=IncidentStatus.OPEN,
-                    description=command.description,
-                    created_at=now,
-                    notes=(),
-                )
-                new_id = incident.id.value
-                try:
-                    return await attempt.write(
-                        connection,
-                        _CREATE,
-                        *(new_id, service, title, command.severity, command.description, now),
-                        result=incident,
-                        effect=partial(
-                            _effect,
-                            "created",
-                            tenant,
-                            new_id,
-                            {"serviceId": service, "title": title},
-                        ),
-                    )
-                except asyncpg.ForeignKeyViolationError:
-                    raise unknown_service(service) from None
-                except asyncpg.UniqueViolationError:
-                    # A restored snapshot holds the incident that this key once made.
-                    continue
-
-    async def add_note(
-        self,
-        tenant: TenantId,
-        key: IdempotencyKey | None,
-        incident: IncidentId,
-        command: AddNoteCommand,
-        now: datetime,
-    ) -> Outcome:
-        attempt = Attempt.of(tenant, key, "incidents.add_note", incident.value, command)
-        author, body = command.author, command.body
-        async with self._pool.connection() as connection:
+async def create(
+    pool: Pool, tenant: TenantId, key: IdempotencyKey, command: CreateIncidentCommand, now: datetime
+) -> Outcome:
+    attempt = Attempt.of(tenant, key, "incidents.create", "", command)
+    service, title = command.service_id.value, command.title
+    generations = itertools.count()
+    async with pool.connection() as connection:
+        while True:
+            incident = IncidentDetail(
+                id=incident_id(tenant, key, next(generations)),
+                tenant_id=tenant,
+                service_id=command.service_id,
+                title=title,
+                severity=command.severity,
+                status=IncidentStatus.OPEN,
+                description=command.description,
+                created_at=now,
+                notes=(),
+            )
+            new_id = incident.id.value
             try:
                 return await attempt.write(
                     connection,
-                    _ADD_NOTE,
-                    *(incident.value, author.value, body, now),
-                    result=Note(incident_id=incident, author=author, body=body, created_at=now),
+                    _CREATE,
+                    *(new_id, service, title, command.severity, command.description, now),
+                    result=incident,
                     effect=partial(
                         _effect,
-                        "noted",
+                        "created",
                         tenant,
-                        incident.value,
-                        {"incidentId": incident.value, "author": author.value, "body": body},
+                        new_id,
+                        {"serviceId": service, "title": title},
                     ),
                 )
             except asyncpg.ForeignKeyViolationError:
-                raise missing("incident", incident) from None
+                raise unknown_service(service) from None
+            except asyncpg.UniqueViolationError:
+                # A restored snapshot holds the incident that this key once made.
+                continue
 
-    async def set_status(
-        self,
-        tenant: TenantId,
-        key: IdempotencyKey | None,
-        incident: IncidentId,
-        command: SetStatusCommand,
-    ) -> Outcome:
-        attempt = Attempt.of(tenant, key, "incidents.set_status", incident.value, command)
-        async with self._pool.connection() as connection, connection.transaction():
-            locked = await connection.fetchrow(_LOCK, tenant.value, incident.value)
-            # The key first: the retry of a move is no longer a legal move.
-            if replay := await attempt.replay(connection):
-                return replay
-            if locked is None:
-                raise missing("incident", incident)
-            current = await fetch_incident(connection, tenant, incident)
-            if command.status not in current.status.next_statuses():
-                raise invalid_transition(current.status, command.status)
+
+async def add_note(
+    pool: Pool,
+    tenant: TenantId,
+    key: IdempotencyKey | None,
+    incident: IncidentId,
+    command: AddNoteCommand,
+    now: datetime,
+) -> Outcome:
+    attempt = Attempt.of(tenant, key, "incidents.add_note", incident.value, command)
+    author, body = command.author, command.body
+    async with pool.connection() as connection:
+        try:
             return await attempt.write(
                 connection,
-                _SET_STATUS,
-                *(incident.value, command.status),
-                result=attrs.evolve(current, status=command.status),
+                _ADD_NOTE,
+                *(incident.value, author.value, body, now),
+                result=Note(incident_id=incident, author=author, body=body, created_at=now),
                 effect=partial(
                     _effect,
-                    "moved",
+                    "noted",
                     tenant,
                     incident.value,
-                    {"incidentId": incident.value, "to": command.status.value},
-                    {"from": current.status.value},
+                    {"incidentId": incident.value, "author": author.value, "body": body},
                 ),
             )
+        except asyncpg.ForeignKeyViolationError:
+            raise missing("incident", incident) from None
+
+
+async def set_status(
+    pool: Pool,
+    tenant: TenantId,
+    key: IdempotencyKey | None,
+    incident: IncidentId,
+    command: SetStatusCommand,
+) -> Outcome:
+    attempt = Attempt.of(tenant, key, "incidents.set_status", incident.value, command)
+    async with pool.connection() as connection, connection.transaction():
+        locked = await connection.fetchrow(_LOCK, tenant.value, incident.value)
+        # The key first: the retry of a move is no longer a legal move.
+        if replay := await attempt.replay(connection):
+            return replay
+        if locked is None:
+            raise missing("incident", incident)
+        current = await fetch_incident(connection, tenant, incident)
+        if command.status not in current.status.next_statuses():
+            raise invalid_transition(current.status, command.status)
+        return await attempt.write(
+            connection,
+            _SET_STATUS,
+            *(incident.value, command.status),
+            result=attrs.evolve(current, status=command.status),
+            effect=partial(
+                _effect,
+                "moved",
+                tenant,
+                incident.value,
+                {"incidentId": incident.value, "to": command.status.value},
+                {"from": current.status.value},
+            ),
+        )
 
 
 _VERBS = {"created": Verb.CREATED, "noted": Verb.ACTED, "moved": Verb.CHANGED}
