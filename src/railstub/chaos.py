@@ -2,7 +2,6 @@
 
 import asyncio
 import random
-from collections.abc import Awaitable
 from typing import Protocol
 
 import attrs
@@ -47,14 +46,11 @@ class Chaos:
         self._waiting: set[asyncio.Task[web.StreamResponse]] = set()
 
     @web.middleware
-    def middleware(self, request: web.Request, handler: Handler) -> Awaitable[web.StreamResponse]:
+    async def middleware(self, request: web.Request, handler: Handler) -> web.StreamResponse:
         if request.match_info.http_exception:
-            return handler(request)
-        if self._settings.latency_ms:
-            return self._delayed(request, handler)
-        return self._fail_or_handle(request, handler)
-
-    async def _delayed(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+            return await handler(request)
+        if not self._settings.latency_ms:
+            return await self._fail_or_handle(request, handler)
         await request.read()  # now, because it cannot be read once the caller has left
         # A caller who gives up is paid all the same. Some servers cancel its handler, so the
         # work goes on in a task of its own.
@@ -71,13 +67,9 @@ class Chaos:
         await asyncio.sleep(self._settings.latency_ms / 1000)
         return await self._fail_or_handle(request, handler)
 
-    def _fail_or_handle(
-        self, request: web.Request, handler: Handler
-    ) -> Awaitable[web.StreamResponse]:
-        fails = self._decider.fails(self._settings.failure_rate)
-        return self._fail(request) if fails else handler(request)
-
-    async def _fail(self, request: web.Request) -> web.StreamResponse:
+    async def _fail_or_handle(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        if not self._decider.fails(self._settings.failure_rate):
+            return await handler(request)
         await request.read()
         if self._decider.fails_silently():
             await asyncio.sleep(SILENCE_S)

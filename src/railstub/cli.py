@@ -7,9 +7,8 @@ import uvloop
 
 from opsim_contracts.constraints import ConstraintError
 from railstub.app import create_app
-from railstub.server import serve
+from railstub.server import Statement, serve
 from railstub.settings import Settings
-from railstub.statement import Statement
 
 
 def _checked(_context: click.Context, option: click.Parameter, value: float) -> float:

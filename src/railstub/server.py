@@ -1,13 +1,34 @@
 """The rail on a port, with its statement on standard output."""
 
 import asyncio
+import os
 import signal
+import sys
 
 import click
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from railstub.statement import Statement
+from opsim_contracts import Payment, wire
+
+
+class Statement:
+    """One JSON line on standard output for each payment, written before its reply."""
+
+    def __init__(self) -> None:
+        self._unwritten = bytearray()
+
+    def add(self, payment: Payment) -> None:
+        self._unwritten += wire.dumps(payment) + b"\n"
+
+    def write(self) -> None:
+        try:
+            while self._unwritten:
+                del self._unwritten[: os.write(sys.stdout.fileno(), self._unwritten)]
+        except OSError as error:
+            # A payment that no statement shows could never be reconciled.
+            click.echo(f"Error: cannot write the statement: {error.strerror}", err=True)
+            os._exit(1)
 
 
 async def serve(app: web.Application, statement: Statement, host: str, port: int) -> None:
