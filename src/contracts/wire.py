@@ -2,7 +2,6 @@
 
 import contextlib
 import difflib
-import operator
 import re
 from collections.abc import Callable, Iterable
 from datetime import MAXYEAR, MINYEAR, UTC, datetime
@@ -227,23 +226,17 @@ def parse_object(body: bytes) -> dict[str, Any]:
     return value
 
 
-def _new_writer(write_instant: Callable[[datetime], object]) -> cattrs.Converter:
-    writer = cattrs.Converter(unstruct_collection_overrides={tuple: list})
-
-    def object_hook(cls: Any) -> Callable[[Any], object]:
-        renames: dict[str, Any] = {
-            field.name: override(rename=camel_case(field.name)) for field in attrs.fields(cls)
-        }
-        return make_dict_unstructure_fn(cls, writer, **renames)
-
-    writer.register_unstructure_hook_factory(attrs.has, object_hook)
-    writer.register_unstructure_hook(Identifier, str)
-    writer.register_unstructure_hook(datetime, write_instant)
-    return writer
+def _camel_case_writer(cls: Any) -> Callable[[Any], object]:
+    renames: dict[str, Any] = {
+        field.name: override(rename=camel_case(field.name)) for field in attrs.fields(cls)
+    }
+    return make_dict_unstructure_fn(cls, _writer, **renames)
 
 
-_for_python = _new_writer(format_instant)
-_for_orjson = _new_writer(operator.methodcaller("astimezone", UTC))
+_writer = cattrs.Converter(unstruct_collection_overrides={tuple: list})
+_writer.register_unstructure_hook_factory(attrs.has, _camel_case_writer)
+_writer.register_unstructure_hook(Identifier, str)
+_writer.register_unstructure_hook(datetime, format_instant)
 
 STRICT = Reader()
 BY_HAND = Reader(by_hand=True)
@@ -251,8 +244,8 @@ BY_HAND = Reader(by_hand=True)
 
 def to_json(value: object) -> Any:
     """A contract, or a list of them, as plain JSON values."""
-    return _for_python.unstructure(value)
+    return _writer.unstructure(value)
 
 
 def dumps(value: object) -> bytes:
-    return orjson.dumps(_for_orjson.unstructure(value), option=orjson.OPT_UTC_Z)
+    return orjson.dumps(to_json(value), option=orjson.OPT_UTC_Z)
