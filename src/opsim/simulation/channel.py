@@ -3,19 +3,16 @@
 import inspect
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import attrs
 
 from opsim.corpus import CorpusEntry, CorpusError, MissError, NoSuchKeyError
-from opsim.simulation.faulted import FaultedCall
+from opsim.simulation.faulted import FaultedCall, await_if_needed
 from opsim.simulation.interface import ITSELF, RETURNED, Method, stands_for_a_double
 from opsim.simulation.invocation import Instance, Invocation
 from opsim.simulation.stage import Stage
 from opsim.values import snapshot
-
-if TYPE_CHECKING:
-    from opsim.faults import Faults, Injection
 
 _RETURNS_NONE = CorpusEntry()
 _RETURNS_ITSELF = CorpusEntry(output=ITSELF)
@@ -38,31 +35,8 @@ class Channel:
 
     def call(self, instance: Instance, arguments: dict[str, Any], passed: tuple[Any, ...]) -> Any:
         __tracebackhide__ = True
-        invocation, injection = self._begin(instance, arguments)
-        if injection is None:
-            return self._answer(invocation, arguments, passed)
-        answer = partial(self._answer, invocation, arguments, passed)
-        faulted = FaultedCall(invocation, injection, answer)
-        if self.method.stream == "async":
-            return faulted.stream_async()
-        return faulted.run_async() if self._is_awaited(invocation) else faulted.run()
-
-    async def call_async(
-        self, instance: Instance, arguments: dict[str, Any], passed: tuple[Any, ...]
-    ) -> Any:
-        __tracebackhide__ = True
-        invocation, injection = self._begin(instance, arguments)
-        if injection is None:
-            return await self._answer_async(invocation, arguments, passed)
-        answer = partial(self._answer_async, invocation, arguments, passed)
-        return await FaultedCall(invocation, injection, answer).run_async()
-
-    def _begin(
-        self, instance: Instance, arguments: dict[str, Any]
-    ) -> "tuple[Invocation, Injection | None]":
-        __tracebackhide__ = True
         layers = self._stage.layers
-        faults: Faults | None = layers[0].journal.faults
+        faults = layers[0].journal.faults
         if faults is not None and faults.callers:
             faults.callers.before_python_call()
         invocation = Invocation(
@@ -79,9 +53,22 @@ class Channel:
         except Exception as error:
             self._record_miss(invocation, error)
             raise
-        if faults is None:
-            return invocation, None
-        return invocation, faults.pick_for_method(self.name, invocation.tenant)
+        injection = None if faults is None else faults.pick_for_method(self.name, invocation.tenant)
+        if injection is None:
+            return self._answer(invocation, arguments, passed)
+        answer = partial(self._answer, invocation, arguments, passed)
+        faulted = FaultedCall(invocation, injection, answer)
+        if self.method.is_async:
+            return faulted.run_async()
+        if self.method.stream == "async":
+            return faulted.stream_async()
+        return faulted.run_async() if self._is_awaited(invocation) else faulted.run()
+
+    async def call_async(
+        self, instance: Instance, arguments: dict[str, Any], passed: tuple[Any, ...]
+    ) -> Any:
+        __tracebackhide__ = True
+        return await await_if_needed(self.call(instance, arguments, passed))
 
     def _answer(
         self, invocation: Invocation, arguments: dict[str, Any], passed: tuple[Any, ...]
@@ -92,13 +79,6 @@ class Channel:
         if entry.awaited or (self.method.may_await and not _is_chained(entry, invocation.instance)):
             return invocation.give_when_awaited(entry)
         return invocation.give(entry)
-
-    async def _answer_async(
-        self, invocation: Invocation, arguments: dict[str, Any], passed: tuple[Any, ...]
-    ) -> Any:
-        __tracebackhide__ = True
-        entry = self._decide(invocation, arguments)
-        return await invocation.forward_async(passed) if entry is None else invocation.give(entry)
 
     def _is_awaited(self, invocation: Invocation) -> bool:
         """Whether this plain `def` gives something to await, so that a fault must wait there."""
@@ -120,7 +100,7 @@ class Channel:
         """The entry to answer with, or None if the real object is to answer."""
         __tracebackhide__ = True
         responder, instance, method = invocation.layer.responder, invocation.instance, self.method
-        choice = responder.choice(self.name)
+        choice, tenant = responder.choice(self.name), invocation.tenant
         may_forward = instance.real is not None and (choice is None or choice.fall_through)
         if method.enters or method.exits:
             if method.exits and instance.entered_real is not None:
@@ -128,53 +108,41 @@ class Channel:
             # Ask a strategy only if there are entries: a true result of `__exit__` swallows errors.
             choice = choice if responder.has_entries(self.name) else None
         try:
-            if choice is None:
-                return self._without_entry(invocation, arguments, None, may_forward)
-            try:
-                entry = responder.answer(
-                    self.name, arguments, invocation.tenant, choice.strategy, has_real=may_forward
-                )
-                return self._checked(entry) if type(entry.output) is dict else entry
-            except MissError as error:
-                miss = error
-            may_forward = may_forward and choice.fall_through
-            return self._without_entry(invocation, arguments, miss, may_forward)
+            miss = None
+            if choice is not None:
+                try:
+                    entry = responder.answer(
+                        self.name, arguments, tenant, choice.strategy, has_real=may_forward
+                    )
+                    return self._checked(entry) if type(entry.output) is dict else entry
+                except MissError as error:
+                    miss, may_forward = error, may_forward and choice.fall_through
+            default = None if may_forward else self._default(invocation, arguments, miss)
+            responder.check_spelling(self.name)
+            return default
         except Exception as error:
             self._record_miss(invocation, error)
             raise
 
-    def _without_entry(
-        self,
-        invocation: Invocation,
-        arguments: dict[str, Any],
-        miss: MissError | None,
-        may_forward: bool,
-    ) -> CorpusEntry | None:
-        """None to forward the call, or else the method's default answer. Raises if it has none."""
+    def _default(
+        self, invocation: Invocation, arguments: dict[str, Any], miss: MissError | None
+    ) -> CorpusEntry:
+        """The answer of a method that needs no entry, such as one that returns None, or a miss."""
         __tracebackhide__ = True
-        default = None if may_forward else self._default(invocation, miss)
-        if not may_forward and default is None:
-            problem = f"no such key: it has no corpus; add to sim.corpus({self.name!r})"
-            raise miss or NoSuchKeyError(
-                self.name, f"{problem}, or pass real=", arguments, invocation.tenant
-            )
-        invocation.layer.responder.check_spelling(self.name)
-        return default
-
-    def _default(self, invocation: Invocation, miss: MissError | None) -> CorpusEntry | None:
-        """The answer of a method that needs no entry, such as one that returns None."""
         if miss is not None:
             # A strategy or an entry with an output says which calls to expect. An error does not.
             entries = invocation.layer.responder.entries(self.name)
             only_errors = entries and all(entry.error is not None for entry in entries)
             if not (only_errors and isinstance(miss, NoSuchKeyError)):
-                return None
+                raise miss
         if self.double_result:
             return _RETURNS_A_DOUBLE
         if self.method.enters:
             return _RETURNS_ITSELF
-        returns_none = self.method.returns is type(None) or self.method.exits
-        return _RETURNS_NONE if returns_none else None
+        if self.method.returns is type(None) or self.method.exits:
+            return _RETURNS_NONE
+        problem = f"no such key: it has no corpus; add to sim.corpus({self.name!r}), or pass real="
+        raise miss or NoSuchKeyError(self.name, problem, arguments, invocation.tenant)
 
     def _checked(self, entry: CorpusEntry) -> CorpusEntry:
         if entry.output == RETURNED and not self.double_result:

@@ -36,7 +36,7 @@ def double_class(interface: type, name: str, channels: dict[str, Channel]) -> ty
     if hasattr(interface, "__await__"):
         namespace["__await__"] = _await
     for method_name, channel in channels.items():
-        function = _function(channel.name, channel.method, channel)
+        function = _function(channel)
         namespace[method_name] = property(function) if channel.method.is_property else function
     return type(name, (), namespace)
 
@@ -61,7 +61,8 @@ def _await(self: Any) -> Generator[Any, None, Any]:
     return self if result is real else result
 
 
-def _function(name: str, method: Method, channel: Channel) -> Callable[..., Any]:
+def _function(channel: Channel) -> Callable[..., Any]:
+    name, method = channel.name, channel.method
     # Compiled, so that Python itself binds the arguments: a wrong call then fails in the usual
     # words, and at once, even where the method is async and is never awaited.
     scope = {
@@ -79,13 +80,6 @@ def _function(name: str, method: Method, channel: Channel) -> Callable[..., Any]
     return function  # type: ignore[no-any-return]
 
 
-class _Omitted:
-    """Prints as the name by which the compiled code knows OMITTED."""
-
-    def __repr__(self) -> str:
-        return "_opsim_omitted"
-
-
 @functools.lru_cache(maxsize=4096)
 def _code(method: Method) -> Any:
     bare, input, passed = [_SELF], "", ""
@@ -93,7 +87,7 @@ def _code(method: Method) -> Any:
         value, default = name, parameter.default
         if default is not _Parameter.empty:
             value = f"_opsim_defaults[{name!r}] if {name} is _opsim_omitted else {name}"
-            default = _Omitted()
+            default = OMITTED
         bare.append(_Parameter(name, parameter.kind, default=default))
         input += f"{name!r}: {value}, "
         passed += f"{name}, "

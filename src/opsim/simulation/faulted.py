@@ -1,7 +1,5 @@
 """Runs a call on a Python double with a fault, which strikes before or after its answer."""
 
-from __future__ import annotations
-
 import contextlib
 import inspect
 from collections.abc import AsyncIterator, Callable, Iterator
@@ -43,7 +41,7 @@ class FaultedCall:
         if self._injection.is_after:
             return await self._answer_then_fault(self._answer)
         await self._apply_fault_async()
-        return await _await_if_needed(self._answer())
+        return await await_if_needed(self._answer())
 
     async def stream_async(self) -> AsyncIterator[Any]:
         async for item in await self.run_async():
@@ -56,7 +54,7 @@ class FaultedCall:
     async def _answer_then_fault(self, answer: Callable[[], Any]) -> Any:
         __tracebackhide__ = True
         try:
-            output = await _await_if_needed(answer())
+            output = await await_if_needed(answer())
         except Exception:
             await self._apply_fault_async()
             raise
@@ -87,6 +85,6 @@ class FaultedCall:
         self._invocation.release()
 
 
-async def _await_if_needed(output: Any) -> Any:
+async def await_if_needed(output: Any) -> Any:
     __tracebackhide__ = True
     return await output if inspect.iscoroutine(output) else output

@@ -15,7 +15,14 @@ from opsim.simulation.interface import ITSELF, RETURNED, Method, stands_for_a_do
 from opsim.simulation.stage import Layer, describe_error
 from opsim.values import snapshot
 
-OMITTED: Any = object()
+
+class _Omitted:
+    def __repr__(self) -> str:
+        """The name by which a double's compiled method knows it."""
+        return "_opsim_omitted"
+
+
+OMITTED: Any = _Omitted()
 """In place of an argument that the caller left to its default."""
 
 
@@ -60,14 +67,7 @@ class Invocation:
             raise error
         if type(entry.output) is dict and stands_for_a_double(entry.output):
             return self._finish(self._double_for(entry.output, None))
-        if self._call is None:  # the usual case: `_finish`, inlined for speed
-            journal = self.layer.journal
-            call = journal.begin(self._name, self.tenant, partial(snapshot, self._input))
-            call.masking = self.masking
-            journal.finish(call, partial(snapshot, entry.output))
-        else:
-            self._finish(entry.output)
-        output = snapshot(entry.output)
+        output = snapshot(self._finish(entry.output))
         if self._method.stream:
             return _each(output) if self._method.stream == "sync" else _each_async(output)
         return output
@@ -80,23 +80,13 @@ class Invocation:
         """Answer by calling the real object."""
         __tracebackhide__ = True
         output = self._call_real(passed)
+        is_declared = self._method.is_async or self._method.may_await
         # An object that can be awaited as well as used, such as a task, is a result in itself.
-        is_pending = inspect.iscoroutine(output) or (
-            self._method.may_await and inspect.isawaitable(output)
-        )
-        if is_pending and output is not self.instance.real:
-            self._awaited = not self._method.may_await
+        is_pending = inspect.iscoroutine(output) or (is_declared and inspect.isawaitable(output))
+        if is_pending and (self._method.is_async or output is not self.instance.real):
+            self._awaited = not is_declared
             return self._await_real(output)
         return self._returned(output)
-
-    async def forward_async(self, passed: tuple[Any, ...]) -> Any:
-        __tracebackhide__ = True
-        output = self._call_real(passed)
-        return (
-            await self._await_real(output)
-            if inspect.isawaitable(output)
-            else self._returned(output)
-        )
 
     def raised(self, error: BaseException) -> None:
         self.begin().error = describe_error(error)
