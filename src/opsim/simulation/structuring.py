@@ -7,19 +7,16 @@ import types
 import typing
 from collections import deque
 from contextvars import ContextVar
-from datetime import date, datetime, time, timedelta
+from datetime import date, datetime, timedelta
 from decimal import Decimal
 from enum import Enum
-from pathlib import Path, PurePath
 from typing import Any, Literal, NoReturn, TypeVar, get_args, get_origin
-from uuid import UUID
 
-import cattrs
 import orjson
 
 from opsim.json_text import Number
 from opsim.masking import is_masked, is_secret_name, mask
-from opsim.values import IP_TYPES, TAUGHT, TYPE_TAG, Field, declared_fields, plain
+from opsim.values import SCALARS, TAUGHT, TYPE_TAG, Field, declared_fields, plain
 from opsim_contracts.constraints import quote
 from opsim_contracts.wire import InvalidInputError, fold, suggestion
 
@@ -41,7 +38,7 @@ def structure(value: Any, hint: Any, path: str) -> Any:
     try:
         if isinstance(hint, type) and hint in TAUGHT:
             return value if isinstance(value, hint) else TAUGHT[hint].build(value)
-        return _converter.structure(value, hint)
+        return _fitter(hint)(value, hint)
     except InvalidInputError as error:
         cls, problems = type(error), list(error.problems)
     except (ValueError, TypeError) as error:  # a hook's, or the class's own validator's
@@ -63,8 +60,29 @@ def _class(hint: Any) -> Any:
     return get_origin(hint) or hint
 
 
-def _is_subclass_of(*bases: Any) -> abc.Callable[[Any], bool]:
-    return lambda hint: isinstance(_class(hint), type) and issubclass(_class(hint), bases)
+@functools.lru_cache(maxsize=4096)
+def _fitter(hint: Any) -> abc.Callable[[Any, Any], Any]:
+    """cattrs is no use here: its hooks coerce, and refuse an instance of the class."""
+    cls = _class(hint)
+    if hint is Any:
+        return lambda value, _: value
+    if hint is None or hint is type(None):
+        return _none
+    if cls in (typing.Union, types.UnionType):
+        return _union
+    if not isinstance(cls, type):
+        return _choice if cls is Literal else _other
+    if issubclass(cls, Enum):
+        return _choice
+    if issubclass(cls, str | int | float):
+        return _primitive
+    if issubclass(cls, (*SCALARS, bytearray)):
+        return _from_text
+    if is_record(cls):
+        return _record
+    if cls in _ARRAYS:
+        return _array
+    return _mapping if issubclass(cls, abc.Mapping) else _other
 
 
 def _other(value: Any, hint: Any) -> Any:
@@ -321,32 +339,3 @@ def pydantic_model(value: Any, cls: Any) -> Any:
     problems = [("".join(f".{step}" for step in e["loc"]), f"- {e['msg']}") for e in found]
     masked = all(is_masked(e["input"]) for e in found)
     raise (OpaqueTypeError if masked else InvalidInputError)(problems)
-
-
-# cattrs' own hooks coerce, and refuse an instance of the class. Later lines win.
-_converter = cattrs.Converter()
-for _applies, _hook in [
-    (lambda hint: True, _other),
-    (lambda hint: hint is Any, lambda value, _: value),
-    (lambda hint: hint is None or hint is type(None), _none),
-    (lambda hint: _class(hint) in (typing.Union, types.UnionType), _union),
-    (_is_subclass_of(abc.Mapping), _mapping),
-    (lambda hint: isinstance(_class(hint), type) and _class(hint) in _ARRAYS, _array),
-    (is_record, _record),
-    (lambda hint: _class(hint) is Literal, _choice),
-    (
-        _is_subclass_of(date, time, timedelta, Decimal, UUID, PurePath, bytearray, *IP_TYPES),
-        _from_text,
-    ),
-    (_is_subclass_of(str, int, float), _primitive),
-    (_is_subclass_of(Enum), _choice),
-]:
-    _converter.register_structure_hook_func(_applies, _hook)
-# cattrs looks these up by class, before it asks any predicate.
-for _cls in (str, int, float):
-    _converter.register_structure_hook(
-        _cls, lambda value, cls: (_choice if issubclass(cls, Enum) else _primitive)(value, cls)
-    )
-for _text_cls in (bytes, Path):
-    _converter.register_structure_hook(_text_cls, _from_text)
-_converter.register_structure_hook(Enum, _choice)

@@ -13,10 +13,10 @@ from opsim.values.forms import (
     teach,
     untagged,
 )
-from opsim.values.parts import IP_TYPES, Field, declared_fields, fields_of, leaves
+from opsim.values.parts import SCALARS, Field, declared_fields, fields_of, leaves
 
 __all__ = [
-    "IP_TYPES",
+    "SCALARS",
     "SCALAR_TAGS",
     "TAUGHT",
     "TYPE_TAG",

@@ -12,11 +12,11 @@ from uuid import UUID
 
 import attrs
 
-IP_TYPES = (IPv4Address, IPv4Network, IPv6Address, IPv6Network)
+_IP_TYPES = (IPv4Address, IPv4Network, IPv6Address, IPv6Network)
 
 ATOMS = frozenset({str, int, float, bool, bytes, type(None)})
 """The commonest immutable types, for a quick test of `type(value)`."""
-SCALARS = (str, int, float, bytes, date, time, timedelta, Decimal, UUID, PurePath, *IP_TYPES)
+SCALARS = (str, int, float, bytes, date, time, timedelta, Decimal, UUID, PurePath, *_IP_TYPES)
 
 
 def leaves(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
