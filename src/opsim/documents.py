@@ -38,6 +38,17 @@ class DocumentError(SetupError, ValueError):
         return ": ".join(self.args)
 
 
+@contextlib.contextmanager
+def errors_of(path: StrPath, place: str = "") -> Iterator[None]:
+    """Raise a ValueError as an error of this file, at this place in it."""
+    try:
+        yield
+    except DocumentError:
+        raise
+    except ValueError as error:
+        raise DocumentError(path, f"{place}: {error}" if place else error) from None
+
+
 def read_text(path: StrPath) -> str:
     return decoded(path, read_bytes(path))
 
@@ -71,14 +82,12 @@ def is_json_file(path: StrPath) -> bool:
 
 def parse_document(path: StrPath, text: str, *, exact: bool = False) -> Any:
     """With `exact`, a number such as `10.10` keeps its digits."""
-    try:
+    with errors_of(path):
         if not text.strip():
             raise ValueError("it is empty")
         if is_json_file(path):
             return parse_json(text, exact=exact)
         return _parse_yaml(text, _exact_yaml_number if exact else float)
-    except ValueError as error:
-        raise DocumentError(path, error) from None
 
 
 def write_atomically(path: StrPath, content: str | Iterable[str]) -> None:
@@ -280,10 +289,8 @@ def as_versioned(path: StrPath, document: Any, spec: type[T]) -> T:
     if version != VERSION:
         problem = "no version" if version is None else f"version {quote(version)}"
         raise DocumentError(path, f"it has {problem}; this opsim reads `version: {VERSION}`")
-    try:
+    with errors_of(path):
         return wire.BY_HAND.read(document, spec)
-    except ValueError as error:
-        raise DocumentError(path, error) from None
 
 
 def as_mapping(value: Any, name: str) -> dict[str, Any]:

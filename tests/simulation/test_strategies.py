@@ -48,11 +48,9 @@ def test_an_entry_added_after_the_end_is_not_skipped():
     assert ask() == "b"
 
 
-def test_each_tenant_has_its_own_cursor_which_can_be_rewound():
+def test_each_tenant_has_its_own_cursor():
     ask = asker(Sequential("repeat"), ({}, "a"), ({}, "b"))
     assert [ask(tenant=tenant) for tenant in "xyx"] == ["a", "a", "b"]
-    ask.responder.rewind("x")
-    assert [ask(tenant=tenant) for tenant in "xy"] == ["a", "b"]
 
 
 def test_key_lookup_prefers_the_tenants_own_entry_and_then_the_latest():

@@ -8,7 +8,7 @@ from typing import Any
 import attrs
 
 from opsim.backend.writes import incident_id
-from opsim.documents import DocumentError, read_document
+from opsim.documents import errors_of, read_document
 from opsim.errors import SetupError
 from opsim_contracts import InvalidInputError, TenantId, TenantState, wire
 
@@ -21,10 +21,8 @@ def read_tenant(source: TenantSource) -> TenantState:
         return _checked_with_ids(source)
     if isinstance(source, Mapping):
         return _checked_with_ids(wire.BY_HAND.read(dict(source), TenantState))
-    try:
+    with errors_of(source):
         return _checked_with_ids(wire.BY_HAND.read(read_document(source), TenantState))
-    except InvalidInputError as error:
-        raise DocumentError(source, error) from None
 
 
 def read_tenants(pairs: Iterable[str]) -> dict[TenantId, TenantState]:

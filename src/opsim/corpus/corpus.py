@@ -21,9 +21,6 @@ class Method(Protocol):
     def parameters(self) -> dict[str, Any]: ...
 
     @property
-    def returns(self) -> Any: ...
-
-    @property
     def as_called(self) -> "Method":
         """The same method, but it keeps an argument that does not fit its annotation."""
 
@@ -84,16 +81,6 @@ class Corpus:
         self._visible: dict[str | None, list[CorpusEntry]] = {}
         self._indexes = {self.key: _Index()}
         self._masked_tenants: set[str] = set()
-
-    @property
-    def parameters(self) -> dict[str, Any] | None:
-        """Each parameter's annotation, or None until the interface is known."""
-        return self.method and self.method.parameters  # type: ignore[return-value]
-
-    @property
-    def returns(self) -> Any:
-        """The type of an output. It is `Any` until the interface is known."""
-        return self.method.returns if self.method else Any
 
     def add(
         self,
@@ -166,8 +153,8 @@ class Corpus:
     def check_fields(self, fields: Sequence[str]) -> None:
         for field in fields:
             name = field.partition(".")[0]
-            if self.parameters is not None and name not in self.parameters:
-                hint = suggestion(name, self.parameters)
+            if self.method and name not in self.method.parameters:
+                hint = suggestion(name, self.method.parameters)
                 raise CorpusError(f"{self.name} has no parameter {name!r} to match on; {hint}")
 
     def index_by(self, key: Key) -> None:

@@ -1,7 +1,7 @@
 """Reads corpus files. Profiles write a strategy the same way, and share that part."""
 
 from datetime import datetime
-from typing import Any, TypeVar
+from typing import Any
 
 import attrs
 
@@ -20,20 +20,17 @@ from opsim.corpus.strategies import (
     Strategy,
 )
 from opsim.documents import (
-    DocumentError,
     StrPath,
     as_list,
     as_mapping,
     as_versioned,
+    errors_of,
     parse_document,
     parse_json,
 )
 from opsim.json_text import dump_json
 from opsim_contracts.constraints import quote
 from opsim_contracts.wire import BY_HAND, camel_case, fold, suggestion
-
-T = TypeVar("T")
-
 
 _STRATEGIES: dict[str, tuple[Any, set[str]]] = {
     "sequential": (Sequential, {"at_end"}),
@@ -147,30 +144,27 @@ def read_corpus_file(path: StrPath, *, exact: bool = False) -> Methods:
     """With `exact`, a number such as `10.10` keeps its digits."""
     text, lines = read_parts(path)
     document = as_versioned(path, parse_document(path, text, exact=exact), _FileSpec)
-    methods, place = {}, ""
-    try:
-        for name, value in as_mapping(document.methods, "methods").items():
-            place = f"{name}: "
-            spec = BY_HAND.read(
-                {"entries": value} if isinstance(value, list) else value, _MethodSpec
-            )
-            choice = (
-                None if spec.strategy is None else read_choice(_with_plain_floats(spec.strategy))
-            )
-            entries = []
-            for number, entry in enumerate(as_list(spec.entries), 1):
-                place = f"{name}, entry {number}: "
-                entries.append(_entry(entry))
-            methods[name] = choice, entries
-        for number, line in enumerate(lines, 1):
-            place = f"appended call {number}: "
+    with errors_of(path):
+        named = as_mapping(document.methods, "methods")
+    methods = {name: _method(path, name, value) for name, value in named.items()}
+    for number, line in enumerate(lines, 1):
+        with errors_of(path, f"appended call {number}"):
             call = read_line(line, exact=exact)
             if (name := str(call["method"])) not in methods:
                 methods[name] = read_choice(call["strategy"]), []
             methods[name][1].append(_entry(call["entry"]))
-    except ValueError as error:
-        raise DocumentError(path, f"{place}{error}") from None
     return methods
+
+
+def _method(path: StrPath, name: str, value: Any) -> tuple[Choice | None, list[FileEntry]]:
+    with errors_of(path, name):
+        spec = BY_HAND.read({"entries": value} if isinstance(value, list) else value, _MethodSpec)
+        choice = None if spec.strategy is None else read_choice(_with_plain_floats(spec.strategy))
+    entries = []
+    for number, entry in enumerate(as_list(spec.entries), 1):
+        with errors_of(path, f"{name}, entry {number}"):
+            entries.append(_entry(entry))
+    return choice, entries
 
 
 def issued_in(methods: Methods) -> set[str]:

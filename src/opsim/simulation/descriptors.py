@@ -9,7 +9,7 @@ import attrs
 from opsim.corpus import ABSENT, Corpus, CorpusEntry, Key
 from opsim.json_text import map_leaves
 from opsim.masking import UUID
-from opsim.values import plain
+from opsim.values import leaves, plain
 
 Input = TypeVar("Input", bound=Mapping[str, Any])
 Output = TypeVar("Output")
@@ -71,9 +71,7 @@ def _texts(arguments: dict[str, Any]) -> dict[str, Any]:
 
 
 def _has_text(value: Any) -> bool:
-    if isinstance(value, dict | list):
-        return any(map(_has_text, value.values() if isinstance(value, dict) else value))
-    return isinstance(value, str | bytes)
+    return any(isinstance(leaf, str | bytes) for _, leaf in leaves(value))
 
 
 def _without_varying(value: Any) -> Any:

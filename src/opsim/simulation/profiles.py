@@ -6,7 +6,7 @@ from typing import Any
 import attrs
 
 from opsim.corpus import Choice, read_choice
-from opsim.documents import DocumentError, StrPath, as_list, as_mapping, read_versioned
+from opsim.documents import DocumentError, StrPath, as_list, as_mapping, errors_of, read_versioned
 from opsim.simulation.structuring import spelling
 from opsim_contracts.constraints import quote
 from opsim_contracts.wire import BY_HAND, suggestion
@@ -39,13 +39,11 @@ def read_profile(path: StrPath, name: str) -> Profile:
     if not Path(path).exists():
         raise DocumentError(path, f"there is no such file to define the profile {quote(name)}")
     document = read_versioned(path, _FileSpec)
-    profiles, place = {}, ""
-    try:
+    profiles = {}
+    with errors_of(path):
         for label, value in as_mapping(document.profiles, "profiles").items():
-            place = f"profile {label}: "
-            profiles[label] = _profile({} if value is None else value, Path(path).parent)
-    except ValueError as error:
-        raise DocumentError(path, f"{place}{error}") from None
+            with errors_of(path, f"profile {label}"):
+                profiles[label] = _profile({} if value is None else value, Path(path).parent)
     if (found := spelling(name, profiles)) is None:
         raise DocumentError(path, f"it has no profile {quote(name)}; {suggestion(name, profiles)}")
     return profiles[found]

@@ -24,7 +24,7 @@ from opsim.corpus import (
     key_of,
     read_corpus_file,
 )
-from opsim.documents import DocumentError, StrPath
+from opsim.documents import StrPath, errors_of
 from opsim.journal import MethodName, operation_name
 from opsim.model import matches
 from opsim.simulation.interface import Method
@@ -70,9 +70,6 @@ class Responder:
                 self._corpora[name] = corpus
             return self._corpora[name]
 
-    def __iter__(self) -> Iterator[Corpus]:
-        return iter(list(self._corpora.values()))
-
     def use(self, method: MethodName, strategy: Strategy, *, fall_through: bool = False) -> None:
         """Choose a method's strategy or, by a glob, that of methods which name none."""
         if isinstance(strategy, type) or not callable(getattr(strategy, "pick", None)):
@@ -103,7 +100,7 @@ class Responder:
             self.unload(file)
             try:
                 for name, (choice, entries) in methods.items():
-                    with _as_error_of_file(file):
+                    with errors_of(file):
                         corpus = self.corpus(name)
                         corpus.check_fields(fields_of(choice and choice.strategy))
                     corpus.issued = corpus.issued | issued if corpus.issued else issued
@@ -160,7 +157,7 @@ class Responder:
     def _bind(self) -> None:
         for name, corpus in self._corpora.items():
             files = [file for file, named in self._named_by_files.items() if name in named]
-            with _as_error_of_file(files[0] if files else None):
+            with errors_of(files[0]) if files else contextlib.nullcontext():
                 method = self._method(name)
             if method and method is not corpus.method:
                 corpus.bind(method)
@@ -261,21 +258,6 @@ class Responder:
         if len(misses) > 1:
             misses[0].entries = [entry for miss in misses[::-1] for entry in miss.entries]
         raise misses[0]
-
-    def rewind(self, tenant: str | None = None) -> None:
-        """Put every cursor, or one tenant's, back at the start."""
-        with self._lock:
-            self._cursors = {c: n for c, n in self._cursors.items() if tenant not in (None, c[1])}
-
-
-@contextlib.contextmanager
-def _as_error_of_file(file: str | None) -> Iterator[None]:
-    try:
-        yield
-    except CorpusError as error:
-        if file is None:
-            raise
-        raise DocumentError(file, error) from None
 
 
 @functools.lru_cache(maxsize=4096)

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Self, TypeVar, get_origin
 
 from opsim.corpus import Capture, Corpus, CorpusError, Strategy
-from opsim.documents import DocumentError, StrPath
+from opsim.documents import StrPath, errors_of
 from opsim.journal import Journal, MethodName, Verifier
 from opsim.masking import Masking, Placeholders
 from opsim.simulation.channel import Channel
@@ -181,11 +181,9 @@ class Simulation(Overlay):
             # A profile that replays what it captures starts with no file.
             if path != profile.capture or path.exists():
                 self.load(path)
-        try:
+        with errors_of(self._profiles, f"profile {name}"):
             for method, choice in profile.strategies.items():
                 self.use(method, choice.strategy, fall_through=choice.fall_through)
-        except CorpusError as error:
-            raise DocumentError(self._profiles, f"profile {name}: {error}") from None
         if profile.capture:
             self.capture(profile.capture)
 
