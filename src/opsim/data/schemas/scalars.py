@@ -4,9 +4,8 @@ import math
 import sys
 from collections.abc import Iterator
 from fractions import Fraction
-from functools import partial
+from functools import cache, lru_cache, partial
 from random import Random
-from typing import Any
 
 from opsim.data.schemas import patterns, plausible
 from opsim.data.schemas.nodes import GenerationError
@@ -22,7 +21,7 @@ class Strings:
         self._low, self._high = shape.span("Length")
         self._patterns = shape.every("pattern")
         self._formats = (*shape.every("format"), *shape.every("contentEncoding"))
-        self._makers: dict[str, plausible.Maker] = {}
+        self._maker = lru_cache(maxsize=100)(self._choose_maker)  # invented names would pile up
         if self._low > self._high:
             raise GenerationError(
                 shape.place, f"minLength {self._low} is above maxLength {self._high}"
@@ -33,10 +32,8 @@ class Strings:
             )
 
     def draw(self, rng: Random, name: str, spread: int) -> str:
-        if not spread:
-            make = self._makers.get(name) or self._choose_maker(name)
-            if self._shape.accepts(text := make(rng)):
-                return text
+        if not spread and self._shape.accepts(text := self._maker(name)(rng)):
+            return text
         for text in self._candidates(rng, name, spread):
             if self._shape.accepts(text):
                 return text
@@ -47,8 +44,6 @@ class Strings:
         make = plausible.text_maker(name, self._formats)
         if self._patterns and not any(self._shape.accepts(make(Random(n))) for n in range(3)):
             make = partial(patterns.matching, self._patterns[0], self._low, self._high, wide=False)
-        if len(self._makers) < 100:  # invented names would pile up for ever
-            self._makers[name] = make
         return make
 
     def _candidates(self, rng: Random, name: str, spread: int) -> Iterator[str]:
@@ -103,7 +98,7 @@ class Numbers:
             for flag, bound in ("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum"):
                 if part.keywords.get(flag) is True:
                     self._open.append(Fraction(str(part.keywords[bound])))
-        self._grids: dict[tuple[Any, ...], _Grid] = {}
+        self._grid = cache(self._find_grid)
 
     def _limits(self, *keywords: str) -> list[Fraction]:
         values = [value for keyword in keywords for value in self._shape.every(keyword)]
@@ -113,10 +108,8 @@ class Numbers:
         kinds, usual = self._shape.kinds, plausible.number_range(name, self._formats)
         fallback = None
         for attempt in range(_TRIES):
-            key = usual, min(spread + attempt // 20, 6)
-            if key not in self._grids:
-                self._grids[key] = self._grid(*key)
-            (numerator, denominator), first, last = self._grids[key]
+            widened = min(spread + attempt // 20, 6)
+            (numerator, denominator), first, last = self._grid(usual, widened)
             if first > last:
                 break
             scaled = rng.randrange(first, last + 1) * numerator
@@ -133,7 +126,7 @@ class Numbers:
             raise _found_no(what, self._shape, keywords)
         return fallback
 
-    def _grid(self, usual: tuple[int, int] | None, spread: int) -> _Grid:
+    def _find_grid(self, usual: tuple[int, int] | None, spread: int) -> _Grid:
         """A step, and the first and last multiple of it to draw from."""
         low, high = self._low, self._high
         steps = self._steps + [Fraction(1)] * ("fraction" not in self._shape.kinds)

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable
-from functools import cached_property
+from functools import cache, cached_property, lru_cache
 from typing import Any
 
 from opsim.data.schemas.nodes import IN_PLACE, Node
@@ -49,24 +49,18 @@ class Shape:
         self.kinds = list(KINDS)
         for kinds in allowed:
             self.kinds = [kind for kind in self.kinds if kind in kinds]
-        self._members: dict[str, Goal] = {}
-        self._spans: dict[str, tuple[int, int]] = {}
-        self._every: dict[str, list[Any]] = {}
+        self.every = cache(self._every)
+        self.span = cache(self._span)
+        self.member = lru_cache(maxsize=1000)(self._member)  # invented names would pile up for ever
 
-    def every(self, keyword: str) -> list[Any]:
-        if keyword not in self._every:
-            self._every[keyword] = [
-                p.keywords[keyword] for p in self.parts if keyword in p.keywords
-            ]
-        return self._every[keyword]
+    def _every(self, keyword: str) -> list[Any]:
+        return [part.keywords[keyword] for part in self.parts if keyword in part.keywords]
 
-    def span(self, counted: str) -> tuple[int, int]:
+    def _span(self, counted: str) -> tuple[int, int]:
         """The least and greatest count of "Length", "Items" or "Properties"."""
-        if counted not in self._spans:
-            low = max(self.every(f"min{counted}"), default=0)
-            high = min(self.every(f"max{counted}"), default=sys.maxsize)
-            self._spans[counted] = int(low), int(high)
-        return self._spans[counted]
+        low = max(self.every(f"min{counted}"), default=0)
+        high = min(self.every(f"max{counted}"), default=sys.maxsize)
+        return int(low), int(high)
 
     @cached_property
     def likely_kinds(self) -> list[str]:
@@ -133,13 +127,8 @@ class Shape:
     def allows(self, name: str) -> bool:
         return all(node.raw is not False for node in self.member(name))
 
-    def member(self, name: str) -> Goal:
-        if name in self._members:
-            return self._members[name]
-        goal = self._goal(lambda part: _for_member(part, name), "unevaluatedProperties")
-        if len(self._members) < 1000:  # invented names would pile up for ever
-            self._members[name] = goal
-        return goal
+    def _member(self, name: str) -> Goal:
+        return self._goal(lambda part: _for_member(part, name), "unevaluatedProperties")
 
     def item(self, index: int) -> Goal:
         return self._items[min(index, self.prefix_length)]

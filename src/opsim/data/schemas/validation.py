@@ -12,11 +12,11 @@ from opsim.data.schemas.patterns import respelled
 from opsim.data.schemas.references import pointer
 
 _DRAFTS = {
-    "draft/2020-12": rs.Draft202012,
-    "draft/2019-09": rs.Draft201909,
-    "draft-07": rs.Draft7,
-    "draft-06": rs.Draft6,
-    "draft-04": rs.Draft4,
+    "draft/2020-12": (rs.Draft202012, rs.Draft202012Validator),
+    "draft/2019-09": (rs.Draft201909, rs.Draft201909Validator),
+    "draft-07": (rs.Draft7, rs.Draft7Validator),
+    "draft-06": (rs.Draft6, rs.Draft6Validator),
+    "draft-04": (rs.Draft4, rs.Draft4Validator),
 }
 # Keywords that the builder tries to satisfy but can miss, so its values must be validated.
 INEXACT = frozenset(
@@ -24,15 +24,9 @@ INEXACT = frozenset(
 )
 
 
-def compile_schema(schema: Any, draft: int = rs.Draft202012, **options: Any) -> rs.Validator:
-    classes = {
-        rs.Draft202012: rs.Draft202012Validator,
-        rs.Draft201909: rs.Draft201909Validator,
-        rs.Draft7: rs.Draft7Validator,
-        rs.Draft6: rs.Draft6Validator,
-        rs.Draft4: rs.Draft4Validator,
-    }
-    return classes[draft](schema, validate_formats=True, offline=True, **options)
+def compile_schema(schema: Any, draft: str = "draft/2020-12", **options: Any) -> rs.Validator:
+    _, validator = _DRAFTS[draft]
+    return validator(schema, validate_formats=True, offline=True, **options)
 
 
 _REGEX = compile_schema({"format": "regex"})
@@ -85,7 +79,7 @@ class Judge:
         _respell_patterns(schema)
         dialect = str(schema.pop("$schema", "")) if isinstance(schema, dict) else ""
         # A schema that names no draft is read by the newest one in which it is well formed.
-        drafts = [draft for name, draft in _DRAFTS.items() if name in dialect] or _DRAFTS.values()
+        drafts = [draft for draft in _DRAFTS if draft in dialect] or _DRAFTS
         errors = []
         for self._draft in drafts:
             try:
@@ -104,7 +98,7 @@ class Judge:
                 problem = problem.replace(ROOT_URI.removesuffix("schema"), "")
                 problem = f"the $ref to {problem} is never fetched; copy its target into $defs"
             raise GenerationError("#" + pointer(*errors[0].instance_path), problem)
-        legacy = self._draft in (rs.Draft4, rs.Draft6, rs.Draft7)
+        legacy = self._draft in ("draft-04", "draft-06", "draft-07")
         self.graph = Graph(schema, ref_hides_siblings=legacy)
 
     def accepts(self, node: Node, value: Any) -> bool:
@@ -120,5 +114,5 @@ class Judge:
         uri = self.graph.root.base
         places = {node.place: {"$ref": f"{uri}#{quote(node.place[1:])}"} for node in nodes}
         resources = [(uri, self.graph.root.raw)]
-        registry = rs.Registry(resources, draft=self._draft, retriever=_refuse)
+        registry = rs.Registry(resources, draft=_DRAFTS[self._draft][0], retriever=_refuse)
         return compile_schema({"properties": places}, self._draft, registry=registry)
