@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from opsim_contracts.constraints import between, quote
+from opsim_contracts.dates import with_zone
 from opsim_contracts.wire import format_instant, suggestion
 
 Row = dict[str, Any]
@@ -197,10 +198,7 @@ def columns_of(rows: Sequence[Row]) -> dict[Path, list[Any]]:
 def measure(value: Any) -> float:
     """A number as a float, a time in Unix seconds, and None as NaN."""
     if isinstance(value, str):
-        instant = datetime.fromisoformat(value)
-        return min(
-            _LAST_S, max(_FIRST_S, instant.replace(tzinfo=instant.tzinfo or UTC).timestamp())
-        )
+        return min(_LAST_S, max(_FIRST_S, with_zone(datetime.fromisoformat(value)).timestamp()))
     return math.nan if value is None else float(value)
 
 

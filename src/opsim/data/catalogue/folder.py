@@ -14,10 +14,17 @@ from opsim.data.catalogue.envelope import CatalogueError, Envelope
 from opsim.data.catalogue.importing import read_stored
 from opsim.data.catalogue.pattern import Pattern
 from opsim.data.catalogue.synthesis import Mutator, Noise
-from opsim.documents import MAX_BYTES, DocumentError, read_document, read_text, write_atomically
+from opsim.documents import (
+    MAX_BYTES,
+    DocumentError,
+    errors_of,
+    read_document,
+    read_text,
+    write_atomically,
+)
 from opsim.simulation import TimedSequence
 from opsim_contracts.constraints import between, quote
-from opsim_contracts.wire import BY_HAND, InvalidInputError, fold, suggestion, to_json
+from opsim_contracts.wire import BY_HAND, fold, suggestion, to_json
 
 T = TypeVar("T")
 
@@ -76,8 +83,9 @@ class Catalogue:
         folder = self.folder / name
         # Prefer the exemplars: an edit or a merge can leave the stored envelope stale.
         if (folder / _EXEMPLARS).exists():
-            return self._pattern(name, read_stored(folder / _EXEMPLARS))
-        return self._pattern(name, _read(folder / _ENVELOPE, Envelope))
+            exemplars = read_stored(folder / _EXEMPLARS)
+            return self._with_recipe(Pattern.from_exemplars(exemplars, name=name))
+        return self._with_recipe(Pattern(name=name, envelope=_read(folder / _ENVELOPE, Envelope)))
 
     def add(
         self,
@@ -106,7 +114,7 @@ class Catalogue:
                 hint = suggestion(min(unknown), old[0])
                 raise CatalogueError(f"{name} has no field {quote(min(unknown))}; {hint}")
             rows = [*old, *rows]
-        pattern = self._pattern(name, rows)
+        pattern = self._with_recipe(Pattern.from_exemplars(rows, name=name))
         lines = "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in pattern.exemplars)
         if len(lines.encode()) > MAX_BYTES:
             raise CatalogueError(f"exemplars are limited to {MAX_BYTES // 2**20} MiB; use a sample")
@@ -166,20 +174,14 @@ class Catalogue:
             raise DocumentError(file, f"the sequence {quote(twice[0])} is given twice")
         return index
 
-    def _pattern(self, name: str, source: Envelope | list[Any]) -> Pattern:
-        if isinstance(source, Envelope):
-            pattern = Pattern(name=name, envelope=source)
-        else:
-            pattern = Pattern.from_exemplars(source, name=name)
-        file = self.folder / name / _RECIPE
+    def _with_recipe(self, pattern: Pattern) -> Pattern:
+        file = self.folder / pattern.name / _RECIPE
         if not file.exists():
             for near in file.parent.glob("[Pp]attern.[YyJj]*"):
                 raise DocumentError(near, f"it would be ignored; name it {_RECIPE}")
             return pattern
-        try:
+        with errors_of(file):
             return attrs.evolve(pattern, **attrs.asdict(_read(file, _Recipe), recurse=False))
-        except CatalogueError as error:
-            raise DocumentError(file, error) from None
 
 
 def _read(file: Path, cls: type[T]) -> T:
@@ -190,10 +192,8 @@ def _read(file: Path, cls: type[T]) -> T:
             raise DocumentError(file, f"this opsim reads version {VERSION}, not {quote(version)}")
         if key == "version" and cls is Envelope:
             del document[key]
-    try:
+    with errors_of(file):
         return BY_HAND.read(document, cls)
-    except InvalidInputError as error:
-        raise DocumentError(file, error) from None
 
 
 def _write_envelope(folder: Path, envelope: Envelope) -> None:

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from opsim.data.catalogue.envelope import ISO_TIME, MAX_FIELDS, Row
-from opsim.documents import DocumentError, parse_json, read_text
+from opsim.documents import DocumentError, errors_of, parse_json, read_text
 from opsim_contracts.constraints import quote
 from opsim_contracts.dates import readings, with_zone
 from opsim_contracts.wire import format_instant, suggestion
@@ -74,11 +74,8 @@ def read_exemplars(
 
 def read_stored(path: Path) -> list[Row]:
     """A catalogue's own exemplars, whose types were settled when they were imported."""
-    content = read_text(path)
-    try:
-        return list(_json_lines(content).values())
-    except ValueError as error:
-        raise DocumentError(path, error) from None
+    with errors_of(path):
+        return list(_json_lines(read_text(path)).values())
 
 
 def _json_lines(content: str) -> dict[int, Row]:
