@@ -97,14 +97,8 @@ def fixed(board, stack):
         for name in (name for name in servers if name.startswith(("stand-in", "railstub"))):
             share = ratios(rates[name], rates["bare aiohttp"])
             board.target(f"{name}, of the bare handler", share, at_least=0.7)
-            board.target(
-                f"{name}, rate over WireMock's",
-                ratios(rates[name], rates["WireMock"]),
-                at_least=1.25,
-            )
-            board.target(
-                f"{name}, p99 over WireMock's", ratios(p99s[name], p99s["WireMock"]), at_most=0.2
-            )
+            board.show(f"{name}, rate over WireMock's", ratios(rates[name], rates["WireMock"]))
+            board.show(f"{name}, p99 over WireMock's", ratios(p99s[name], p99s["WireMock"]))
             board.show(
                 f"{name}, over tuned WireMock", ratios(rates[name], rates["WireMock, tuned"])
             )

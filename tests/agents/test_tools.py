@@ -13,11 +13,12 @@ from yarl import URL
 from opsim.agents.calls import Caller
 from opsim.agents.requests import request_for
 from opsim.agents.tools import operations_api, tools_of
+from opsim.model import Declarations
 from opsim.standin import Standin
 from tests.agents.support import SHOP
 from tests.cli.support import invoke
 
-TOOLS = {tool.name: tool for tool in tools_of(operations_api())}
+TOOLS = {tool.name: tool for tool in tools_of(operations_api(), Declarations())}
 INCIDENT = {"title": "Down", "severity": "SEV1", "serviceId": "payment-gateway"}
 KEYED = INCIDENT | {"idempotencyKey": "k-1"}
 AWKWARD = """
@@ -89,7 +90,9 @@ def caller(url, timeout_s=10):
 def awkward(opsim_sandbox, tmp_path):
     (tmp_path / "api.yaml").write_text(AWKWARD)
     standin = Standin(openapi=tmp_path / "api.yaml", state=False)
-    return caller(opsim_sandbox.standin(standin).url), {t.name: t for t in tools_of(standin)}
+    return caller(opsim_sandbox.standin(standin).url), {
+        t.name: t for t in tools_of(standin, Declarations())
+    }
 
 
 async def test_official_client_lists_the_tools_and_retries_a_lost_write(opsim_sandbox):

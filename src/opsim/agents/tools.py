@@ -185,7 +185,7 @@ def operations_api() -> Standin:
     return Standin(openapi=OPENAPI_DOCUMENT, state=False)
 
 
-def tools_of(standin: Standin, shared: Declarations = Declarations()) -> list[Tool]:
+def tools_of(standin: Standin, shared: Declarations) -> list[Tool]:
     """A tool for each operation of its document."""
     tools: dict[str, Tool] = {}
     router = standin.router(shared)

@@ -74,5 +74,6 @@ def explore(
     }
     client = Workflow(workflow, check, replayed)
     report = run_search(Search(options, Tally(options, client)), Runner(client, Config(options)))
-    findings = [Finding(**attrs.asdict(each, recurse=False)) for each in report.findings]
-    return Report(**attrs.asdict(report, recurse=False) | {"findings": findings})
+    fields = attrs.asdict(report, recurse=False)
+    fields["findings"] = [Finding(**attrs.asdict(each, recurse=False)) for each in report.findings]
+    return Report(**fields)
