@@ -51,6 +51,13 @@ def test_a_script_does_not_show_what_a_later_word_names():
         "docker login -u ada@example.com -p %s registry.test",
         "mongosh -u ada -p %s shop",
         "sqlcmd -S db -U sa -P %s",
+        "sshpass -p %s ssh -p 22 ada@host",
+        "sshpass -p%s scp -p a host:b",
+        "valkey-cli -a %s ping",
+        "docker login -p %s -u ada",
+        "ldapsearch -x -D cn=ada -w %s",
+        "unzip -P %s a.zip",
+        "7z x -p%s a.7z",
     ],
 )
 @pytest.mark.parametrize("password", ["hunter2", "secret", "123456", "two words;!"])
@@ -74,6 +81,8 @@ def test_a_password_after_a_short_option_is_hidden_in_any_form_of_the_command(li
         "psql -U ada -p 5432",
         "docker run --name mysql -p3306:3306 -u app -p 127.0.0.1:80:80/tcp image",
         "mysql -p shop",
+        "sshpass -f file ssh -p 2222 host",
+        "ssh login -p 2222",
         "mysql -p$DB_PASSWORD",
         'redis-cli -a "${PASSWORD}" ping',
     ],

@@ -15,6 +15,7 @@ from opsim.masking import Masking, mask, name_of_result, remember
 
 SURE = "password Authorization X-Api-Key apiKey access_token clientSecret pwd DB_PASS card[cvc]"
 SURE += " password_new passwordOld API_KEY_PROD RABBITMQ_DEFAULT_PASS pw backup_codes SecretBinary"
+SURE += " Passwort neuesKennwort senha senha_nova contraseña motDePasse hasło пароль 密码"
 MAYBE = "token key code X-Functions-Key DD-APPLICATION-KEY routing_key appid tokens sig session"
 MAYBE += " licensekey oobCode Authentication"
 UUID = "0b9f3c1e-7a52-4d8e-9c61-2f4e8a7d5b30"
@@ -85,6 +86,7 @@ def test_random_keys_look_random(alphabet, length):
         'data: {"api_key": ["hunter2"]}\r\n\r\ndata: [DONE]\r\n\r\n',
         '{"a": 1}\n{"name": "password", "value": "hunter2"}\n',
         {"auth": ("ada", "hunter2")},
+        {"values": [["user", "password", "role"], ["ada", "hunter2"]]},
         {"credentials": "ada:hunter2"},
         Opaque(),
     ],
@@ -134,6 +136,8 @@ def test_a_credential_inside_an_object_is_hidden(value):
         "> Proxy-Authorization: Negotiate %s",
         'Content-Disposition: form-data; name="password"\r\n\r\n%s\r\n--b--',
         "curl --proxy-user ada:%s localhost",
+        "usuario=ada&contraseña=%s",
+        "<Passwort>%s</Passwort>",
     ],
 )
 def test_a_named_credential_in_a_text_is_hidden_and_the_rest_kept(text):
@@ -165,6 +169,12 @@ def test_a_named_credential_in_a_text_is_hidden_and_the_rest_kept(text):
         "<4242424242424242>",
         "<5555 5555 5555 4444>",
         "<3782-822463-10005>",
+        "<4222222222222>",
+        "<4222 222 222 222>",
+        "<6205500000000000004>",
+        "<6205 5000 0000 0000 004>",
+        "<vs_1NuN4zLkdIwHu7ixleE6HvkI_secret_%s>",
+        "https://chat.example/bot<123:%s>/send",
     ],
 )
 def test_a_well_known_form_is_hidden_under_any_name(form, secret):
@@ -202,6 +212,9 @@ def test_a_well_known_form_is_hidden_under_any_name(form, secret):
         {"login": "/a?back=http%3A%2F%2Flocalhost%3A8080&hint=a%40b.test"},
         {"schema": "input Login {\n  password: String!\n}", "def": "f(api_key: Optional[str] = 0)"},
         {"email": ["This field is required."], "password": ["This field is required.", "is short"]},
+        {"verification_session": "vs_1NuN4zLkdIwHu7ixleE6HvkI", "session": "cs_test_a1B2c3D4e5F6"},
+        {"ean": "4222222222222", "post_id": "6205500000000000004", "ms": 1790000000004},
+        {"csv": "user,password_set\nada,yes\n", "list": '[\n"password",\n"email",\n]'},
         {"slug": "sk-learn-for-beginners", "job": "task-0123456789abcdef"},
         {"order": "4242424242424241", "id": 4242424242424242, "ratio": "0.4242424242424242"},
     ],
@@ -209,6 +222,15 @@ def test_a_well_known_form_is_hidden_under_any_name(form, secret):
 )
 def test_what_only_sounds_secret_is_kept(value):
     assert mask(value) == value
+
+
+@pytest.mark.parametrize("separator", [",", ";", "\t", " | "])
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("start", ["", "\ufeff", "Users, by name\n\n"])
+def test_a_password_column_is_hidden_and_the_rest_of_the_table_kept(separator, line_end, start):
+    rows = ["note,Password,role", '"a,\nb",%s,admin', 'c,"%s",', "d,,guest", "e,%s"]
+    table = (start + "\n".join(rows)).replace(",", separator).replace("\n", line_end)
+    assert mask(table % ("letmein", f'x{separator}""y', 1234)) == table % ("***", "***", "***")
 
 
 def test_a_number_is_a_secret_only_as_a_pin_or_a_card():

@@ -48,6 +48,29 @@ def looks_random(text: str) -> bool:
     return changes >= enough or bool(_UNPRONOUNCEABLE.search(text))
 
 
+# WooCommerce's secrets start with `cs_` too, and have no `test_` or `live_`.
+_STRIPE_SESSION = r"(?:vs|bps|fcsess|cs_test|cs_live)_[^\W_]{8,80}"
+# Ids whose makers have published their shape. A prefix alone says nothing: keys have one too.
+_PUBLISHED_ID = re.compile(
+    r"[a-z]{2,10}_(?:[^\W_]{14}|[0-3][^\W_]{15}|[0-3][^\W_]{23})"  # Stripe's, and its imitators'
+    rf"|{_STRIPE_SESSION}"
+    r"|[A-Z]{2}[0-9a-f]{32}"  # Twilio's
+    r"|(?:[a-z]{2,16}_)?01(?:[0-9A-HJKMNP-TV-Z]{24}|[0-9a-hjkmnp-tv-z]{24})"  # ULID and TypeID
+    r"|[a-z]{1,10}-0[0-9a-f]{16}"  # EC2's
+    r"|[A-Z]{2}\d\d[A-Z]{0,4}\d{7,26}[A-Z]?\d{0,3}",  # IBAN
+    re.ASCII,
+)
+
+
+def is_session_id(text: str) -> bool:
+    """Whether it names a resource that is called a session, and is no login."""
+    return bool(re.fullmatch(_STRIPE_SESSION, text))
+
+
+def is_published_id(text: str) -> bool:
+    return bool(_PUBLISHED_ID.fullmatch(text))
+
+
 def is_distinctive(text: str) -> bool:
     """Whether it is too long or too odd to be an ordinary word or number as well."""
     return len(text) >= 16 or (len(text) >= 8 and not text.isalpha() and not text.isdecimal())
@@ -61,7 +84,8 @@ _VENDOR_KEY = re.compile(
     r"(?:[sr]k_(?:live|test)_|whsec_|sk-(?!SK-)|gh[pousr]_|github_pat_|glpat-|xox[abeprs]-|xapp-|AIza"
     r"|ya29\.|GOCSPX-|npm_(?=[^_]{30})|pypi-Ag|hf_(?=[^_]{30})|shp(?:at|ca|ss)_|dop_v1_|hv[sb]\."
     r"|(?:g?sk_|xai-|pplx-|r8_|ntn_|sbp_|dapi)(?=[^\W_]{30})|lin_api_|sb_secret_|dckr_pat_"
-    r"|sntry[su]_|glsa_|PMAK-|ATATT3|AGE-SECRET-KEY-|(?:pi|seti)_[^\W_]{1,64}_secret_"
+    r"|sntry[su]_|glsa_|PMAK-|ATATT3|AGE-SECRET-KEY-"
+    r"|[a-z]{2,8}_(?:test_|live_)?[^\W_]{14,80}_secret_|(?:pi|seti)_[^\W_]{1,64}_secret_"
     r"|sq0(?:atp|csp)-|SG\.[\w-]{16,}\.)([\w-]{10,}+)"
     r"|(?:AKIA|ASIA)[A-Z0-9]{16}\b",
     re.ASCII,
@@ -77,6 +101,7 @@ _FORMATS = [
         ("/services/T", r"/services/T[A-Z0-9]+/B[A-Z0-9]+/(\w{20,})"),
         ("/webhooks/", r"/webhooks/\d{17,20}/([\w-]{60,})"),
         (":AA", r"(?<!\d)(\d{6,12}:AA[\w-]{30,})"),
+        ("/bot", r"/bot(\d{1,16}:[\w-]++)"),
     ]
 ]
 # A challenge has parameters in the token's place: `Bearer resource_metadata="https://..."`.
@@ -99,6 +124,13 @@ _CARD = re.compile(
     r"|3[47]\d\d([ -]?)\d{6}\2\d{5}|3[068]\d\d([ -]?)\d{6}\3\d{4})(?![\w-]|\.\d)",
     re.ASCII,
 )
+# Apart from the others, since 16 digits that a code of three follows are a card too.
+_RARE_CARD = re.compile(
+    r"(?<![\w.-])(?:4\d{3}(?:[ +-]?\d){9}"
+    r"|(?:[46]\d{3}|35\d\d|5[06-8]\d\d|220\d)([ +-]?)\d{4}\1\d{4}\1\d{4}\1\d{3})(?![\w-]|[ .]\d)",
+    re.ASCII,
+)
+_DIGITS = re.compile(r"\d{4}[ +-]?\d{3}")
 
 
 def find_by_format(text: str) -> Iterator[Found]:
@@ -123,9 +155,10 @@ def find_by_format(text: str) -> Iterator[Found]:
             yield Found(*match.span(2), unquote(match[2]), guessable=True)
     for match in _DSN.finditer(text) if "@" in text else ():
         yield Found(*match.span(1), match[1], guessable=True)
-    for match in _CARD.finditer(text):
-        if is_card_number(match[0]):
-            yield Found(*match.span(), match[0], guessable=True)
+    for pattern in (_CARD, _RARE_CARD) if _DIGITS.search(text) else ():
+        for match in pattern.finditer(text):
+            if is_card_number(match[0]):
+                yield Found(*match.span(), match[0], guessable=True)
 
 
 def _is_token(word: str) -> bool:
@@ -143,8 +176,10 @@ def decode_basic_auth(credential: str) -> list[str]:
 
 
 def is_card_number(text: str) -> bool:
+    if not (_CARD.fullmatch(text) or _RARE_CARD.fullmatch(text)):
+        return False
     digits = re.sub(r"\D", "", text)
-    return bool(_CARD.fullmatch(text)) and check_digit(digits[:-1]) == digits[-1]
+    return check_digit(digits[:-1]) == digits[-1]
 
 
 def check_digit(digits: str) -> str:

@@ -6,11 +6,12 @@ The last word of a name says what the value is: `access_token` is a token, and `
 import fnmatch
 import functools
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping
 from enum import IntEnum
 
 from opsim.errors import SetupError
-from opsim.masking.formats import looks_random
+from opsim.masking.formats import is_session_id, looks_random
 
 _WORD_BREAK = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})|[^A-Za-z0-9]+")
 # Trailing words that give only the value's encoding or variant, as in `key_hex` and `password_new`.
@@ -33,6 +34,15 @@ class Secrecy(IntEnum):
     """Always a secret, even as a number. A person may have chosen it, so it may be guessable."""
 
 
+# Many languages put the noun first, as in `senha_nova`, so any word of the name counts.
+_PASSWORD_TRANSLATED = re.compile(
+    r"passwort|kennwort|wachtwoord|contrasen[ay]|mot_?de_?passe|palavra_?(passe|chave)|losenord"
+    r"|adgangskode|salasana|jelszo|kata_?sandi|mat_?khau|lozinka"
+    r"|(^|_)(senha|mdp|parola|passord|haslo|heslo|geslo|sifre)(_|$)"
+)
+_PASSWORD_IN_OTHER_SCRIPTS = re.compile(
+    "(?i)парол|hasło|密码|密碼|口令|パスワード|暗証番号|비밀번호|كلمة.?(المرور|السر)|סיסמה|पासवर्ड"
+)
 # The first match decides.
 _SECRECY_BY_NAME = [
     (secrecy, re.compile(pattern))
@@ -81,7 +91,10 @@ def snake_case(name: str) -> str:
 
 @functools.lru_cache(maxsize=4096)
 def secrecy_of(name: str) -> Secrecy:
-    words = _QUALIFIERS.sub("", snake_case(name))
+    unaccented = unicodedata.normalize("NFKD", name[-200:]).encode("ascii", "ignore").decode()
+    words = _QUALIFIERS.sub("", snake_case(unaccented))
+    if _PASSWORD_TRANSLATED.search(words) or _PASSWORD_IN_OTHER_SCRIPTS.search(name):
+        return Secrecy.PASSWORD
     return next(
         (secrecy for secrecy, pattern in _SECRECY_BY_NAME if pattern.search(words)), Secrecy.NONE
     )
@@ -96,6 +109,10 @@ def is_idempotency_key(name: str) -> bool:
     return bool(re.search(r"idempot|dedup", snake_case(name)))
 
 
+def is_id(name: str) -> bool:
+    return snake_case(name).rpartition("_")[2] in ("id", "ids", "ean", "gtin", "barcode")
+
+
 def is_login(name: str) -> bool:
     """Whether its value may be a user and a password, as in `auth=("ada", "hunter2")`."""
     return snake_case(name).endswith(("auth", "credentials"))
@@ -103,7 +120,7 @@ def is_login(name: str) -> bool:
 
 def is_secret(secrecy: Secrecy, value: str) -> bool:
     if secrecy is Secrecy.MAYBE:
-        return looks_random(value)
+        return looks_random(value) and not is_session_id(value)
     return secrecy > Secrecy.MAYBE and value.strip().lower() not in _NO_VALUE
 
 

@@ -9,21 +9,28 @@ from collections.abc import Iterator, Sequence
 
 from opsim.masking.formats import Found
 
-_OPTIONS = ("-p", "-P", "-a")
-_ANY_OPTION = re.compile(r"""[ "']-[pPa]""")
+_OPTIONS = ("-p", "-P", "-a", "-w")
+_ANY_OPTION = re.compile(r"""[ "']-[pPaw]""")
 # Between two arguments, in a shell's line or in a list that Python printed.
 _SPACE = r"""(?:["'],?)? ++["']?"""
 _OTHER_ARGUMENTS = r"""(?=["' ])(?> "[^"\n]{0,512}"| '[^'\n]{0,512}'|[^\n;|&]){0,256}?""" + _SPACE
 _USER = r"(?:[\w.+-]{1,64}@[\w.-]{1,64}|\w[\w-]{0,63})"  # not the script in `python -u pay.py`
 _NOT_A_PORT = r"""(?!\d{1,5}(?![^\s"']))"""
+_JOINED = r"""(?:["'](?![,\]\s]))?"""
+_JOINED_OR_NEXT = rf"(?:{_SPACE}(?!-)|{_JOINED})"
 # Each ends where the password starts.
 _BEFORE_PASSWORD = re.compile(
     # The convention of many programs: a user, and then a password.
     rf"""(?<![^ "'])(?:-u(?:{_SPACE})?{_USER}{_SPACE}-p|-U(?:{_SPACE})?{_USER}{_SPACE}-P)"""
     rf"{_SPACE}{_NOT_A_PORT}(?!-)"
-    # These two clients take a password without a user.
-    rf"""|\b(?:mysql|mariadb)[\w.-]{{0,16}}{_OTHER_ARGUMENTS}-p(?:["'](?![,\]\s]))?"""
-    rf"|\bredis-cli{_OTHER_ARGUMENTS}-a{_SPACE}"
+    # These take a password without a user before it.
+    rf"|\b(?:(?:mysql|mariadb)[\w.-]{{0,16}}|7z[ar]?|(?:un)?rar){_OTHER_ARGUMENTS}-p{_JOINED}"
+    rf"|\b(?:redis|valkey|keydb)-(?:cli|benchmark){_OTHER_ARGUMENTS}-a{_SPACE}"
+    rf"|\b(?:mongo[a-z]{{0,8}}|cqlsh|(?<=[ '\"])login){_OTHER_ARGUMENTS}-p{_SPACE}{_NOT_A_PORT}(?!-)"
+    rf"|\b(?:sqlcmd|bcp|(?:un)?zip|ipmitool|mosquitto_[ps]ub){_OTHER_ARGUMENTS}-P{_JOINED_OR_NEXT}"
+    rf"|\bldap[a-z]{{3,8}}{_OTHER_ARGUMENTS}-w{_JOINED_OR_NEXT}"
+    # A later `-p` belongs to the command that it runs.
+    rf"|\bsshpass(?:{_SPACE}-v)?{_SPACE}-p{_JOINED_OR_NEXT}"
 )
 _PASSWORD = re.compile(r"""(?<=')[^'\n]+|(?<=")[^"\n]+|[^\s;|&"']+""")
 _NO_PASSWORD = re.compile(r"\$[A-Z_{(]|[\d.]+:\d")  # a shell's variable, or Docker's ports

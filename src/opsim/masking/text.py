@@ -9,8 +9,9 @@ from collections.abc import Callable, Iterable, Iterator
 from urllib.parse import unquote
 
 from opsim.masking.formats import Found, find_by_format, is_distinctive, looks_random
-from opsim.masking.names import Secrecy, is_login, is_secret, secrecy_of, snake_case
+from opsim.masking.names import Secrecy, is_id, is_login, is_secret, secrecy_of, snake_case
 from opsim.masking.short_options import passwords_in_line
+from opsim.masking.tables import cells_in
 
 Classifier = Callable[[str], Secrecy]
 
@@ -22,7 +23,7 @@ _NAME = r"(?P<name>[\w.%\[\]-]{1,64})"
 # The ways to write a name and its value. Each has a marker (a substring that is quick to test for),
 # a pattern for the name, and a pattern for a value without quotes.
 _NAME_VALUE_SYNTAXES = [
-    (marker, re.compile(name, re.ASCII), re.compile(rf"{_QUOTED}|(?P<bare>{bare})"))
+    (marker, re.compile(name), re.compile(rf"{_QUOTED}|(?P<bare>{bare})"))
     for marker, name, bare in [
         ("=", rf"(?<![\w.%\[\]-]){_NAME}=(?!=)", r"""[^&\s;"'<>\\]*[^&\s;"'<>\\,)]"""),
         # An unquoted value must end the line, as in a settings file. Not `password = input()`.
@@ -45,7 +46,7 @@ _NAME_VALUE_SYNTAXES = [
     ]
 ]
 _MARKUP_FIELDS = [
-    re.compile(pattern, re.ASCII)
+    re.compile(pattern)
     for pattern in [
         r"<(?P<name>[\w.:-]{1,64})(?:\s[^<>]{0,256})?(?<!/)>(?:<!\[CDATA\[|\s*+)"
         r"(?P<value>[^<]+?)(?=</|\]\]>|\Z)",
@@ -93,10 +94,13 @@ def secrets_in(text: str, name: str, secrecy: Secrecy, classify: Classifier) -> 
 def _search(text: str, name: str, secrecy: Secrecy, classify: Classifier) -> tuple[Found, ...]:
     if secrecy and (found := _secrets_in_value(text, name, secrecy)):
         return tuple(found)
+    if len(text) in (13, 19) and text.isdecimal() and is_id(name):  # far likelier than a card
+        return ()
     found = [
         *find_by_format(text),
         *_in_assignments(text, classify),
         *_in_markup(text, classify),
+        *_in_table(text, classify),
         *_in_prose(text, classify),
         *_in_user_options(text),
         *passwords_in_line(text),
@@ -167,6 +171,11 @@ def _in_markup(text: str, classify: Classifier) -> Iterator[Found]:
                 yield from _secrets_in_value(
                     tag["value"].rstrip(), tag["name"], secrecy, tag.start("value")
                 )
+
+
+def _in_table(text: str, classify: Classifier) -> Iterator[Found]:
+    for name, start, end in cells_in(text, classify):
+        yield from _secrets_in_value(text[start:end], name, classify(name), start)
 
 
 def _in_prose(text: str, classify: Classifier) -> Iterator[Found]:

@@ -18,12 +18,13 @@ from opsim.masking.known import KnownSecrets
 from opsim.masking.names import (
     Fields,
     Secrecy,
+    is_id,
     is_idempotency_key,
     is_login,
     secrecy_of,
-    snake_case,
 )
 from opsim.masking.short_options import passwords_in_arguments
+from opsim.masking.tables import column_names
 from opsim.masking.text import search_unescaped, secrets_in
 from opsim.values import Public, fields_of
 
@@ -122,6 +123,12 @@ class Walk:
         items = sorted(value, key=repr) if isinstance(value, Set) else value
         if not always and (starts := passwords_in_arguments(items)):
             items = [self._without_password(item, starts.get(i)) for i, item in enumerate(items)]
+        if columns := column_names(items):
+            header, *rows = items
+            return [self.value(header, "", path, always)] + [
+                [self.field(*cell, path, always) for cell in zip(columns, row, strict=False)]
+                for row in rows
+            ]
         # Headers may be (name, value) pairs. A list of two counts as one only in a list of such.
         if items and all(_name_in_pair(item) is not None for item in items):
             return [self._pair(item, name, path, always) for item in items]
@@ -152,7 +159,7 @@ class Walk:
         is_secret = type(number) is int and (
             (secrecy_of(name) is Secrecy.PASSWORD and number != 0 and name != "pass")  # a count
             # One in ten long numbers has a valid check digit, so ids are exempt.
-            or (10**13 < number < 10**16 and is_card_number(str(number)) and not _is_id(name))
+            or (10**12 < number < 10**19 and is_card_number(str(number)) and not is_id(name))
         )
         if not (always or is_secret):
             return number
@@ -279,10 +286,6 @@ def _is_payment_status(key: str, value: Any, parent: str) -> bool:
     """Outside the headers, `"authorization": "approved"` is a status and no credential."""
     is_word = key == "authorization" and isinstance(value, str) and _STATUS_WORD.fullmatch(value)
     return bool(is_word) and parent != "headers"
-
-
-def _is_id(name: str) -> bool:
-    return snake_case(name).rpartition("_")[2] in ("id", "ids")
 
 
 def _printable(text: str) -> str:
