@@ -1,3 +1,4 @@
+import base64
 import dataclasses
 import json
 import random
@@ -11,7 +12,7 @@ from hypothesis import strategies as st
 
 from opsim.errors import SetupError
 from opsim.json_text import Number, dump_json
-from opsim.masking import Masking, mask, name_of_result, remember
+from opsim.masking import USUAL, Masking, mask, name_of_result, remember
 
 SURE = "password Authorization X-Api-Key apiKey access_token clientSecret pwd DB_PASS card[cvc]"
 SURE += " password_new passwordOld API_KEY_PROD RABBITMQ_DEFAULT_PASS pw backup_codes SecretBinary"
@@ -247,7 +248,7 @@ def test_a_header_keeps_its_scheme_and_a_cookie_its_name_and_attributes():
 
 
 def test_a_known_secret_is_hidden_wherever_it_stands_as_a_whole_word(secret):
-    remember({"api_key": f"{secret}+/"})
+    USUAL.remember({"api_key": f"{secret}+/"})
     said = f"{secret}+/ a%20{secret}%2B%2F \x1b[1m{secret}+/ x{secret}+/"
     assert mask(said) == f"*** a%20*** \x1b[1m*** x{secret}+/"
 
@@ -339,3 +340,36 @@ def test_type_tag_does_not_hide_the_name_of_its_value():
 )
 def test_password_in_a_database_address_with_no_scheme_is_hidden(address):
     assert mask(address) == address.replace("hunter2", "***")
+
+
+def test_a_given_secret_is_hidden_even_within_a_word_and_in_base64(secret):
+    remember({"BOT_TOKEN": secret})
+    encoded = base64.b64encode(secret.encode()).decode().rstrip("=")
+    assert mask({"id": f"/bot{secret}/send {encoded}"}) == {"id": "/bot***/send ***"}
+
+
+@pytest.mark.parametrize("password", ["quokka7", "wombatfish", "730519"])
+def test_a_short_given_secret_is_hidden_as_a_whole_word(password):
+    remember({"password": password})
+    assert mask([password, f"a%20{password}.", f"x{password}"]) == [
+        "***",
+        "a%20***.",
+        f"x{password}",
+    ]
+
+
+def test_a_random_word_in_the_environment_is_a_secret_unless_it_is_named_as_an_id(secret):
+    hook, order, folder = secret, secret[::-1], secret.swapcase()
+    remember({"ALERTS": f"https://chat.test/{hook}", "ORDER_ID": order, "BIN": f"/usr/{folder}"})
+    assert mask([hook, order, folder]) == ["***", order, folder]
+
+
+def test_a_given_password_that_is_an_ordinary_word_is_left_elsewhere():
+    remember({"PGPASSWORD": "postgres", "DB_PASSWORD": "ledger", "DB_NAME": "ledger"})
+    remember({"DATABASE_URL": "mysql://billing:billing@db"})
+    assert mask("postgres ledger billing") == "postgres ledger billing"
+
+
+def test_a_name_with_a_long_run_of_digits_does_not_stall_masking():
+    value = {"1" * 60 + "x": "a"}
+    assert mask(value) == value

@@ -1,9 +1,13 @@
-"""No secret reaches anything that the explorer prints or writes."""
+"""No secret reaches anything that opsim prints or writes."""
 
 import json
 import re
+import subprocess
+import sys
+from subprocess import PIPE
 
 import pytest
+import requests
 
 from tests.support import run
 
@@ -45,3 +49,23 @@ def test_reports_and_replay_lines_hold_no_secret(tmp_path, options):
         assert "10.10" in text
     if "--json" in options:
         assert json.loads(done.stdout)["verdict"] == "broken"
+
+
+def test_the_access_log_and_the_metrics_hold_no_token_of_a_path(tmp_path):
+    hook, key, customer = "Hk4s9Qw2Zx7Lm1Vb8Nc3", "platypusgate", "cus_NffrFeUfNV2Hib"
+    paths = [f"/notify/{hook}", f"/by/{key}", "/bot123:abc/send", f"/customers/{customer}"]
+    methods = {f"GET {path}": [{"output": {}}] for path in paths}
+    (tmp_path / "c.json").write_text(json.dumps({"version": 1, "methods": methods}))
+    command = [sys.executable, "-m", "opsim", "standin", "--port", "0", "--corpus", "c.json"]
+    with subprocess.Popen(command, cwd=tmp_path, stdout=PIPE, stderr=PIPE, text=True) as standin:
+        try:
+            url = re.search(r"http://\S+", standin.stderr.readline())[0]
+            for path in paths:
+                requests.get(url + path, headers={"X-Api-Key": key, "X-Correlation-Id": key})
+            metrics = requests.get(f"{url}/actuator/prometheus").text
+        finally:
+            standin.terminate()
+        log = standin.communicate()[0]
+    for text in (log, metrics):
+        assert not any(secret in text for secret in (hook, key, "123:abc"))
+        assert customer in text

@@ -162,3 +162,35 @@ def test_a_failed_check_hides_a_token_that_another_call_returned():
     files.read(f"/files/{files.open()['token']}")
     with pytest.raises(AssertionError, match=r"path=/files/\*\*\*"):
         sim.verify.method("Files.read").was_never_called()
+
+
+class Shelf:
+    def put(self, thing: str) -> dict:
+        return {"receipt": "Rc8d2K7pQ1vX5mZ9t4Lb"}
+
+    def take(self, receipt: str) -> int:
+        return 1
+
+
+def test_a_secret_of_the_environment_is_hidden_under_any_name(tmp_path, monkeypatch):
+    monkeypatch.setenv("SHELF_PASSWORD", "numbatlamp")
+    with Simulation() as sim:
+        sim.capture(file := tmp_path / "c.yaml")
+        sim.double(Shelf, real=Shelf()).put("numbatlamp")
+        assert "numbat" not in repr(list(sim.journal))
+    assert "numbat" not in file.read_text()
+
+
+def test_a_random_word_that_nothing_explains_is_masked_and_replays(tmp_path):
+    def calls(shelf):
+        return shelf.take(shelf.put("hat")["receipt"])
+
+    with Simulation() as sim:
+        sim.capture(file := tmp_path / "c.yaml")
+        calls(sim.double(Shelf, real=Shelf()))
+    assert "Rc8d2K" not in file.read_text()
+    sim = Simulation()
+    sim.load(file)
+    assert calls(sim.double(Shelf)) == 1
+    with pytest.raises(NoSuchKeyError):
+        sim.double(Shelf).take("Other7pQ1vX5mZ9t4Lb2")

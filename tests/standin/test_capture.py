@@ -1,6 +1,8 @@
 import asyncio
 import gzip
 import json
+import random
+import string
 import zlib
 
 import aiohttp
@@ -242,3 +244,90 @@ async def test_requests_that_differ_in_a_long_integer_get_their_own_answers(star
     await recording.stop()
     replaying = await start(corpus=file)
     assert (await replaying("POST /", json={"id": 10**25 + 2})).value == {"n": 2}
+
+
+@pytest.fixture
+def word(request):
+    """Makes random words that no other test has made known."""
+    chance = random.Random(request.node.nodeid)
+    return lambda: "".join(chance.choices(string.ascii_letters + string.digits, k=28))
+
+
+async def test_a_token_in_a_path_is_masked_and_another_one_replays(start, real, file, word):
+    tokens = word(), word()
+    recording = await start(upstream=real.url, capture=file)
+    for token in tokens:
+        await recording(f"POST /notify/{token}")
+    await recording.stop()
+    assert not any(t in file.read_text() + repr(list(recording.rig.journal)) for t in tokens)
+    replaying = await start(corpus=file)
+    assert [(await replaying(f"POST /notify/{t}")).value["n"] for t in tokens[::-1]] == [2, 1]
+    assert (await replaying(f"POST /notify/{word()}")).status == 200
+    assert (await replaying("POST /notify/everyone")).status == 404
+
+
+async def test_another_opaque_word_goes_to_the_upstream_if_there_is_one(start, real, file, word):
+    recording = await start(upstream=real.url, capture=file)
+    await recording(line := f"GET /files?of={word()}")
+    await recording.stop()
+    adding = await start(upstream=real.url, corpus=file)
+    assert [(await adding(each)).value["n"] for each in (line, f"GET /files?of={word()}")] == [1, 2]
+
+
+async def test_an_id_that_a_later_call_shows_is_kept_and_replays_before_that_too(
+    start, real, file, word
+):
+    order, access = word(), word()
+    real.answer = lambda _: web.json_response({"order": order, "access": access})
+
+    async def client(standin):
+        given = (await standin("POST /checkout")).value
+        assert (await standin(f"GET /orders/{given['order']}")).status == 200
+        assert (await standin(f"GET /sessions/{given['access']}")).status == 200
+        return given["order"]
+
+    await client(recording := await start(upstream=real.url, capture=file))
+    unsorted = file.with_stem("killed")
+    unsorted.write_text(file.read_text())
+    await recording.stop()
+    assert await client(await start(corpus=unsorted)) != order
+    assert await client(await start(corpus=file)) == order
+    assert access not in file.read_text() + unsorted.read_text()
+
+
+async def test_a_reply_that_repeats_an_opaque_word_gives_the_callers_own(start, real, file, word):
+    sent = {"basket": word()}
+    real.answer = lambda _: web.json_response(sent)
+    recording = await start(upstream=real.url, capture=file)
+    await recording("POST /", json=sent)
+    await recording.stop()
+    assert sent["basket"] not in file.read_text()
+    assert (await (await start(corpus=file))("POST /", json=sent)).value == sent
+
+
+async def test_what_a_vault_holds_is_masked_though_it_is_a_plain_word(start, real, file):
+    real.answer = lambda _: web.json_response({"value": "dingodoor"})
+    recording = await start(upstream=real.url, capture=file)
+    await recording("GET /secrets/db")
+    await recording.stop()
+    assert "dingodoor" not in file.read_text()
+
+
+@pytest.mark.parametrize(
+    ("headers", "secret"),
+    [
+        ({"X-Api-Key": "emufence"}, "emufence"),
+        ({"Authorization": "Bearer koala42"}, "koala42"),
+        ({"Authorization": "Basic YWRhOmJpbGJ5Y2FrZQ=="}, "bilbycake"),
+    ],
+)
+async def test_a_credential_on_the_wire_is_masked_under_any_name(
+    start, real, file, headers, secret
+):
+    real.answer = lambda _: web.json_response({"id": secret})
+    recording = await start(upstream=real.url, capture=file)
+    await recording(f"GET /users/{secret}")
+    await recording("GET /me", headers=headers)
+    await recording.stop()
+    assert secret not in file.read_text() + repr(list(recording.rig.journal))
+    assert (await (await start(corpus=file))(f"GET /users/{secret}")).status == 200

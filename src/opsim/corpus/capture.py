@@ -30,7 +30,7 @@ from opsim.corpus.encoding import decode_value, encode_value
 from opsim.corpus.keys import Key
 from opsim.corpus.raising import RecordedError
 from opsim.documents import MAX_BYTES, DocumentError, StrPath, too_deep, write_atomically
-from opsim.masking import Placeholders, mask, name_of_result
+from opsim.masking import Placeholders, mask, name_of_result, remember
 from opsim.values import freeze, plain
 from opsim_contracts.wire import format_instant
 
@@ -68,8 +68,9 @@ class Capture:
     ) -> None:
         self.path = Path(path).resolve()
         self._placeholders = (placeholders or Placeholders()) if mask_secrets else None
+        remember(os.environ)
         # Masked separately, so that the label does not depend on which secrets have been seen.
-        self.scenario = Placeholders().hide(lambda walk: walk.value(scenario or None))
+        self.scenario = Placeholders().hide_evident(scenario or None)
         self._strategy = strategy
         self._run = f"{os.getpid()}-{secrets.token_hex(4)}"
         self._lock = threading.Lock()
@@ -145,7 +146,7 @@ class Capture:
         names = {"output": result_name}
         return self._placeholders.hide(  # type: ignore[no-any-return]
             lambda walk: (
-                walk.value(name),
+                walk.value(name, "" if "/" in name else "name"),  # only a path may hold a token
                 {part: walk.field(names.get(part, ""), value) for part, value in row.items()},
             )
         )
@@ -226,7 +227,7 @@ class Capture:
         )
         calls: dict[str, list[_Call]] = defaultdict(list)
         for name, made in self._calls.items():
-            calls[self._mask_known_secrets(name)] += made
+            calls[self._mask_known_secrets(self._settled(name))] += made
         for name in sorted(methods.keys() | calls.keys()):
             before = methods.get(name, {"strategy": self._strategy, "entries": []})
             old = sorted(before["entries"], key=labels_of)
@@ -244,14 +245,17 @@ class Capture:
                 yield name, strategy, itertools.chain([first], rows)
 
     def _rows(self, name: str, calls: Iterable[_Call]) -> Iterator[Row]:
-        """The calls' entries, masked again for the secrets that only later calls revealed."""
+        """The calls' entries, masked again by what only later calls revealed."""
         for call in calls:
-            row = read_line(call.line)["entry"]
+            row = read_line(line := self._settled(call.line))["entry"]
             with self.reporting(name):
-                if self._placeholders and self._placeholders.shows_secret(call.line):
+                if self._placeholders and self._placeholders.shows_secret(line):
                     row |= {p: self._mask_known_secrets(row[p]) for p in _MASKED_PARTS if p in row}
                     checked_row(row, None, call.method)
                 yield row
+
+    def _settled(self, text: str) -> str:
+        return self._placeholders.settle(text) if self._placeholders else text
 
     def _mask_known_secrets(self, value: Any) -> Any:
         return self._placeholders.hide_known(value) if self._placeholders else value

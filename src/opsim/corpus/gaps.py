@@ -12,10 +12,12 @@ from typing import Any, Generic, TypeVar
 from opsim.corpus.encoding import encode_value
 from opsim.masking import (
     MASK,
+    OPAQUE,
     PLACEHOLDER,
     UUID,
     is_masked,
     looks_random,
+    opaque_for,
     placeholder_for,
     snake_case,
 )
@@ -29,6 +31,8 @@ class Gap(Enum):
     """Any text, since a replay seldom runs with the credentials of the recording."""
     HANDLE = auto()
     """A masked token that a recorded reply issued, within a text. A call must have the same one."""
+    OPAQUE = auto()
+    """A random word that was masked for want of evidence. It may be an id, so it differs as one."""
     UUID = auto()
     TIME = auto()
     NONCE = auto()
@@ -36,6 +40,8 @@ class Gap(Enum):
     WORD = auto()
     """A nonce within a text, such as XML or JSON Lines."""
 
+
+_MASKED = (Gap.SECRET, Gap.OPAQUE)
 
 Outline = tuple[str | Gap, ...]
 """A value as its fixed texts and its gaps, in order."""
@@ -52,7 +58,7 @@ _TIME = (
 )
 # Captures of release 0.1.0 have `***` for every secret. In other text it is emphasis, or a ruler.
 _STARS = r"""(?:(?<=[=:>"'\[/])|(?<=: )|(?<=Bearer ))\*\*\*(?![*\w])"""
-_SECRETS = re.compile(rf"(?P<SECRET>{PLACEHOLDER.pattern}|{_STARS})")
+_SECRETS = re.compile(rf"(?P<OPAQUE>{OPAQUE.pattern})|(?P<SECRET>{PLACEHOLDER.pattern}|{_STARS})")
 _GAPS = re.compile(rf"{_SECRETS.pattern}|(?P<UUID>{_UUID})|(?<!\w)(?P<TIME>{_TIME})")
 _WORD = r"[\w+/=.%-]++"
 _GAP_PATTERNS = {
@@ -92,14 +98,14 @@ def outline(
     """
     if (text := text_of(value)) is None:
         return None
-    if is_masked(value):
+    if is_masked(value) and not OPAQUE.fullmatch(text):
         return (Gap.SECRET,), [text]
     if recorded and (gap := _gap_by_name(path, text)) and text not in issued:
         return (gap,), [text]
     parts: list[str | Gap] = []
     held, done = [], 0
     for start, end, gap in _gaps_in(text, recorded=recorded):
-        if start < done or (text[start:end] in issued and gap is not Gap.SECRET):
+        if start < done or (text[start:end] in issued and gap not in _MASKED):
             continue
         parts += [text[done:start], Gap.HANDLE if text[start:end] in issued else gap]
         held.append(text[start:end])
@@ -145,11 +151,16 @@ def fill(outline: Outline, value: Any) -> list[str] | None:
             end = match.end() if (match := pattern.match(text, at)) else -1
         else:
             end = _end_of_gap(text, at, outline[number + 1 :])
-        if end <= at:
+        if end <= at or (part is Gap.OPAQUE and not _is_opaque(text[at:end])):
             return None
         fillings.append(text[at:end])
         at = end
     return fillings if at == len(text) else None
+
+
+def _is_opaque(text: str) -> bool:
+    """`/files/search` must not get the recording of `/files/<a random word>`."""
+    return len(text) >= 12 and looks_random(re.sub(r"[\W_]", "0", text))
 
 
 def _end_of_gap(text: str, start: int, rest: Outline) -> int:
@@ -217,8 +228,8 @@ class _Group(Generic[T]):
         required, preferred = [], []
         for number, (gap, text) in enumerate(zip(self._gaps, fillings, strict=True)):
             same = self._by_gap_text.get((number, text), [])
-            if not same and gap in (Gap.SECRET, Gap.HANDLE):
-                same = self._by_gap_text.get((number, placeholder_for(text)), [])
+            for placeholder in () if same else (placeholder_for(text), opaque_for(text)):
+                same = same or self._by_gap_text.get((number, placeholder), [])
             # An issued id names one resource, which must not get another one's recording.
             is_handle = gap is Gap.HANDLE or text in issued or (is_masked(text) and text != MASK)
             if is_handle or gap in fixed:

@@ -24,8 +24,8 @@ Cursors = dict[tuple[Corpus, str | None, Hashable], int]
 
 # A user's key function may not cope with an input that has lost its types.
 _KEY_ERRORS = LookupError, AttributeError, TypeError, ValueError
-_IDS = frozenset({Gap.UUID})
-_NONCES = frozenset({Gap.UUID, Gap.TIME, Gap.NONCE, Gap.WORD})
+_IDS = frozenset({Gap.UUID, Gap.OPAQUE})
+_NONCES = _IDS | frozenset({Gap.TIME, Gap.NONCE, Gap.WORD})
 
 AtEnd = Literal["raise", "wrap", "repeat"]
 Scorer = Literal["exact", "substring", "numeric"] | Callable[[Any, Any], float]

@@ -9,6 +9,18 @@ from urllib.parse import unquote
 UUID = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
 JWT = r"eyJ[\w-]{8,}+\.[\w-]{2,}+\.[\w-]*+"
 
+# {"alg":"none"} and {"exp":4102444800}, for a client that looks whether its token has expired.
+JWT_START = "eyJhbGciOiJub25lIn0.eyJleHAiOjQxMDI0NDQ4MDB9."
+UUID_START = "5ec2e700-0000-4000-8000-"
+# With nine more digits it is as long as a card's number, and still exact as a float.
+NUMBER_START = "8880000"
+OPAQUE = re.compile(r"opaque[0-9a-f]{18}")
+"""The placeholder of a random word that may be a secret, and may as well be an id."""
+PLACEHOLDER = re.compile(
+    rf"(?:{re.escape(JWT_START)})?masked[0-9a-f]{{18}}|{OPAQUE.pattern}|{UUID_START}[0-9a-f]{{12}}"
+    rf"|(?<![0-9]){NUMBER_START}[0-9]{{9}}(?![0-9])"
+)
+
 
 class Found(NamedTuple):
     """A secret, and its position in a text, where it may be escaped."""
@@ -50,9 +62,10 @@ def looks_random(text: str) -> bool:
 
 # WooCommerce's secrets start with `cs_` too, and have no `test_` or `live_`.
 _STRIPE_SESSION = r"(?:vs|bps|fcsess|cs_test|cs_live)_[^\W_]{8,80}"
-# Ids whose makers have published their shape. A prefix alone says nothing: keys have one too.
+# Ids whose makers have published their shape. Not any prefix will do: keys have one too.
 _PUBLISHED_ID = re.compile(
-    r"[a-z]{2,10}_(?:[^\W_]{14}|[0-3][^\W_]{15}|[0-3][^\W_]{23})"  # Stripe's, and its imitators'
+    r"(?:acct|ba|card|ch|cn|cus|d[pu]|evt|fee|file|i[iln]|p[imoy]|price|prod|promo|req?|seti|si|src"
+    r"|sub|trr?|tx[nr])_[^\W_]{14,28}"  # Stripe's
     rf"|{_STRIPE_SESSION}"
     r"|[A-Z]{2}[0-9a-f]{32}"  # Twilio's
     r"|(?:[a-z]{2,16}_)?01(?:[0-9A-HJKMNP-TV-Z]{24}|[0-9a-hjkmnp-tv-z]{24})"  # ULID and TypeID
@@ -77,7 +90,7 @@ def is_distinctive(text: str) -> bool:
 
 
 # An escape such as `%20`, `\n` or a colour ends in a letter or digit, and still ends a word.
-_WORD_START = r"(?:(?<![A-Za-z0-9])|(?<=%[0-9A-F]{2})|(?<=\\[nrt])|(?<=\dm))"
+WORD_START = r"(?:(?<![A-Za-z0-9])|(?<=%[0-9A-F]{2})|(?<=\\[nrt])|(?<=\dm))"
 # Matched by prefix, to the key's end. detect-secrets' patterns would mask only part of a key: they
 # stop after 24 characters of Stripe's, and at the first line of a private key.
 _VENDOR_KEY = re.compile(
@@ -90,12 +103,12 @@ _VENDOR_KEY = re.compile(
     r"|(?:AKIA|ASIA)[A-Z0-9]{16}\b",
     re.ASCII,
 )
-_AT_WORD_START = re.compile(_WORD_START)
+_AT_WORD_START = re.compile(WORD_START)
 # Each pattern has a marker: a substring without which it cannot match, and which is quick to test.
 _FORMATS = [
     (marker, re.compile(pattern, re.ASCII))
     for marker, pattern in [
-        ("eyJ", rf"(?<![_-]){_WORD_START}({JWT})"),
+        ("eyJ", rf"(?<![_-]){WORD_START}({JWT})"),
         ("PRIVATE KEY", r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----((?:[^-]|-(?!-))++)"),
         # Slack, Discord and Telegram take their credential in the path.
         ("/services/T", r"/services/T[A-Z0-9]+/B[A-Z0-9]+/(\w{20,})"),

@@ -1,11 +1,13 @@
 """Remembers secrets, so that they are also masked where no name or format gives them away."""
 
+import base64
 import re
 import threading
 from collections.abc import Iterator
 from urllib.parse import quote
 
 from opsim.masking.formats import (
+    WORD_START,
     Found,
     decode_basic_auth,
     is_card_number,
@@ -15,7 +17,31 @@ from opsim.masking.formats import (
 
 # The letters and digits of an escape, such as `%20`, `\n` or a colour, belong to no word.
 _WORD = re.compile(r"%[0-9A-Fa-f]{2}|\\[nrt]|\\u[0-9a-f]{4}|\x1b\[[0-9;]*m|([^\W_]+)")
+MIN_LENGTH = 6
 _MAX_LENGTH = 2**13
+_MAX_GIVEN = 256
+_MIN_WITHIN_A_WORD = 12
+
+_given: dict[str, Found] = {}
+"""By spelling, the secrets that this process was given. Every `KnownSecrets` finds them."""
+
+
+def add_given(found: Found) -> None:
+    """They are few, so each is searched for by itself: also within a word, and in base64."""
+    secret = found.secret
+    encoded = base64.b64encode(secret.encode(errors="replace")).decode().rstrip("=")
+    for spelling in (secret, quote(secret, safe="", errors="replace"), encoded):
+        if len(_given) < 3 * _MAX_GIVEN:
+            _given.setdefault(spelling, found)
+
+
+def _find_given(text: str) -> Iterator[Found]:
+    for spelling in [spelling for spelling in list(_given) if spelling in text]:
+        pattern = re.escape(spelling)
+        if len(spelling) < _MIN_WITHIN_A_WORD:
+            pattern = rf"{WORD_START}{pattern}(?![^\W_])"
+        for match in re.finditer(pattern, text):
+            yield _given[spelling]._replace(start=match.start(), end=match.end())
 
 
 class KnownSecrets:
@@ -28,6 +54,7 @@ class KnownSecrets:
         self._by_word: dict[str, dict[str, tuple[int, Found]]] = {}
         """By longest word, then by spelling (plain or URL-encoded): that word's offset in it."""
         self._public: dict[str, None] = {}
+        self.forgotten = 0
 
     def add_public(self, text: str) -> None:
         """Exempt an idempotency key, which reports show as `key=...` and their reader needs."""
@@ -50,10 +77,14 @@ class KnownSecrets:
             user, password = parts
             is_new |= self.add(found._replace(secret=password))
             is_new |= looks_random(user) and self.add(found._replace(secret=user))
-        if is_distinctive(found.secret) and len(found.secret) <= _MAX_LENGTH:
-            for spelling in {found.secret, quote(found.secret, safe="", errors="replace")}:
-                is_new |= self._add(spelling, found)
-        return is_new
+        return (is_distinctive(found.secret) and self.add_any(found)) or is_new
+
+    def add_any(self, found: Found) -> bool:
+        """Like `add`, even if it could be an ordinary word."""
+        if len(found.secret) > _MAX_LENGTH:
+            return False
+        spellings = {found.secret, quote(found.secret, safe="", errors="replace")}
+        return sum(self._add(spelling, found) for spelling in spellings) > 0
 
     def _add(self, spelling: str, found: Found) -> bool:
         words = (match for match in _WORD.finditer(spelling) if match[1])
@@ -65,14 +96,16 @@ class KnownSecrets:
             spellings.setdefault(spelling, (word.start(), found))
             if self._limit and len(self._by_word) > self._limit:
                 del self._by_word[next(iter(self._by_word))]
+                self.forgotten += 1
         return is_new
 
     def find(self, text: str) -> list[Found]:
         """Each occurrence of a known secret as a whole word."""
+        found = list(_find_given(text)) if _given else []
         with self._lock:
-            if not self._by_word or self._by_word.keys().isdisjoint(_WORD.findall(text)):
-                return []
-            return list(self._find(text))
+            if self._by_word and not self._by_word.keys().isdisjoint(_WORD.findall(text)):
+                found += self._find(text)
+        return found
 
     def _find(self, text: str) -> Iterator[Found]:
         words = [match for match in _WORD.finditer(text) if match[1]]

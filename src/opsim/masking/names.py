@@ -16,7 +16,7 @@ from opsim.masking.formats import is_session_id, looks_random
 _WORD_BREAK = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})|[^A-Za-z0-9]+")
 # Trailing words that give only the value's encoding or variant, as in `key_hex` and `password_new`.
 _QUALIFIERS = re.compile(
-    r"(_?\d+|_(value|string|binary|data|hash|digest|plain|base|b|pem|hex|confirm|confirmation"
+    r"(_?\d++|_(value|string|binary|data|hash|digest|plain|base|b|pem|hex|confirm|confirmation"
     r"|repeat|again|new|old|current|prod|production|live|staging|sandbox|test|dev))+$"
 )
 _NO_VALUE = frozenset({"", "true", "false", "null", "none", "***"})
@@ -43,23 +43,27 @@ _PASSWORD_TRANSLATED = re.compile(
 _PASSWORD_IN_OTHER_SCRIPTS = re.compile(
     "(?i)парол|hasło|密码|密碼|口令|パスワード|暗証番号|비밀번호|كلمة.?(المرور|السر)|סיסמה|पासवर्ड"
 )
+# Paging cursors and identifiers, which sound like credentials but grant no access.
+_PLAIN_KEY = (
+    r"(^|_)(page|paging|pagination|next|prev|previous|continuation|cursor|sync|skip|delta"
+    r"|start|resume|after|before|offset|scroll|idempoten[ct][ey]?|dedupe?|deduplication"
+    r"|forward|backward|evaluated|client_request|incident|partition|sort|row|foreign|cache"
+    r"|object|s3|file|public|publishable)_?(token|key)s?$"
+    r"|(^|_)(product|item|tracking|error|status|reason|promo|coupon|hash)_codes?$"
+)
+_PLAIN_NAME = re.compile(
+    rf"{_PLAIN_KEY}|idempot|dedup"
+    r"|(^|_)(([ugko]|[ug]u|tx|req(uest)?)?id|arn|ref|reference|number|sku|slug|(file|host)?name|host"
+    r"|type|model|version|rev|revision|commit|etag|match|cursor|marker|page|next|prev|after|before"
+    r"|nonce|jti|salt|state|challenge|boundary|trace|traceparent|span|ray)s?(_?\d+)?$"
+    r"|(^|_)(hash(es)?|digests?|checksums?|fingerprint|thumbprint|sha\d*|md5|crc\d*c?)(_|$)"
+)
 # The first match decides.
 _SECRECY_BY_NAME = [
     (secrecy, re.compile(pattern))
     for secrecy, pattern in [
         (Secrecy.NONE, r"^(is|has|use|no|requires?)_"),
-        # Paging cursors and identifiers, which look random but grant no access.
-        (
-            Secrecy.NONE,
-            r"(^|_)(page|paging|pagination|next|prev|previous|continuation|cursor|sync|skip|delta"
-            r"|start|resume|after|before|offset|scroll|idempoten[ct][ey]?|dedupe?|deduplication"
-            r"|forward|backward|evaluated|client_request|incident|partition|sort|row|foreign|cache"
-            r"|object|s3|file|public|publishable)_?(token|key)s?$",
-        ),
-        (
-            Secrecy.NONE,
-            r"(^|_)(product|item|tracking|error|status|reason|promo|coupon|hash)_codes?$",
-        ),
+        (Secrecy.NONE, _PLAIN_KEY),
         (
             Secrecy.PASSWORD,
             r"pass_?(word|wd|phrase|code)s?$|(^|_)(pwd?|psw|pin|t?otp|cvv|cvc)(_code|_number)?$"
@@ -102,6 +106,12 @@ def secrecy_of(name: str) -> Secrecy:
 
 def is_secret_name(name: str) -> bool:
     return secrecy_of(name) > Secrecy.NONE
+
+
+@functools.lru_cache(maxsize=4096)
+def is_plain_name(name: str) -> bool:
+    """Whether it says that its value is an id, a hash, a cursor or a nonce."""
+    return bool(_PLAIN_NAME.search(snake_case(name))) and not secrecy_of(name)
 
 
 @functools.lru_cache(maxsize=4096)
@@ -161,7 +171,7 @@ class Fields:
         return _matches_any(path, self._always)
 
     def is_never(self, path: tuple[str, ...]) -> bool:
-        return _matches_any(path, self._never)
+        return bool(self._never) and _matches_any(path, self._never)
 
     def _classify(self, name: str) -> Secrecy:
         if self.is_always((name,)):

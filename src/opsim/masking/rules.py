@@ -1,14 +1,17 @@
 """Masking for whatever is printed or served, where every secret becomes `***`."""
 
+import functools
 import itertools
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from opsim.masking.known import KnownSecrets
-from opsim.masking.names import Fields
+from opsim.masking.evidence import Evidence
+from opsim.masking.given import given_secrets
+from opsim.masking.known import KnownSecrets, add_given
+from opsim.masking.names import Fields, secrecy_of
 from opsim.masking.short_options import passwords_in_arguments
-from opsim.masking.walk import MASK, Walk
+from opsim.masking.walk import MASK, Walk, replace_all
 
 # One for the process: a secret that any double saw is no less secret in another's output.
 SEEN = KnownSecrets(limit=20_000)
@@ -42,11 +45,42 @@ class Masking:
         """Remember the secrets in `value`, so that they are hidden wherever they appear later."""
         Walk(self.fields, SEEN, lambda _: MASK).field(name, value)
 
+    def remember_credentials(self, headers: Mapping[str, str]) -> None:
+        """Remember those of a request at once. Every call passes here, so it is quick."""
+        for name, value in headers.items():
+            if secrecy_of(name):
+                # A cached credential is learnt again before it can be forgotten.
+                _remember_credential(name, value, self.fields, SEEN.forgotten // 1000)
+
+
+@functools.lru_cache(maxsize=256)
+def _remember_credential(name: str, value: str, fields: Fields, _generation: int) -> None:
+    for found in given_secrets({name: value}, fields):
+        SEEN.add_any(found)
+
 
 USUAL = Masking()
 """For output that belongs to no double. A command sets its `--always-mask` fields on this one."""
 mask = USUAL.mask
-remember = USUAL.remember
+
+
+def remember(given: Mapping[str, str]) -> None:
+    """Learn the secrets in an environment or a login, and hide them in all output and captures."""
+    _remember(tuple(given.items()), USUAL.fields)
+
+
+@functools.lru_cache(maxsize=16)
+def _remember(given: tuple[tuple[str, str], ...], fields: Fields) -> None:
+    USUAL.remember(dict(given))
+    for found in given_secrets(dict(given), fields):
+        add_given(found)
+        SEEN.add_any(found)
+
+
+def mask_path(text: str) -> str:
+    """For a log or a label, which is stored: a random segment stays only in the shape of an id."""
+    masked = mask(text)
+    return replace_all(masked, Evidence().unexplained(masked, "", USUAL.fields), lambda _: MASK)
 
 
 def mask_command(argv: Sequence[str], masking: Masking = USUAL) -> list[str]:

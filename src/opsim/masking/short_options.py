@@ -26,7 +26,8 @@ _BEFORE_PASSWORD = re.compile(
     # These take a password without a user before it.
     rf"|\b(?:(?:mysql|mariadb)[\w.-]{{0,16}}|7z[ar]?|(?:un)?rar){_OTHER_ARGUMENTS}-p{_JOINED}"
     rf"|\b(?:redis|valkey|keydb)-(?:cli|benchmark){_OTHER_ARGUMENTS}-a{_SPACE}"
-    rf"|\b(?:mongo[a-z]{{0,8}}|cqlsh|(?<=[ '\"])login){_OTHER_ARGUMENTS}-p{_SPACE}{_NOT_A_PORT}(?!-)"
+    rf"|\b(?:mongo[a-z]{{0,8}}|cqlsh|(?<=[ '\"])login){_OTHER_ARGUMENTS}-p{_SPACE}"
+    rf"{_NOT_A_PORT}(?!-)"
     rf"|\b(?:sqlcmd|bcp|(?:un)?zip|ipmitool|mosquitto_[ps]ub){_OTHER_ARGUMENTS}-P{_JOINED_OR_NEXT}"
     rf"|\bldap[a-z]{{3,8}}{_OTHER_ARGUMENTS}-w{_JOINED_OR_NEXT}"
     # A later `-p` belongs to the command that it runs.

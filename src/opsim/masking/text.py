@@ -228,6 +228,13 @@ def _is_prose(text: str, name: str, value: str, end: int) -> bool:
 
 def search_unescaped(text: str, search: Callable[[str], Iterable[Found]]) -> list[Found]:
     """Run `search` on the unescaped text, and give its results as positions in `text`."""
+    plain, position = unescaped(text)
+    found = search(plain) if plain != text else ()
+    return [each._replace(start=position(each.start), end=position(each.end)) for each in found]
+
+
+def unescaped(text: str) -> tuple[str, Callable[[int], int]]:
+    """The text without its escapes, and a function from a position there to the one in `text`."""
     # For each escape: where it ends in the unescaped text, and how many characters are gone so far.
     ends, shifts = [0], [0]
 
@@ -239,11 +246,7 @@ def search_unescaped(text: str, search: Callable[[str], Iterable[Found]]) -> lis
     def original(index: int) -> int:
         return index + shifts[bisect.bisect_right(ends, index) - 1]
 
-    if (plain := _ESCAPE.sub(undo, text)) == text:
-        return []
-    return [
-        each._replace(start=original(each.start), end=original(each.end)) for each in search(plain)
-    ]
+    return _ESCAPE.sub(undo, text), original
 
 
 def _character(escape: str) -> str:

@@ -14,13 +14,14 @@ from uuid import UUID
 from opsim.documents import MAX_DEPTH, parse_json
 from opsim.json_text import Number, dump_json
 from opsim.masking.formats import Found, is_card_number
-from opsim.masking.known import KnownSecrets
+from opsim.masking.known import MIN_LENGTH, KnownSecrets
 from opsim.masking.names import (
     Fields,
     Secrecy,
     is_id,
     is_idempotency_key,
     is_login,
+    is_plain_name,
     secrecy_of,
 )
 from opsim.masking.short_options import passwords_in_arguments
@@ -29,6 +30,8 @@ from opsim.masking.text import search_unescaped, secrets_in
 from opsim.values import Public, fields_of
 
 MASK = "***"
+BINARY = "$base64"
+"""The name of a text that only encodes bytes."""
 
 # These keys only give a type, so their value is masked by its parent's name: a corpus file's tags,
 _CORPUS_WRAPPERS = frozenset({"$bytes", "$base64", "$tuple", "$uuid", "$decimal", "$value"})
@@ -108,7 +111,8 @@ class Walk:
             if key in _CORPUS_LABELS and isinstance(item, str):
                 masked[key] = item
             elif key in _CORPUS_WRAPPERS or (key in _TYPE_TAGS and len(fields) <= 2):
-                masked[key] = self.value(item, name, path, always)
+                is_binary = key == "$base64" and not secrecy_of(name)
+                masked[key] = self.value(item, BINARY if is_binary else name, path, always)
             else:
                 item_name = _name_of_value(fields, name) or key if key in _VALUE_LABELS else key
                 if key == "$secret":
@@ -177,20 +181,16 @@ class Walk:
         found = self._search(text, name, always)
         if not is_all_secret and ("%" in text or "&" in text or "\\" in text):
             found += search_unescaped(text, lambda plain: self._search(plain, "", False))
-        if not found:
-            return text
-        parts, done = [], 0
-        for each in sorted(found, key=lambda each: (each.start, -each.end)):
-            if each.end > done:
-                parts += [text[done : each.start], self._replace(each)]
-                done = each.end
-        return "".join(parts) + text[done:]
+        return self._replaced(text, name, found)
+
+    def _replaced(self, text: str, name: str, found: list[Found]) -> str:
+        return replace_all(text, found, self._replace) if found else text
 
     def _search(self, text: str, name: str, always: bool) -> list[Found]:
         found = self._secrets(text, name, always)
         for each in found:
             self.met_new_secret |= self._known.add(each)
-        return found + self._known.find(text) if len(text) >= 8 else found
+        return found + self._known.find(text) if len(text) >= MIN_LENGTH else found
 
     def _secrets(self, text: str, name: str, always: bool) -> list[Found]:
         if always:
@@ -239,6 +239,15 @@ class _UnmaskedWalk(KnownSecretsWalk):
         return text
 
 
+def replace_all(text: str, found: list[Found], replace: Callable[[Found], str]) -> str:
+    parts, done = [], 0
+    for each in sorted(found, key=lambda each: (each.start, -each.end)):
+        if each.end > done:
+            parts += [text[done : each.start], replace(each)]
+            done = each.end
+    return "".join(parts) + text[done:]
+
+
 def _tokens(value: Any) -> Iterator[Any]:
     """The keys and scalars of a JSON value, in the order in which its text has them."""
     if isinstance(value, dict):
@@ -257,9 +266,9 @@ def _name_of_value(fields: Mapping[Any, Any], parent: str) -> str:
     for label in _NAME_LABELS:
         if isinstance(name := fields.get(label), str) and secrecy_of(name):
             return name
-    return (
-        parent if secrecy_of(parent) is Secrecy.PASSWORD else "token" if secrecy_of(parent) else ""
-    )
+    if secrecy_of(parent) is Secrecy.PASSWORD or is_plain_name(parent):
+        return parent
+    return "token" if secrecy_of(parent) else ""
 
 
 def _name_in_list(parent: str, before: Any, item: Any) -> str:

@@ -12,7 +12,7 @@ from typing import Any
 
 import orjson
 
-from opsim.masking import mask
+from opsim.masking import mask, mask_path
 from opsim.wire.http import CORRELATION_ID, Served
 
 _FLUSH_EVERY_S = 0.02
@@ -45,6 +45,7 @@ class AccessLog:
                 served.record and served.record.operation,
                 served.tenant,
                 request[CORRELATION_ID],
+                "X-Correlation-Id" in request.headers,
                 served.record and served.record.fault,
                 served.duration_s,
             )
@@ -53,10 +54,11 @@ class AccessLog:
     def flush(self) -> None:
         lines, self._lines, self._flush_due = self._lines, [], None
         if len(self._waiting) < _MAX_WAITING_BYTES:
-            masked = functools.cache(_masked)  # most lines of one flush repeat a few paths
+            # Most lines of one flush repeat a few paths and tenants.
+            masked, masked_name = functools.cache(_masked), functools.cache(mask)
             # Not joined from a list: orjson's bytes each hold kilobytes of spare room.
             for line in lines:
-                self._waiting += _format(masked, *line)
+                self._waiting += _format(masked, masked_name, *line)
         elif not self._overflowed:
             self._overflowed = True
             print("Standard output is not being read: dropping access lines.", file=sys.stderr)
@@ -76,6 +78,7 @@ class AccessLog:
 
 def _format(
     masked: Callable[[str], str],
+    masked_name: Callable[[str], str],
     at_s: float,
     method: str,
     path: str,
@@ -83,6 +86,7 @@ def _format(
     operation: str | None,
     tenant: str | None,
     correlation_id: str,
+    is_callers_id: bool,
     fault: str | None,
     duration_s: float,
 ) -> bytes:
@@ -92,8 +96,8 @@ def _format(
         "path": masked(path),
         "status": status,
         "operation": operation and masked(operation),
-        "tenant_id": tenant,
-        "correlation_id": correlation_id,
+        "tenant_id": tenant and masked_name(tenant),
+        "correlation_id": masked_name(correlation_id) if is_callers_id else correlation_id,
         "fault": fault,
         "duration_ms": int(duration_s * 1e6) / 1000,
     }
@@ -101,4 +105,4 @@ def _format(
 
 
 def _masked(text: str) -> str:
-    return str(mask(text))[:_MAX_PATH]
+    return mask_path(text)[:_MAX_PATH]

@@ -6,7 +6,7 @@ import prometheus_client as prometheus
 from aiohttp import web
 
 from opsim.faults import MODES, Faults, current_modes
-from opsim.masking import mask
+from opsim.masking import mask_path
 from opsim.wire.http import Served
 
 _BOUNDS_S = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0)
@@ -42,7 +42,7 @@ class Metrics:
         operation = served.record.operation
         # A forwarding stand-in names operations by their paths, of which there is no end.
         if operation not in self._labels and len(self._labels) < _MAX_OPERATIONS:
-            self._labels[operation] = mask(operation)
+            self._labels[operation] = mask_path(operation)
         label = self._labels.get(operation, "other")
         self._requests.labels(label, served.status or "none").inc()
         self._durations.labels(label).observe(served.duration_s)

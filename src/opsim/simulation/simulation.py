@@ -13,7 +13,7 @@ from typing import Any, Self, TypeVar, get_origin
 from opsim.corpus import Capture, Corpus, CorpusError, Strategy
 from opsim.documents import StrPath, errors_of
 from opsim.journal import Journal, MethodName, Verifier
-from opsim.masking import Masking, Placeholders
+from opsim.masking import Masking, Placeholders, remember
 from opsim.simulation.channel import Channel
 from opsim.simulation.descriptors import Descriptor
 from opsim.simulation.doubles import double_class, is_double, new_double
@@ -88,6 +88,7 @@ class Simulation(Overlay):
         self.seed = seed
         self._stage = Stage([base])
         self.tenant_from(tenant)
+        remember(os.environ)
         self._placeholders = Placeholders()
         self.mask_fields(always=always_mask, never=never_mask)
         self._profiles = profiles or DEFAULT_FILE

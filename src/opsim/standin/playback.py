@@ -36,18 +36,23 @@ from opsim.corpus import (
 )
 from opsim.documents import DocumentError, StrPath
 from opsim.interception import ASKED
-from opsim.masking import placeholder_for
+from opsim.masking import OPAQUE, opaque_for, placeholder_for
 from opsim.standin.dialects import is_named_by_dialect, without_rpc_ids
 from opsim.standin.messages import PARTS, Reply, coding_of, input_of, texts, with_local_cookies
-from opsim.standin.origins import IN_FILES, move, own_origin
+from opsim.standin.origins import IN_FILES, Move, move, own_origin
 from opsim.standin.routes import Routes
 from opsim.values import leaves
 from opsim_contracts.constraints import quote
 from opsim_contracts.wire import fold, suggestion
 
 _REQUEST_LINE = re.compile(r"([A-Za-z]+) +(/.*)")
+_LONG_WORD = re.compile(r"[\w-]{12,}", re.ASCII)
 _OWN_HOST = IN_FILES.rpartition("/")[2]
-_GAP_PARAMETERS = dict.fromkeys(Gap, "{secret}") | {Gap.UUID: "{id}", Gap.TIME: "{time}"}
+_GAP_PARAMETERS = dict.fromkeys(Gap, "{secret}") | {
+    Gap.OPAQUE: "{id}",
+    Gap.UUID: "{id}",
+    Gap.TIME: "{time}",
+}
 
 _NumberedEntry = tuple[int, FileEntry]
 
@@ -75,6 +80,8 @@ class Playback:
         self._groups: dict[str, list[EntryGroup]] = defaultdict(list)
         self._replies: dict[CorpusEntry, Reply] = {}
         self._entries_with_links: set[CorpusEntry] = set()
+        self._echoes: set[CorpusEntry] = set()
+        """The entries whose reply repeats an opaque word of their request."""
         self.lines: dict[str, str] = {}
         """The operation that each request line belongs to."""
         methods = read_corpus_file(path, exact=True)
@@ -122,7 +129,7 @@ class Playback:
             return False
         gaps = (part for part in shape if isinstance(part, Gap))
         return all(
-            gap is not Gap.HANDLE or {text, placeholder_for(text)} & self._issued
+            gap is not Gap.HANDLE or {text, placeholder_for(text), opaque_for(text)} & self._issued
             for gap, text in zip(gaps, fillings, strict=True)
         )
 
@@ -146,7 +153,8 @@ class Playback:
             )
             try:
                 if entry := group.strategy.pick(lookup):
-                    return self._reply(entry, request)
+                    reply = self._reply(entry, request)
+                    return _echoing(reply, request, body) if entry in self._echoes else reply
                 misses.append(lookup.no_such_key())
             except MissError as miss:
                 misses.append(miss)
@@ -242,9 +250,12 @@ class Playback:
             )
             head = "HEAD" in (input.get("method"), line.partition(" ")[0])
             self._replies[added] = Reply.from_output(entry.output, head=head)
-            if _OWN_HOST in repr(entry.output):
+            asked, answered = repr(input), repr(entry.output)
+            if _OWN_HOST in answered:
                 self._entries_with_links.add(added)
-            if _OWN_HOST in repr(input):
+            if any(word in answered for word in OPAQUE.findall(asked)):
+                self._echoes.add(added)
+            if _OWN_HOST in asked:
                 fields_with_links.add(fields)
         self._error_location = name
         for fields, corpus in sorted(corpora.items(), key=lambda pair: -len(pair[0])):
@@ -258,6 +269,21 @@ class Playback:
     def _add_route(self, name: str, method: str, template: str) -> None:
         self._routes.add(method, template, name)
         self.lines[f"{method} {template}"] = name
+
+
+def _echoing(reply: Reply, request: web.Request, body: bytes) -> Reply:
+    """Give the caller its own words back, where the reply has their placeholders."""
+    sent = repr(input_of(request, request.rel_url.raw_path, body))
+    words = {opaque_for(word): word for word in _LONG_WORD.findall(sent)}
+    return reply.moved(_Restore(words))
+
+
+class _Restore(Move):
+    def __init__(self, words: Mapping[str, str]) -> None:
+        self._words = words
+
+    def __call__(self, text: str) -> str:
+        return OPAQUE.sub(lambda at: self._words.get(at[0], at[0]), text)
 
 
 def _encoded(path: str) -> str:

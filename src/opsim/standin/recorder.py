@@ -1,6 +1,7 @@
 """Keeps a capture file up to date with what the upstream answers."""
 
 import asyncio
+import re
 from functools import partial
 from typing import Any
 
@@ -9,6 +10,7 @@ from aiohttp import web
 from opsim.corpus import Capture, encode_value
 from opsim.documents import StrPath
 from opsim.masking import Placeholders, is_secret_name, looks_random
+from opsim.standin import bodies
 from opsim.standin.messages import Reply, input_of
 from opsim.standin.origins import IN_FILES, move, own_origin
 
@@ -16,6 +18,7 @@ from opsim.standin.origins import IN_FILES, move, own_origin
 _STRATEGY = {"name": "recorded-replay", "atEnd": "repeat"}
 # Larger calls are masked on a thread, since they would block the event loop for too long.
 _MAX_BYTES_IN_LOOP = 2**15
+_VAULT = re.compile(r"(?i)/(secret|vault|password|credential)s?(/|$)")
 
 
 class Recorder:
@@ -45,17 +48,23 @@ class Recorder:
             to_file = move(own_origin(request), IN_FILES)
             input: Any = input_of(request, request.rel_url.raw_path, body, move=to_file)
             output = reply.moved(to_file).to_output()
-            self._note_bare_token(input["path"], output["body"])
+            self._note_credentials(input, output)
             self._capture.record_encoded(
                 operation, encode_value(input), encode_value(output), tenant
             )
 
-    def _note_bare_token(self, path: str, body: Any) -> None:
-        """Treat a bare random word as a secret if the path says so, as in `POST /issueToken`."""
-        name = path.rstrip("/").rpartition("/")[2]
-        if (
-            isinstance(body, str)
-            and is_secret_name(name)
-            and looks_random(word := body.strip('"\r\n'))
-        ):
-            self._placeholders.hide(lambda walk: walk.field("token", word))
+    def _note_credentials(self, input: dict[str, Any], output: dict[str, Any]) -> None:
+        """Those of the request, and those that only the path shows to be secrets."""
+        remember, path, body = self._placeholders.remember, input["path"], output["body"]
+        remember(
+            {n: v for n, v in input["headers"].items() if is_secret_name(n) and type(v) is str}
+        )
+        # As in `POST /issueToken`. The word may be a UUID, which would otherwise pass for an id.
+        word = body.strip('"\r\n') if isinstance(body, str) else ""
+        if is_secret_name(path.rstrip("/").rpartition("/")[2]) and looks_random(word):
+            remember({"token": word})
+        for stored in (input["body"], body) if _VAULT.search(path) else ():
+            if isinstance(stored, str):
+                stored = bodies.value_of(stored.encode(errors="replace"), "")
+            if isinstance(stored, dict) and isinstance(value := stored.get("value"), str):
+                remember({"password": value})

@@ -1,7 +1,6 @@
 """The files that `opsim record` writes: a corpus for each host, and an opsim.yaml naming them."""
 
 import io
-import operator
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -15,7 +14,7 @@ from opsim.corpus import read_corpus_file
 from opsim.documents import VERSION, DocumentError, read_text, write_atomically
 from opsim.errors import SetupError
 from opsim.interception import WEB_PORTS, host_of
-from opsim.masking import Masking, Placeholders
+from opsim.masking import Masking, Placeholders, remember
 from opsim.standin.app import Standin
 from opsim_contracts.wire import fold
 
@@ -62,8 +61,8 @@ class Recording:
 
     def note_secrets(self, variables: Mapping[str, str], argv: Sequence[str]) -> None:
         """Learn the secrets given to the program, which may send them under harmless names."""
-        for name, value in [*sorted(variables.items()), ("", list(argv))]:
-            self._placeholders.hide(operator.methodcaller("field", name, value))
+        remember(variables)
+        self._placeholders.hide_evident(list(argv))
 
     def standin_for(self, origin: URL) -> Standin:
         """Make a stand-in that forwards to this origin and records, and add it to opsim.yaml."""

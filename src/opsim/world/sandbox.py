@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import os
 import tempfile
 import weakref
 from collections.abc import Coroutine, Iterable, Mapping
@@ -14,6 +15,7 @@ import railstub
 from opsim.backend import OPERATIONS
 from opsim.clock import Clock
 from opsim.journal import Journal, Verifier
+from opsim.masking import remember
 from opsim.wire.http import Listener, Rig, accept_waiting, double_of
 from opsim.world.dependencies import Dependency, ServedStandin
 from opsim.world.fleet import Addresses, Fleet
@@ -53,6 +55,7 @@ class Sandbox:
         self._rail_settings = railstub.Settings(
             latency_ms=latency_ms, failure_rate=failure_rate, duplicate_ack_rate=duplicate_ack_rate
         )
+        remember(os.environ)
         self._seed, self._given_config = seed, config
         self.rig = Rig(clock or Clock(SEED_INSTANT), journal)
         self.clock, self.faults, self.journal = self.rig.clock, self.rig.faults, self.rig.journal

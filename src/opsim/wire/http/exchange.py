@@ -67,6 +67,7 @@ class Exchange:
             partial(request_view, request.method, target, headers),
             len(target) + len(headers),
         )
+        double.masking.remember_credentials(request.headers)
         # The journal has the call at once. Its name may change when the body has been read.
         operation = double.identify(request, b"")
         self.record = journal.begin(operation.name, tenant, view, size_bytes=size_bytes)
