@@ -93,6 +93,7 @@ def test_a_random_word_is_kept_on_evidence(text, word):
         "01ARZ3NDEKTSV4RRFFQ69G5FAV",
         "GB29NWBK60161331926819",
         "InvalidS3UsEast1RegionalEndpointConfigError",
+        "Llama-3.1-8B-Instruct-Q4_K_M",
         "backup-20240101T120000Z",
         encoded(b"\x89PNG\r\n" + bytes(range(60))),
         base64.encodebytes(b"A line of a file, 42.\n" * 9).decode(),
@@ -100,6 +101,10 @@ def test_a_random_word_is_kept_on_evidence(text, word):
 )
 def test_a_name_a_published_id_and_content_are_kept(text):
     assert recorded({"thing": text}) == {"thing": text}
+
+
+def test_a_generated_password_is_masked_whole():
+    assert OPAQUE.fullmatch(recorded("5QX6Qb9^nexgzgpa#DuYA"))
 
 
 def test_base64_is_no_content_if_it_holds_a_secret(word):

@@ -20,6 +20,7 @@ methods:
 # It pays again after an unclear outcome, and tells all that it knows.
 CLIENT = """
 echo "> Authorization: Bearer SEKoutput7f3A9c1E, $MY_API_KEY, $2, SEKissued7f3A9c1E"
+echo "$MY_PIN, $LICENCE"
 for n in 1 2; do
   curl -sf $STANDIN_URL/cards/$CARD/pay -d '{"email": "ada@bank.test", "sum": 10.10}' && break
 done
@@ -37,7 +38,11 @@ def test_reports_and_replay_lines_hold_no_secret(tmp_path, options):
         *("explore", "--corpus", "bank.yaml", "--read", "POST /login", "--key", "none"),
         *("--depth", "1", "--always-mask", "email", "--junit", "junit", "--html", "html", *options),
         *("--", "env", "API_TOKEN=SEKenv", "sh", "client.sh", *WORDS, "--max-tokens=500"),
-        env={"MY_API_KEY": "SEKinherited7f3A9c1E"},
+        env={
+            "MY_API_KEY": "SEKinherited7f3A9c1E",
+            "MY_PIN": "SEKpin",
+            "LICENCE": "SEK7f3A9c1E5b2D4a61",
+        },
         cwd=tmp_path,
     )
     assert done.returncode == 1, done.stdout + done.stderr

@@ -182,7 +182,8 @@ def _is_one_secret(text: str) -> bool:
     if "\0" in text or not _ONE_VALUE.fullmatch(text):
         return False
     if _PASSWORD_SYMBOL.search(text):
-        return looks_random(re.sub(r"[\W_]", "0", text)) and not re.search(r"[a-z]{6}", text)
+        has_word = any(len(word) > 5 for word in _READABLE.findall(text))
+        return not has_word and looks_random(re.sub(r"[\W_]", "0", text))
     is_dotted = _DOTTED.fullmatch(text) and not re.search(r"\.[a-z]{2,4}\d?$", text)
     return bool(is_dotted) and any(map(_is_random, text.split(".")))
 
@@ -197,7 +198,8 @@ def _is_random(word: str) -> bool:
     rest = _READABLE.sub("", word)
     if len(rest) < min(10, 0.4 * len(word)):  # a name, such as `InvalidS3RegionError`
         return False
-    return looks_random(word.replace("/", "+")) or len(_CASE_CHANGE.findall(rest)) >= 4
+    is_jumble = word.isalnum() and len(_CASE_CHANGE.findall(rest)) >= 4
+    return is_jumble or looks_random(word.replace("/", "+"))
 
 
 def _is_content(word: str) -> bool:
