@@ -81,7 +81,7 @@ class Tool:
 
     @functools.cached_property
     def content_type(self) -> str | None:
-        kinds = list(members(self._request_body, "content"))
+        kinds = list(members(self.documented.body, "content"))
         preferred = [*filter(is_json, kinds), *(kind for kind in kinds if bare_type(kind) == FORM)]
         chosen = next(iter(preferred + kinds), None)
         return "application/json" if chosen and "*" in chosen else chosen
@@ -146,12 +146,6 @@ class Tool:
             )
         return found
 
-    @property
-    def _request_body(self) -> Node:
-        return self.documented.document.mapping(
-            self.documented.node.get("requestBody"), "requestBody"
-        )
-
     @functools.cached_property
     def _body(self) -> Node:
         return expanded(self.documented.document, self.documented.body_schema)
@@ -160,7 +154,7 @@ class Tool:
         body = self._body
         is_empty = body.get("properties") == {} and body.get("additionalProperties") is False
         if self.is_flat:
-            content = members(members(self._request_body, "content"), self.content_type or "")
+            content = members(members(self.documented.body, "content"), self.content_type or "")
             for name, schema in body["properties"].items():
                 yield Argument(
                     place="body",
@@ -169,8 +163,8 @@ class Tool:
                     is_required=name in items(body, "required"),
                     encoding=members(members(content, "encoding"), name),
                 )
-        elif self.content_type and (self._request_body.get("required") is True or not is_empty):
-            is_required = self._request_body.get("required") is True
+        elif self.content_type and (self.documented.body.get("required") is True or not is_empty):
+            is_required = self.documented.body.get("required") is True
             yield Argument(place="body", field=(), schema=self._body, is_required=is_required)
 
 

@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Mapping
-from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -28,31 +27,6 @@ class OverviewQuery:
     last: int = attrs.field(default=50, validator=between(1, 500))
 
 
-async def read_overview(services: Mapping[str, Service], request: web.Request) -> web.Response:
-    query = wire.STRICT.read(read_query(request, ("last",)), OverviewQuery)
-    collections, more = list[dict[str, Any]](), 0
-    shown, resources = None, list[dict[str, Any]]()
-    for api, service in services.items():
-        if not (memory := service.memory):
-            continue
-        places, mask = iter(memory), service.masking.mask
-        for place in islice(places, _MAX_COLLECTIONS):
-            # A hash, since the path can hold a secret.
-            collection_id = hashlib.sha256(repr((api, place)).encode()).hexdigest()[:16]
-            stored = memory.at(place)
-            if shown is None and query.collection in (None, collection_id):
-                newest = islice(reversed(stored.items()), query.last)
-                shown, resources = (
-                    collection_id,
-                    [_masked(*pair, service.masking) for pair in newest],
-                )
-            where = {"api": api, "tenant": mask(place.tenant) or None, "path": mask(place.path)}
-            collections.append({"id": collection_id, **where, "count": len(stored)})
-        more += sum(1 for _ in places)
-    listed = {"apis": list(services), "collections": collections, "moreCollections": more}
-    return json_reply(dump_json(listed | {"collection": shown, "resources": resources}))
-
-
 def _masked(key: str, resource: Resource, masking: Masking) -> dict[str, Any]:
     record = "(too large to show)"
     if len(resource.json) <= _MAX_RECORD_BYTES:
@@ -69,7 +43,7 @@ class StateRoutes:
         paths = "/state", "/state/{api}"
         return [
             *(route for p in paths for route in (web.get(p, self._read), web.put(p, self._load))),
-            web.get("/resources", partial(read_overview, self._services)),
+            web.get("/resources", self._overview),
         ]
 
     async def _read(self, request: web.Request) -> web.Response:
@@ -82,6 +56,28 @@ class StateRoutes:
         except ValueError as error:
             raise RefusalError(400, "invalid_input", str(error)) from None
         return await self._read(request)
+
+    async def _overview(self, request: web.Request) -> web.Response:
+        query = wire.STRICT.read(read_query(request, ("last",)), OverviewQuery)
+        collections, more = list[dict[str, Any]](), 0
+        shown, resources = None, list[dict[str, Any]]()
+        for api, service in self._services.items():
+            if not (memory := service.memory):
+                continue
+            places, mask = iter(memory), service.masking.mask
+            for place in islice(places, _MAX_COLLECTIONS):
+                # A hash, since the path can hold a secret.
+                collection_id = hashlib.sha256(repr((api, place)).encode()).hexdigest()[:16]
+                stored = memory.at(place)
+                if shown is None and query.collection in (None, collection_id):
+                    newest = islice(reversed(stored.items()), query.last)
+                    shown = collection_id
+                    resources = [_masked(*pair, service.masking) for pair in newest]
+                where = {"api": api, "tenant": mask(place.tenant) or None, "path": mask(place.path)}
+                collections.append({"id": collection_id, **where, "count": len(stored)})
+            more += sum(1 for _ in places)
+        listed = {"apis": list(self._services), "collections": collections, "moreCollections": more}
+        return json_reply(dump_json(listed | {"collection": shown, "resources": resources}))
 
     def _service(self, request: web.Request) -> Service:
         only = next(iter(self._services)) if len(self._services) == 1 else ""

@@ -47,6 +47,11 @@ def is_json(content_type: str) -> bool:
     return bare_type(content_type).endswith(("/json", "+json"))
 
 
+def as_text(value: Any) -> str:
+    """A value as a URL would give it: a string as it is, and anything else as JSON."""
+    return value if isinstance(value, str) else dump_json(value).decode()
+
+
 def encode(value: Any, content_type: str) -> bytes:
     """Bytes are kept, and text is encoded in its charset. Other values become a form or JSON."""
     if value is None or isinstance(value, bytes):
@@ -190,6 +195,5 @@ def read_sequence(body: bytes, media_type: str) -> list[Any]:
 def _event_lines(event: dict[str, Any]) -> Iterator[str]:
     for name in _EVENT_FIELDS:
         if (value := event.get(name)) is not None:
-            text = value if isinstance(value, str) else dump_json(value).decode()
-            yield from (f"{name}: {line}\n" for line in _LINE_END.split(text))
+            yield from (f"{name}: {line}\n" for line in _LINE_END.split(as_text(value)))
     yield "\n"

@@ -6,7 +6,6 @@ from collections.abc import Hashable
 from typing import Self
 
 import attrs
-from multidict import CIMultiDict
 
 from opsim.model import Operation
 from opsim.standin.messages import Reply
@@ -52,9 +51,7 @@ class StoredReplies:
         digest, reply = self._replies[request.key]
         if digest != request.digest and not request.operation.key.merges:
             raise KeyReusedError(request.field.partition(".")[2])
-        headers = CIMultiDict(reply.headers)
-        headers["Idempotent-Replayed"] = "true"
-        return attrs.evolve(reply, headers=headers)
+        return reply.with_header("Idempotent-Replayed", "true")
 
     def store(self, request: KeyedRequest, reply: Reply) -> None:
         self._replies[request.key] = request.digest, reply
@@ -62,7 +59,3 @@ class StoredReplies:
         while len(self._replies) > MAX_KEYS or self._bytes > MAX_BYTES:
             _, (_, forgotten) = self._replies.popitem(last=False)
             self._bytes -= len(forgotten.body)
-
-    def clear(self) -> None:
-        self._replies.clear()
-        self._bytes = 0

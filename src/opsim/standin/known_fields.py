@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from opsim.standin.openapi import Operation, UnusableError, members
+from opsim.standin.openapi import Operation, UnusableError, properties_of
 from opsim.values import leaves
 
 _STEP = re.compile(r"[^.\[\]]+")
@@ -16,9 +16,8 @@ def documented_alternatives(field: str, operation: Operation) -> set[str] | None
         parameters = {str(p.get("name")): True for p in operation.parameters if p.get("in") == part}
         schemas = [{"body": operation.body_schema, "query": {"properties": parameters}}.get(part)]
         for depth, step in enumerate(steps):
-            in_place = operation.document.in_place
-            nodes = [n for each in schemas for n in in_place(each, "allOf", "anyOf", "oneOf")]
-            named = [pair for node in nodes for pair in members(node, "properties").items()]
+            nodes = [node for each in schemas for node in operation.document.parts(each)]
+            named = properties_of(nodes)
             index = step if step.isdigit() else "[0]"
             named += [(index, node["items"]) for node in nodes if "items" in node]
             is_open = any(n.get("additionalProperties") or "patternProperties" in n for n in nodes)

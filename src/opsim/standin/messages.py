@@ -43,6 +43,14 @@ class Reply:
             status=self.status, reason=self.reason, headers=self.headers, body=self.body
         )
 
+    def with_header(self, name: str, value: str | None) -> Self:
+        """None removes the header."""
+        headers = CIMultiDict(self.headers)
+        headers.popall(name, None)
+        if value:
+            headers[name] = value
+        return attrs.evolve(self, headers=headers)
+
     @classmethod
     def from_output(cls, output: Any, *, head: bool = False) -> Self:
         """Raises ValueError. Only the reply to a HEAD keeps a Content-Length of its own."""
@@ -96,11 +104,10 @@ class Reply:
         return attrs.evolve(self, headers=headers, body=body)
 
     def decompressed(self) -> Self:
-        headers = CIMultiDict(self.headers)
-        if not ((coding := coding_of(headers)) and bodies.can_read(coding)):
+        if not ((coding := coding_of(self.headers)) and bodies.can_read(coding)):
             return self
-        del headers["Content-Encoding"]
-        return attrs.evolve(self, headers=headers, body=bodies.decompress(self.body, coding))
+        plain = bodies.decompress(self.body, coding)
+        return attrs.evolve(self.with_header("Content-Encoding", None), body=plain)
 
 
 def _lossless_value(body: bytes, content_type: str) -> Any:

@@ -1,5 +1,7 @@
 """Which operation a request calls, from its path, its dialect and what the user has said."""
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import attrs
@@ -16,7 +18,7 @@ _MAX_ROUTES = 1024
 class Route:
     operation: Operation
     plan: Plan
-    dialect: Dialect | None
+    dialect: Dialect
     reply_fields: dict[str, Any] | None
     """The user's values, to lay over the document's reply."""
     soft_error: Any
@@ -34,25 +36,24 @@ class Router:
     _sources: Sources
     _declarations: Declarations
     _operations: Operations
-    _routes: dict[Plan, Route] = attrs.field(factory=dict, init=False)
 
     def identify(self, request: web.Request, body: bytes) -> Operation:
         reading = recognise(request, body)
-        plan = self._sources.plan_for(request, reading)
-        if (route := self._routes.get(plan)) is None:
-            if len(self._routes) >= _MAX_ROUTES:
-                self._routes.clear()
-            route = self._routes[plan] = self.route(plan, reading)
+        route = self._cached_route(self._sources.plan_for(request, reading), reading)
         request[ROUTE], request[BODY] = route, body
         return route.operation
+
+    @functools.cached_property
+    def _cached_route(self) -> Callable[[Plan, Reading | None], Route]:
+        return functools.lru_cache(_MAX_ROUTES)(self.route)
 
     def route(self, plan: Plan, reading: Reading | None = None) -> Route:
         inferred = attrs.evolve(plan.operation, double=self._double)
         if plan.name == UNKNOWN:
-            return Route(inferred, plan, None, None, None)
+            return Route(inferred, plan, Dialect(), None, None)
         bare = inferred.name, *inferred.aliases
         name, *aliases = (self._prefix + each for each in bare)
-        names, dialect = (name, *aliases, *bare), reading.dialect if reading else None
+        names, dialect = (name, *aliases, *bare), reading.dialect if reading else Dialect()
         if reading and reading.name:
             self._operations.add_dialect_name(self._prefix, name)
         soft_error = self._declarations.get("soft_error", names)
@@ -62,8 +63,8 @@ class Router:
             inferred,
             name=name,
             aliases=tuple(aliases),
-            unwrap=dialect.meaning if dialect else None,
-            has_soft_errors=soft_error is not None or bool(dialect and dialect.has_soft_errors),
+            unwrap=dialect.meaning if reading else None,
+            has_soft_errors=soft_error is not None or dialect.has_soft_errors,
         )
         operation = self._declarations.applied_to(operation, *bare)
         return Route(operation, plan, dialect, self._declarations.get("reply", names), soft_error)

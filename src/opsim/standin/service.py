@@ -55,7 +55,7 @@ class Service:
 
     def reset(self) -> None:
         self._cursors.clear()
-        self._stored.clear()
+        self._stored = StoredReplies()
         self._store = self._sources.new_store(self._initial_state)
 
     @property
@@ -70,7 +70,7 @@ class Service:
         if self._store is None:
             raise ValueError("this stand-in keeps no state: it needs a document, and no upstream")
         self._store.load(state)
-        self._stored.clear()
+        self._stored = StoredReplies()
 
     async def aclose(self) -> None:
         if self._upstream:
@@ -98,26 +98,25 @@ class Service:
         if operation.key.fields and operation.kind is not Kind.READ:
             keyed = KeyedRequest.of(operation, input_of(request, request.rel_url.raw_path, body))
         if keyed and (replay := self._stored.replay(keyed)):
-            return dialect.addressed(replay, body) if dialect else replay
+            return dialect.addressed(replay, body)
         misses, stored = list[MissError](), list[Stored]()
         reply = self._sources.from_corpus(plan, request, body, call.tenant, self._cursors, misses)
         if reply is None and self._upstream:  # which applies keys itself, if it honours them
             return await self._forward(self._upstream, request, route, body, call)
         # A generated reply can hold a made-up error, and stands for a success all the same.
         has_failed = reply is not None and _is_soft_error(route, reply)
-        if reply is None and plan.documented and self._store:
-            reply, stored = self._store.answer(
-                plan.documented, request, body, fields=route.reply_fields
-            )
-        elif reply is None and plan.documented:
-            reply = with_overrides(plan.documented.answer(request, body), route.reply_fields)
+        if reply is None and (match := plan.documented):
+            if self._store:
+                reply, stored = self._store.answer(match, request, body, fields=route.reply_fields)
+            else:
+                reply = with_overrides(match.answer(request, body), route.reply_fields)
         if reply is None and plan.is_notification:
             reply = Reply.from_output({"status": 202})
         if reply is None:
             raise RefusalError.of_status(404, self._sources.explain(request, misses, call.masking))
         if not has_failed and _record_effect(request, route, body, reply, call, stored) and keyed:
             self._stored.store(keyed, reply)
-        return dialect.addressed(reply, body) if dialect else reply
+        return dialect.addressed(reply, body)
 
     async def _forward(
         self, upstream: Upstream, request: web.Request, route: Route, body: bytes, call: Record
@@ -139,7 +138,7 @@ def _is_soft_error(route: Route, reply: Reply) -> bool:
     if route.operation.kind is Kind.READ or not route.operation.has_soft_errors:
         return False
     body = _decoded(reply)["body"]
-    if route.dialect and route.dialect.has_failed(body):
+    if route.dialect.has_failed(body):
         return True
     # What marks the example as a failure is its flags, such as `ok: false`, or else all of it.
     example = route.soft_error if isinstance(route.soft_error, dict) else {}
@@ -170,7 +169,7 @@ def _effects(
 ) -> list[Effect]:
     operation, request, answer = route.operation, view(), _decoded(real) if real else None
     request["body"] = bodies.request_body(body, str(request["headers"].get("content-type", "")))
-    if answer and route.dialect:
+    if answer:
         answer["body"] = route.dialect.result(answer["body"])
     shape, sent = route.plan.fields, request["body"]
     sets_only_fields = not shape or (isinstance(sent, dict) and all(map(shape.find_field, sent)))

@@ -20,7 +20,7 @@ from opsim.standin.dialects import Reading
 from opsim.standin.infer import ApiModel, Shape
 from opsim.standin.known_fields import documented_alternatives, recorded_alternatives
 from opsim.standin.messages import Reply
-from opsim.standin.openapi import Match, Selectors
+from opsim.standin.openapi import Match, Selectors, items
 from opsim.standin.playback import Playback
 from opsim.standin.store import Store
 from opsim.standin.upstream import parse_upstream, root_of
@@ -63,6 +63,7 @@ class Sources:
     ) -> None:
         self.url = None if upstream is None else parse_upstream(upstream)
         self._model, self._api = model, model.api
+        self._operations = model.api.operations if model.api else []
         self.hosts = tuple(self._own_hosts() if hosts is None else map(Pattern.parse, hosts))
         """The hosts that it answers for when a program is intercepted."""
         self.lines = dict(self._api.lines) if self._api else {}
@@ -71,10 +72,11 @@ class Sources:
         root = None if self.url is None else root_of(self.url)
         self._playback = None if corpus is None else Playback(corpus, documented, root)
         self._plan = functools.lru_cache(maxsize=1024)(self._make_plan)
+        self._recorded: dict[str, Plan] = {}
         for line in self._playback.lines if self._playback else ():
             method, _, path = line.partition(" ")
-            name = self._make_plan(method, path, frozenset(), None, None).name
-            self.lines.setdefault(line, line if name == UNKNOWN else name)
+            plan = self._recorded[line] = self._make_plan(method, path)
+            self.lines.setdefault(line, line if plan.name == UNKNOWN else plan.name)
         by_dialect = self._playback.named_by_dialect if self._playback else set()
         dialect_lines = [line for line in self.lines if _DIALECT_PATH.search(line)]
         self._names = {*self.lines.values(), *by_dialect, *dialect_lines}
@@ -82,13 +84,9 @@ class Sources:
 
     def _own_hosts(self) -> Iterator[Pattern]:
         """The hosts of the upstream and of the document, except loopback."""
-        names = list(self._api.hosts) if self._api else []
-        servers = self._api.document.root.get("servers") if self._api else None
-        urls = (
-            [str(s.get("url")) for s in servers if isinstance(s, dict)]
-            if isinstance(servers, list)
-            else []
-        )
+        names = [host for operation in self._operations for host in operation.hosts]
+        servers = items(self._api.document.root, "servers") if self._api else []
+        urls = (str(server.get("url")) for server in servers if isinstance(server, dict))
         names += [found[1] for url in urls if (found := _WITH_PORT.match(url))]
         for name in dict.fromkeys([*names, *([self.url.raw_authority] if self.url else [])]):
             with contextlib.suppress(SetupError):
@@ -115,22 +113,14 @@ class Sources:
 
     def documented(self) -> list[Plan]:
         """A plan for each operation of the document."""
-        operations = self._api.operations if self._api else []
-        return [
-            self._make_plan(op.method, op.template, op.selectors, None, None) for op in operations
-        ]
+        return [self._make_plan(op.method, op.template, op.selectors) for op in self._operations]
 
     def recorded(self) -> list[Plan]:
         """A plan for each request line that only the corpus has."""
-        lines = (line.partition(" ") for line in (self._playback.lines if self._playback else ()))
-        plans = (
-            self._make_plan(method, path, frozenset(), None, None) for method, _, path in lines
-        )
-        return [plan for plan in plans if not plan.documented]
+        return [plan for plan in self._recorded.values() if not plan.documented]
 
     def check_field(self, field: str, glob: str, prefix: str) -> None:
         """Raises ValueError if it is certain that no operation under the glob has the field."""
-        documented = self._api.operations if self._api else []
         recorded = self._playback.recorded if self._playback and not self.url else {}
         # For each request, the fields that it has in place of `field`; None if it may have that.
         others: list[set[str] | None] = []
@@ -139,7 +129,7 @@ class Sources:
                 continue
             if _DIALECT_PATH.search(line):  # a dialect gives a request's fields other names
                 return
-            found = [documented_alternatives(field, op) for op in documented if op.name == name]
+            found = [documented_alternatives(field, o) for o in self._operations if o.name == name]
             found += [recorded_alternatives(field, request) for request in recorded.get(name, ())]
             others += found or [None]
         if others and None not in others:
@@ -187,27 +177,22 @@ class Sources:
         self,
         method: str,
         raw_path: str,
-        selectors: Selectors,
-        reading: Reading | None,
-        host: str | None,
+        selectors: Selectors = frozenset(),
+        reading: Reading | None = None,
+        host: str | None = None,
     ) -> Plan:
         selectors |= reading.selectors if reading else frozenset()
         match = self._api.find(method, raw_path, selectors) if self._api else None
         dialect_name = reading.name if reading else None
         in_corpus = self._in_corpus(method, raw_path, match, dialect_name)
         line = f"{method} {match.operation.template if match else raw_path}"
-        plain = match.name if match else next((n for n, _ in in_corpus if n != dialect_name), line)
+        others = (name for name, _ in in_corpus if name != dialect_name)
+        plain = match.operation.name if match else next(others, line)
         is_notification = bool(dialect_name and dialect_name.startswith("notifications/"))
-        name = (
-            (dialect_name or plain)
-            if match or in_corpus or self.url or is_notification
-            else UNKNOWN
-        )
+        is_served = match or in_corpus or self.url or is_notification
+        name = (dialect_name or plain) if is_served else UNKNOWN
         aliases = (*reading.aliases, plain, line) if reading and dialect_name else ()
-        hosts = [*(match.hosts if match else ()), *([str(self.url.host)] if self.url else [])]
-        hosts += [host] if host else [pattern.glob for pattern in self.hosts]
-        base = self.url.raw_path.rstrip("/") if self.url and self.url.host != host else ""
-        vendor = vendor_of(hosts, base + raw_path)
+        vendor = self._vendor(match, raw_path, host)
         operation = self._model.operation(name, method, raw_path, match, reading, vendor)
         aliases = tuple(alias for alias in dict.fromkeys(aliases) if alias != name)
         return Plan(
@@ -219,17 +204,24 @@ class Sources:
             is_notification=is_notification,
         )
 
+    def _vendor(self, match: Match | None, raw_path: str, host: str | None) -> Vendor | None:
+        hosts = [host] if host else [pattern.glob for pattern in self.hosts]
+        hosts += match.operation.hosts if match else ()
+        hosts += [str(self.url.host)] if self.url else ()
+        base = self.url.raw_path.rstrip("/") if self.url and self.url.host != host else ""
+        return vendor_of(hosts, base + raw_path)
+
     def _in_corpus(
         self, method: str, raw_path: str, match: Match | None, dialect_name: str | None
     ) -> list[tuple[str, str]]:
         if self._playback is None:
             return []
         found, by_dialect = [], self._playback.named_by_dialect
+        # Of the dialect's operations at this path, only the one that was called may answer.
+        own = [dialect_name] if dialect_name and dialect_name in by_dialect else []
         for path in dict.fromkeys([raw_path, match.path if match else raw_path]):
-            names = [*self._playback.operations_at(method, path), *([match.name] if match else [])]
-            # Of the dialect's operations at this path, only the one that was called may answer.
-            own = [dialect_name] if dialect_name and dialect_name in by_dialect else []
-            found += [
-                (n, path) for n in dict.fromkeys([*own, *names]) if n in own or n not in by_dialect
-            ]
+            names = self._playback.operations_at(method, path)
+            names += [match.operation.name] if match else []
+            others = (name for name in dict.fromkeys(names) if name not in by_dialect)
+            found += [(name, path) for name in (*own, *others)]
         return found

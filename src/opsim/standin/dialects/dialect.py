@@ -1,7 +1,6 @@
-"""The base class of dialects. A new one is a subclass, listed in `DIALECTS`."""
+"""Plain HTTP, and the base of all dialects. A new one is a subclass, listed in `DIALECTS`."""
 
 import re
-from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from typing import Any, ClassVar
 
@@ -50,13 +49,13 @@ class Reading:
         )
 
 
-class Dialect(ABC):
+class Dialect:
     has_soft_errors: ClassVar[bool] = False
     """Whether it reports failures inside a 200."""
 
-    @abstractmethod
     def read(self, request: web.Request, body: bytes) -> Reading | None:
         """None for a request in another dialect. This sees every request, so it must be quick."""
+        return None
 
     def error(self, request: web.Request, body: bytes, refusal: RefusalError) -> Reply | None:
         """The refusal in this protocol's format for errors, if it has one."""

@@ -10,6 +10,7 @@ from aiohttp import web
 from opsim.model import Basis, Kind
 from opsim.standin.dialects.dialect import Dialect, Reading, is_batch, json_objects, objects_in
 from opsim.standin.messages import Reply
+from opsim.standin.openapi import members
 from opsim.wire.http import Message, RefusalError
 
 _START = re.compile(r"[\s,\ufeff]*(#|\{|(query|mutation|subscription|fragment)\b)")
@@ -56,11 +57,9 @@ class GraphQl(Dialect):
         arguments = [
             _arguments(field, _variables(call)) for call in calls for field, _ in _fields(call)
         ]
-        return (
-            {**request, "body": arguments[0] if len(arguments) == 1 else arguments}
-            if arguments
-            else request
-        )
+        if not arguments:
+            return request
+        return {**request, "body": arguments[0] if len(arguments) == 1 else arguments}
 
     def result(self, reply_body: Any) -> Any:
         data = reply_body.get("data") if isinstance(reply_body, dict) else reply_body
@@ -69,13 +68,8 @@ class GraphQl(Dialect):
     def has_failed(self, reply_body: Any) -> bool:
         replies = objects_in(reply_body)
         return bool(replies) and all(
-            reply.get("errors") and not any(_as_dict(reply.get("data")).values())
-            for reply in replies
+            reply.get("errors") and not any(members(reply, "data").values()) for reply in replies
         )
-
-
-def _as_dict(value: Any) -> dict[str, Any]:
-    return value if isinstance(value, dict) else {}
 
 
 def _executes_query(request: web.Request, calls: list[dict[str, Any]]) -> bool:
@@ -107,7 +101,7 @@ def _variables(call: Mapping[str, Any]) -> dict[str, Any]:
         each.variable.name.value: each.default_value and value_from_ast_untyped(each.default_value)
         for each in _operation(call).variable_definitions or ()
     }
-    return defaults | _as_dict(given)
+    return defaults | given if isinstance(given, dict) else defaults
 
 
 def _operation(call: Mapping[str, Any]) -> Any:

@@ -10,7 +10,6 @@ from aiohttp import web
 from opsim.documents import parse_json
 from opsim.json_text import dump_json
 from opsim.model import Basis, Kind
-from opsim.standin.dialects.corpora import without_rpc_ids
 from opsim.standin.dialects.dialect import (
     Dialect,
     Reading,
@@ -82,6 +81,17 @@ class JsonRpc(Dialect):
                 value = answers if is_batch(body) else answers[0]
                 return attrs.evolve(plain, body=dump_json(value))
         return reply
+
+
+def without_rpc_ids(body: Any) -> Any:
+    if isinstance(body, list):
+        return [without_rpc_ids(call) if isinstance(call, dict) else call for call in body]
+    if not (isinstance(body, dict) and "jsonrpc" in body):
+        return body
+    call = {name: value for name, value in body.items() if name != "id"}
+    if isinstance(params := call.get("params"), dict):  # MCP keeps a token for progress there
+        call["params"] = {name: value for name, value in params.items() if name != "_meta"}
+    return call
 
 
 def _name_and_kind(call: dict[str, Any]) -> tuple[str, Kind, Basis]:

@@ -11,22 +11,13 @@ from opsim.standin.infer.model import ApiModel
 from opsim.standin.infer.names import (
     ID_NAMES,
     REFERENCE_NAMES,
-    as_text,
     is_named_after,
     normalized,
     singular,
 )
 from opsim.standin.infer.paging import Paging
-from opsim.standin.infer.paths import ANY, Pattern, join_path, noun_of
-from opsim.standin.infer.records import (
-    ASIDE,
-    RAW_BODY,
-    Record,
-    get_in,
-    overridden,
-    with_in,
-    without_aside,
-)
+from opsim.standin.infer.paths import ANY, Pattern, noun_of
+from opsim.standin.infer.records import ASIDE, Record, get_in, with_in, without_aside
 from opsim.standin.infer.shapes import Shape
 from opsim.standin.infer.views import CONTENT_NAMES, View
 
@@ -35,7 +26,6 @@ __all__ = [
     "ASIDE",
     "CONTENT_NAMES",
     "ID_NAMES",
-    "RAW_BODY",
     "REFERENCE_NAMES",
     "ApiModel",
     "Collection",
@@ -46,14 +36,11 @@ __all__ = [
     "Role",
     "Shape",
     "View",
-    "as_text",
     "as_type",
     "get_in",
     "is_named_after",
-    "join_path",
     "normalized",
     "noun_of",
-    "overridden",
     "singular",
     "with_in",
     "without_aside",

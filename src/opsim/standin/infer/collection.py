@@ -7,12 +7,12 @@ from typing import Any
 import attrs
 
 from opsim.model import words_of
+from opsim.standin.bodies import as_text
 from opsim.standin.infer import ids
-from opsim.standin.infer.merging import Merger, as_type
-from opsim.standin.infer.names import as_count, as_text, normalized
+from opsim.standin.infer.merging import Merger, as_type, sample_new_resource
+from opsim.standin.infer.names import as_count, normalized
 from opsim.standin.infer.paths import Pattern
 from opsim.standin.infer.records import ASIDE, Record, get_in, with_in, without_aside
-from opsim.standin.infer.samples import sample_new_resource
 from opsim.standin.infer.shapes import Shape
 from opsim.standin.infer.views import View
 

@@ -85,7 +85,7 @@ class Collections:
     def __init__(self, api: Api, declarations: Declarations, settings: Mapping[str, Any]) -> None:
         """`settings` are those under `collections` in opsim.yaml. Raises ValueError."""
         self._api, self._declarations = api, declarations
-        self._shapes = Shapes(api.document, api.schemas)
+        self._shapes = Shapes(api.schemas)
         id_fields = {
             Template.parse(path).pattern: wire.BY_HAND.read(
                 each, _Settings, name=f"collections.{path}"

@@ -8,8 +8,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from opsim.model import words_of
+from opsim.standin.bodies import as_text
 from opsim.standin.infer.merging import as_type
-from opsim.standin.infer.names import ID_NAMES, as_text, is_named_after, normalized
+from opsim.standin.infer.names import ID_NAMES, is_named_after, normalized
 from opsim.standin.infer.shapes import Shape
 
 _NATURAL_KEYS = ("key", "slug", "identifier", "token", "code", "number", "reference", "name")

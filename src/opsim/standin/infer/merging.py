@@ -1,17 +1,23 @@
-"""Merges values into a record, under its schema's names and types, and keeps it valid."""
+"""Makes valid records: generates one, and merges values in under its schema's names and types."""
 
 import contextlib
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import attrs
 import orjson
 
-from opsim.standin.infer.names import REFERENCE_NAMES, as_text, normalized
+from opsim.model import words_of
+from opsim.standin.bodies import as_text
+from opsim.standin.infer.names import REFERENCE_NAMES, normalized
 from opsim.standin.infer.records import Record
 from opsim.standin.infer.shapes import Shape
 
 _ABSENT: Any = object()
+_ENDED = re.compile(
+    r"cancel|fail|deleted|expired|void|rejected|declined|error|inactive|disabled|archived|closed"
+)
 
 
 @attrs.frozen
@@ -131,3 +137,44 @@ def _other_forms(shape: Shape, value: Any) -> Iterator[Any]:
             yield from (f"{text}Z", f"{text}T00:00:00Z")
         if "date" in shape.values_of("format"):
             yield text.partition("T")[0]
+
+
+def sample_new_resource(shape: Shape, seed: str, like: Record) -> Record:
+    """Generated fields, which must not make it cancelled or failed by chance."""
+    sample = shape.sample(seed, like)
+    if not isinstance(sample, dict):
+        return {}
+    return Merger(seed).merge(shape, sample, _corrections(shape, sample))
+
+
+def _corrections(shape: Shape, sample: Record) -> Record:
+    """The fields, at any depth, that should be otherwise in a resource that was just created."""
+    found = {}
+    for name, value in sample.items():
+        member = shape.member(name)
+        if isinstance(value, dict) and member.fields and not member.values_of("default"):
+            if inner := _corrections(member, value):
+                found[name] = inner
+        elif (initial := _initial_value(name, member, value)) is not value:
+            found[name] = initial
+    return found
+
+
+def _initial_value(name: str, shape: Shape, generated: Any) -> Any:
+    word = normalized(name).removeprefix("is")
+    if defaults := shape.values_of("default"):
+        return defaults[0]
+    if isinstance(generated, dict):  # a map such as `metadata` holds only what a client puts there
+        return generated if shape.required else {}
+    if isinstance(generated, bool):
+        if word == "hasmore":  # of an embedded list, which has no next page
+            return False
+        is_good = word in ("active", "enabled", "ok", "success")
+        return is_good or (generated and not _ENDED.match(word))
+    if word.endswith(("status", "state")) and _is_ended(generated):
+        return next((each for each in shape.choices if each and not _is_ended(each)), generated)
+    return None if _ENDED.match(word) and word.endswith("at") else generated
+
+
+def _is_ended(status: Any) -> bool:
+    return any(map(_ENDED.match, words_of(as_text(status))))

@@ -14,8 +14,6 @@ from opsim.standin.openapi import Api, Match
 from opsim.standin.vendors import Vendor
 from opsim.wire.http import kind_of_method
 
-_READS = Does.LIST, Does.GET
-
 
 class ApiModel:
     """It is worked out as it is needed, since a document can have thousands of operations."""
@@ -42,10 +40,15 @@ class ApiModel:
         vendor: Vendor | None,
     ) -> Operation:
         key = vendor.key if vendor else KeyRule()
-        if match and match.keys:
-            key = attrs.evolve(key, fields=match.keys, source="the document")
+        if match and match.operation.keys:
+            key = attrs.evolve(key, fields=match.operation.keys, source="the document")
         headers = *(match.operation.headers if match else ()), *(vendor.accounts if vendor else ())
-        kind, basis = self._kind(method, raw_path, match, reading, vendor)
+        if reading:
+            kind, basis = reading.kind, reading.basis
+        elif vendor and any(matches(glob, raw_path) for glob in vendor.reads):
+            kind, basis = Kind.READ, Basis.DOCUMENTED
+        else:
+            kind, basis = self._kind(method, match, vendor)
         is_guess = basis is Basis.GUESSED
         return Operation(
             double="",
@@ -57,21 +60,10 @@ class ApiModel:
             headers=tuple(dict.fromkeys(headers)),
         )
 
-    def _kind(
-        self,
-        method: str,
-        raw_path: str,
-        match: Match | None,
-        reading: Reading | None,
-        vendor: Vendor | None,
-    ) -> tuple[Kind, Basis]:
-        if reading:
-            return reading.kind, reading.basis
-        if vendor and any(matches(glob, raw_path) for glob in vendor.reads):
-            return Kind.READ, Basis.DOCUMENTED
+    def _kind(self, method: str, match: Match | None, vendor: Vendor | None) -> tuple[Kind, Basis]:
         if (kind := kind_of_method(method)) is not Kind.ACTION or not (role := self.role(match)):
             return kind, Basis.DOCUMENTED
-        if role.does in _READS:  # a search by POST
+        if role.does in (Does.LIST, Does.GET):  # a search by POST
             return Kind.READ, Basis.DECLARED if role.is_declared else Basis.GUESSED
         # A JSON Patch is an action, since it can append.
         if role.does is not Does.UPDATE or "array" in role.body.types:

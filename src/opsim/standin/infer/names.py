@@ -2,9 +2,6 @@
 
 import functools
 import re
-from typing import Any
-
-from opsim.json_text import dump_json
 
 ID_NAMES = ("id", "sid", "uuid", "guid", "gid", "uid")
 REFERENCE_NAMES = (*ID_NAMES, "slug", "key", "name", "code", "value")
@@ -35,11 +32,6 @@ def is_named_after(name: str, noun: str) -> bool:
     """Whether either one ends with the other, as with `ssh_keys` and `key`."""
     name = singular(name)
     return bool(name and noun) and (name.endswith(noun) or noun.endswith(name))
-
-
-def as_text(value: Any) -> str:
-    """A value as a URL would give it: a string as it is, and anything else as JSON."""
-    return value if isinstance(value, str) else dump_json(value).decode()
 
 
 def as_count(text: str) -> int | None:

@@ -1,9 +1,8 @@
 """Splits path templates into segments, so that an item's path can be matched to its collection."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Self
-from urllib.parse import quote
 
 import attrs
 
@@ -55,7 +54,3 @@ def matches_pattern(segments: Sequence[str], pattern: Pattern) -> bool:
     return len(segments) == len(pattern) and all(
         ANY in wanted or wanted == given for given, wanted in zip(segments, pattern, strict=True)
     )
-
-
-def join_path(segments: Iterable[str]) -> str:
-    return "/" + "/".join(quote(each, safe="@:+,=", errors="replace") for each in segments)

@@ -1,6 +1,5 @@
 """A record is a resource as the GET of its item shows it. These functions never change one."""
 
-from collections.abc import Mapping
 from typing import Any
 
 Record = dict[str, Any]
@@ -12,8 +11,6 @@ ASIDE = "opsim:aside"
 
 Its keys are normalized names.
 """
-RAW_BODY = "base64"
-"""The key, in the aside, of a body that has no fields, such as a file."""
 
 
 def without_aside(record: Record) -> Record:
@@ -38,10 +35,3 @@ def with_in(value: Any, path: Path, new: Any) -> Any:
     if isinstance(path[0], int):
         return [inner]
     return (value if isinstance(value, dict) else {}) | {path[0]: inner}
-
-
-def overridden(value: Any, overrides: Any) -> Any:
-    """Deep-merge the user's `reply:` fields. They may be invalid on purpose, so nothing checks."""
-    if not (isinstance(value, dict) and isinstance(overrides, Mapping)):
-        return overrides
-    return value | {name: overridden(value.get(name), new) for name, new in overrides.items()}

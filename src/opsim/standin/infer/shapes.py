@@ -10,7 +10,7 @@ import orjson
 from opsim.json_text import dump_json
 from opsim.standin.infer.names import normalized
 from opsim.standin.infer.records import Path
-from opsim.standin.openapi import Document, Node, Schemas, Use, items, members
+from opsim.standin.openapi import Node, Schemas, Use, items, members
 
 SIMILARITY = 0.7
 """The share of their fields that two schemas must have in common to describe one resource."""
@@ -21,8 +21,8 @@ _UNIONS = ("oneOf", "anyOf")
 class Shapes:
     """Makes the shapes of one document, and caches them."""
 
-    def __init__(self, document: Document, schemas: Schemas) -> None:
-        self.document, self.schemas = document, schemas
+    def __init__(self, schemas: Schemas) -> None:
+        self.document, self.schemas = schemas.document, schemas
         self._cache: dict[object, Shape] = {}
 
     def of(self, schema: Any) -> "Shape":

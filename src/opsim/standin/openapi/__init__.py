@@ -1,7 +1,14 @@
 """Answers from an OpenAPI document."""
 
 from opsim.standin.openapi.api import Api
-from opsim.standin.openapi.document import Document, Node, UnusableError, items, members
+from opsim.standin.openapi.document import (
+    Document,
+    Node,
+    UnusableError,
+    items,
+    members,
+    properties_of,
+)
 from opsim.standin.openapi.errors import reword
 from opsim.standin.openapi.operations import Accepted, Match, Operation, Selectors
 from opsim.standin.openapi.responses import Response
@@ -22,5 +29,6 @@ __all__ = [
     "items",
     "members",
     "modernized",
+    "properties_of",
     "reword",
 ]

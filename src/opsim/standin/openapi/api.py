@@ -102,16 +102,12 @@ class Api:
                 for server in self.document.listed(owner, "servers"):
                     yield self.document.mapping(server, "a server")
 
-    @property
-    def hosts(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(host for each in self.operations for host in each.hosts))
-
     def unusable(self) -> dict[str, str]:
         """Each operation that would answer 501, with the cause.
 
         Nothing is generated, so a schema that no value fits is found only when it is called.
         """
-        causes = ((each.name, _why_unusable(self.schemas, each)) for each in self.operations)
+        causes = ((each.name, _why_unusable(each)) for each in self.operations)
         return self._unusable_paths | {name: cause for name, cause in causes if cause}
 
     def selectors_in(self, request: web.Request) -> Selectors:
@@ -127,7 +123,7 @@ class Api:
             return _best_match(candidates, raw_path, selectors)
         # A HEAD is answered as a GET. So is a POST to Slack, which takes either for every method.
         read = self.find("GET", raw_path, selectors) if method in ("HEAD", "POST") else None
-        return read if read and (method == "HEAD" or SLACK in read.hosts) else None
+        return read if read and (method == "HEAD" or SLACK in read.operation.hosts) else None
 
 
 class _Candidate(NamedTuple):
@@ -149,7 +145,7 @@ def _best_match(candidates: list[_Candidate], raw_path: str, selectors: Selector
     path = "/" + "/".join(raw_path.split("/")[base.count("/") + 1 :])
     parameters = dict(zip(parameter_names(base + template), values, strict=True))
     variants = [each.operation for each in candidates if each.operation.is_variant]
-    return Match(operation.name, path, operation, parameters, variants)
+    return Match(path, operation, parameters, variants)
 
 
 def _is_other_action(documented: Selectors, sent: Selectors) -> bool:
@@ -173,10 +169,11 @@ def _addresses(server: Any) -> Iterator[tuple[str, str]]:
         yield origin["host"].lower() if origin else "", base
 
 
-def _why_unusable(schemas: Schemas, operation: Operation) -> str | None:
+def _why_unusable(operation: Operation) -> str | None:
     """Found without compiling the operation."""
     try:
-        return next(filter(None, (schemas.error_in(*each) for each in _needed(operation))), None)
+        errors = (operation.schemas.error_in(*each) for each in _needed(operation))
+        return next(filter(None, errors), None)
     except ValueError as error:
         return str(error)
     except RecursionError:
@@ -186,8 +183,7 @@ def _why_unusable(schemas: Schemas, operation: Operation) -> str | None:
 def _needed(operation: Operation) -> Iterator[tuple[Any, Use]]:
     """The schemas that an ordinary request and its reply need."""
     if operation.validates:
-        body = operation.document.mapping(operation.node.get("requestBody"), "requestBody")
-        for owner in (*operation.parameters, body):
+        for owner in (*operation.parameters, operation.body):
             for holder in members(owner, "content").values() or [owner]:
                 yield schema_of(operation.document.mapping(holder, "a content"), True), Use.REQUEST
     if (schema := operation.responses.choose().schema) is not None:

@@ -7,7 +7,7 @@ import contextlib
 import functools
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote as percent_encode
@@ -115,6 +115,15 @@ class Document:
                 yield node
                 nodes += [self.at(node["$ref"])] if "$ref" in node else []
                 nodes += (item for keyword in keywords for item in items(node, keyword))
+
+    def parts(self, schema: Any) -> list[Node]:
+        """A schema with all that it is combined from, the branches of its unions included."""
+        return list(self.in_place(schema, "allOf", "anyOf", "oneOf"))
+
+
+def properties_of(parts: Iterable[Node]) -> list[tuple[str, Any]]:
+    """Each property's name and schema. A name recurs if several parts describe it."""
+    return [pair for part in parts for pair in members(part, "properties").items()]
 
 
 def members(node: Any, name: str) -> Node:

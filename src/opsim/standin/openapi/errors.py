@@ -7,11 +7,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-import attrs
-from multidict import CIMultiDict
-
 from opsim.standin.messages import Reply
-from opsim.standin.openapi.document import Document, items, members
+from opsim.standin.openapi.document import items, members, properties_of
 from opsim.standin.openapi.responses import Response
 from opsim.wire.http import RefusalError
 
@@ -35,76 +32,69 @@ _ENUM_WORDS = {
 }
 """Words that mark an enum's value as meant for a status, or for a class of them (4 and 5)."""
 
+_Correction = tuple[dict[str, Any], str, Any]
+"""An object, the name of one of its fields, and that field's new value."""
+
 
 @functools.lru_cache(maxsize=256)
-def error_reply(document: Document, response: Response) -> Reply | None:
+def error_reply(response: Response) -> Reply | None:
     """None if the response has neither an example nor a schema with any fields."""
     status = response.status
     if response.examples:
         value = copy.deepcopy(response.examples[0])
         corrections = list(_corrections(value, status, is_generated=False))
-    elif _has_shape(document, response.schema):
+    elif _has_shape(response):
         value = max((response.generate(f"error/{n}") for n in range(_TRIES)), key=_error_score)
         if isinstance(value, str) and response.fits(phrase := _reason_phrase(status)):
             value = phrase
         _remove_unrelated(response, value)
         corrections = list(_corrections(value, status, is_generated=True))
-        corrections += _enum_corrections(document, response, value)
+        corrections += _enum_corrections(response, value)
     else:
         return None
     for holder, name, wanted in corrections:
         given, holder[name] = holder[name], wanted
         if not response.fits(value):
             holder[name] = given
-    reply = response.write(value)
-    headers = CIMultiDict(reply.headers)
-    headers.popall("Retry-After", None)  # whether to wait is for the fault to say
-    return attrs.evolve(reply, headers=headers)
+    # Whether to wait is for the fault to say.
+    return response.write(value).with_header("Retry-After", None)
 
 
 def reword(error: Any, code: str, message: str) -> None:
     """Replace, in place, each message in an error's body with ours."""
     for holder, name in _fields(error):
-        given = holder[name]
-        if isinstance(given, str) and _holds_message(name):
-            is_code = _ERROR_FIELD.fullmatch(name) and " " not in given
-            holder[name] = code if is_code else message
-        elif (
-            _holds_message(name) and isinstance(given, list) and given and isinstance(given[0], str)
-        ):
-            holder[name] = [message]
+        match holder[name] if _holds_message(name) else None:
+            case str(given):
+                is_code = _ERROR_FIELD.fullmatch(name) and " " not in given
+                holder[name] = code if is_code else message
+            case [str(), *_]:
+                holder[name] = [message]
 
 
 def _reason_phrase(status: int) -> str:
     return str(RefusalError.of_status(status))
 
 
-def _parts(document: Document, schema: Any) -> list[dict[str, Any]]:
-    return list(document.in_place(schema, "allOf", "anyOf", "oneOf"))
-
-
-def _has_shape(document: Document, schema: Any) -> bool:
+def _has_shape(response: Response) -> bool:
     """Whether it says enough to generate from. A bare `object` would not look like an error."""
     return any(
         part.keys() & {"items", "enum", "const"}
         or members(part, "properties")
         or part.get("type") == "string"
-        for part in _parts(document, schema)
+        for part in response.document.parts(response.schema)
     )
 
 
-def _enum_corrections(
-    document: Document, response: Response, value: Any
-) -> Iterator[tuple[dict[str, Any], str, Any]]:
+def _enum_corrections(response: Response, value: Any) -> Iterator[_Correction]:
     """Corrections that give each enum field a value that suits the status, the best last."""
     allowed: dict[str, list[Any]] = {}
     present = {name for _, name in _fields(value)}
-    level = [response.schema]
+    document, level = response.document, [response.schema]
     for _ in range(2 * _DEPTH):
-        parts = [part for schema in level for part in _parts(document, schema)]
-        fields = [f for p in parts for f in members(p, "properties").items() if f[0] in present]
+        parts = [part for schema in level for part in document.parts(schema)]
+        fields = [(name, rules) for name, rules in properties_of(parts) if name in present]
         for name, rules in fields:
-            values = (each for part in _parts(document, rules) for each in items(part, "enum"))
+            values = (each for part in document.parts(rules) for each in items(part, "enum"))
             allowed.setdefault(name, []).extend(values)
         inner = [*(rules for _, rules in fields), *(part.get("items") for part in parts)]
         level = list({id(each): each for each in inner}.values())
@@ -147,10 +137,8 @@ def _remove_unrelated(response: Response, value: Any) -> None:
                 holder[name] = removed
 
 
-def _corrections(
-    value: Any, status: int, *, is_generated: bool
-) -> Iterator[tuple[dict[str, Any], str, Any]]:
-    """Each field that should agree with the status, as its object, its name and its new value."""
+def _corrections(value: Any, status: int, *, is_generated: bool) -> Iterator[_Correction]:
+    """A correction for each field that should agree with the status."""
     for holder, name in _fields(value):
         given = holder[name]
         if _STATUS_FIELD.fullmatch(name) and type(given) in (int, float, str):

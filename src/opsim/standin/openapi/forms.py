@@ -10,8 +10,7 @@ import jsonschema_rs as rs
 import orjson
 
 from opsim.documents import MAX_DEPTH
-from opsim.json_text import dump_json
-from opsim.standin.bodies import request_body
+from opsim.standin.bodies import as_text, request_body
 from opsim.standin.openapi.document import Node, items, members
 from opsim.standin.openapi.schemas import Schemas, Use
 
@@ -43,7 +42,7 @@ class Reader:
     def __init__(self, compiler: Schemas, schemas: Iterable[Any]) -> None:
         self._compiler = compiler
         self._union = {"anyOf": [schema for schema in schemas if schema is not None] or [True]}
-        self._schemas = list(compiler.document.in_place(self._union, "allOf", "anyOf", "oneOf"))
+        self._schemas = compiler.document.parts(self._union)
         self.declared = {name for schema in self._schemas for name in members(schema, "properties")}
         self.types: set[str] = {"object"} if self.declared else set()
         for schema in self._schemas:
@@ -154,7 +153,7 @@ def _as_text(value: Any) -> str:
         value = value[0]  # several files under a name that the document gives to one
     if isinstance(value, bytes):
         return value.decode("latin-1")  # a character for each byte, so that maxLength holds
-    return value if isinstance(value, str) else dump_json(value).decode()
+    return as_text(value)
 
 
 def group_fields(pairs: Iterable[tuple[str, str]], declared: Iterable[str]) -> Fields:

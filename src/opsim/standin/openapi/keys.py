@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from opsim.standin.openapi.document import Document, Node, members
+from opsim.standin.openapi.document import Document, Node, members, properties_of
 from opsim.wire.http import STANDARD_KEY_HEADERS, sounds_like_key
 
 _PLACES = {"header": "headers", "query": "query"}
@@ -15,15 +15,14 @@ _DENIES_IT = re.compile(r"(\bnot?|n't|never)\W+(\w+\W+){0,3}(idempoten|de-?dup)"
 _BODY_DEPTH = 2
 
 
-def declared_keys(document: Document, operation: Node) -> Iterator[str]:
+def declared_keys(document: Document, parameters: list[Node], body: Node) -> Iterator[str]:
     """Each key's field, such as `headers.idempotency-key`."""
-    for parameter in operation["parameters"]:
+    for parameter in parameters:
         name, place = str(parameter.get("name")), _PLACES.get(str(parameter.get("in")).lower())
         if parameter.get("in") == "querystring":
             yield from _in_content(document, parameter, "query", 1)
         elif place and _is_key(name, parameter):
             yield f"{place}.{name.lower() if place == 'headers' else name}"
-    body = document.mapping(operation.get("requestBody"), "requestBody")
     yield from _in_content(document, body, "body", _BODY_DEPTH)
 
 
@@ -33,12 +32,11 @@ def _in_content(document: Document, holder: Node, path: str, depth: int) -> Iter
 
 
 def _in_schema(document: Document, schema: Any, path: str, depth: int) -> Iterator[str]:
-    for part in document.in_place(schema, "allOf", "anyOf", "oneOf"):
-        for name, rules in members(part, "properties").items():
-            if _is_key(name, _described(document, name, rules)):
-                yield f"{path}.{name}"
-            elif depth > 1:
-                yield from _in_schema(document, rules, f"{path}.{name}", depth - 1)
+    for name, rules in properties_of(document.parts(schema)):
+        if _is_key(name, _described(document, name, rules)):
+            yield f"{path}.{name}"
+        elif depth > 1:
+            yield from _in_schema(document, rules, f"{path}.{name}", depth - 1)
 
 
 def _described(document: Document, name: str, schema: Any) -> Node:

@@ -43,7 +43,7 @@ class Operation:
     validates: bool
     hosts: tuple[str, ...]
     document: Document
-    _schemas: Schemas
+    schemas: Schemas
     _path_item: Node
     _written: Any
 
@@ -64,11 +64,15 @@ class Operation:
     def parameters(self) -> list[Node]:
         return items(self.node, "parameters")
 
+    @property
+    def body(self) -> Node:
+        """Its Request Body object, or {}."""
+        return self.document.mapping(self.node.get("requestBody"), "requestBody")
+
     @functools.cached_property
     def body_schema(self) -> Any:
         """The schema of its JSON body, or else of its form; or None."""
-        body = self.document.mapping(self.node.get("requestBody"), "requestBody")
-        content = members(body, "content")
+        content = members(self.body, "content")
         media_types = [*filter(is_json, content), *(k for k in content if bare_type(k) in _FORMS)]
         if not media_types:
             return None
@@ -76,8 +80,9 @@ class Operation:
 
     @functools.cached_property
     def keys(self) -> tuple[str, ...]:
+        """The request's fields that the document declares as idempotency keys."""
         with contextlib.suppress(UnusableError):  # the reply reports it
-            return tuple(dict.fromkeys(declared_keys(self.document, self.node)))
+            return tuple(dict.fromkeys(declared_keys(self.document, self.parameters, self.body)))
         return ()
 
     @functools.cached_property
@@ -91,15 +96,11 @@ class Operation:
 
     @functools.cached_property
     def rules(self) -> RequestRules:
-        return RequestRules(self._schemas, self.method, self.node, self.hosts)
+        return RequestRules(self.schemas, self.method, self.node, self.hosts)
 
     @functools.cached_property
     def responses(self) -> Responses:
-        return Responses(self._schemas, self.node.get("responses"))
-
-    def error(self, status: int) -> Reply | None:
-        response = self.responses.error(status)
-        return error_reply(self.document, response) if response else None
+        return Responses(self.schemas, self.node.get("responses"))
 
 
 @attrs.frozen
@@ -118,7 +119,6 @@ class Accepted:
 class Match:
     """The operation that a request's path matches, with the values of the path's parameters."""
 
-    name: str
     path: str
     """Without its server's base path."""
     operation: Operation
@@ -130,15 +130,6 @@ class Match:
     def values(self) -> dict[str, str]:
         """The path's parameters, decoded."""
         return {name: unquote(value) for name, value in self._raw_values.items()}
-
-    @property
-    def hosts(self) -> tuple[str, ...]:
-        return self.operation.hosts
-
-    @property
-    def keys(self) -> tuple[str, ...]:
-        """The request's fields that the document declares as idempotency keys."""
-        return self.operation.keys
 
     def answer(self, request: web.Request, body: bytes) -> Reply:
         """The document's own reply, with no state. Raises RefusalError."""
@@ -162,7 +153,8 @@ class Match:
     def error(self, status: int) -> Reply | None:
         """The document's own body for an error, if it has one that can be written."""
         with contextlib.suppress(ValueError, RecursionError):
-            return self.operation.error(status)
+            if response := self.operation.responses.error(status):
+                return error_reply(response)
         return None
 
     def seed(self, request: web.Request, body: bytes) -> str:
@@ -189,7 +181,7 @@ class Match:
             yield
         except (ValueError, RecursionError) as error:
             problem = error if isinstance(error, ValueError) else "it is nested too deeply"
-            message = f"the OpenAPI document's {self.name} cannot be used: {problem}"
+            message = f"the OpenAPI document's {self.operation.name} cannot be used: {problem}"
             message += f"; mend the document, or {advice}"
             raise RefusalError(501, "unusable_schema", message) from None
 

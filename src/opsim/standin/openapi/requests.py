@@ -15,15 +15,8 @@ import orjson
 from aiohttp import web
 
 from opsim.data import explain
-from opsim.standin.bodies import (
-    EVENTS,
-    FORM,
-    MULTIPART,
-    bare_type,
-    is_json,
-    is_sequence,
-    read_sequence,
-)
+from opsim.standin import bodies
+from opsim.standin.bodies import FORM, MULTIPART, as_text, bare_type, is_json
 from opsim.standin.openapi.document import Node, UnusableError, members, schema_of
 from opsim.standin.openapi.forms import Fields, Reader, delimiter_of, group_fields, parts_of
 from opsim.standin.openapi.schemas import Schemas, Use
@@ -171,9 +164,8 @@ class RequestRules:
         self._in_query = {each.name for each in self._parameters if each.place == "query"}
         body = self._document.mapping(operation.get("requestBody"), "requestBody")
         self._body_required = body.get("required") is True
-        self._content = {
-            bare_type(media_type): v for media_type, v in members(body, "content").items()
-        }
+        content = members(body, "content")
+        self._content = {bare_type(media_type): media for media_type, media in content.items()}
         self._is_aws_query = {"Action", "Version"} <= self._in_query
         """AWS's SDKs send as a form what its documents describe as a query or as XML."""
         self._json_is_form = SLACK in hosts and not any(map(is_json, self._content))
@@ -225,11 +217,7 @@ class RequestRules:
         if self._json_is_form and is_json(content_type):
             with contextlib.suppress(orjson.JSONDecodeError, orjson.JSONEncodeError):
                 if isinstance(value := orjson.loads(body or b"{}"), dict):
-                    fields = {
-                        name: each if isinstance(each, str) else orjson.dumps(each)
-                        for name, each in value.items()
-                        if each is not None
-                    }
+                    fields = {name: as_text(v) for name, v in value.items() if v is not None}
                     return FORM, urlencode(fields).encode()
         return content_type, body
 
@@ -254,7 +242,7 @@ class RequestRules:
             wanted = " or ".join(self._content)
             message = f"Content-Type must be {wanted}, not {quote(media_type or 'missing')}"
             raise RefusalError.of_status(415, message)
-        has_rows = is_sequence(media_type) and media_type != EVENTS
+        has_rows = bodies.is_sequence(media_type) and media_type != bodies.EVENTS
         if not (media_type in (FORM, MULTIPART) or is_json(media_type) or has_rows):
             return None, []
         rules = self._body(documented)
@@ -263,7 +251,7 @@ class RequestRules:
             if has_rows:
                 if "array" not in types:
                     return None, []
-                value: Any = read_sequence(body, media_type)
+                value: Any = bodies.read_sequence(body, media_type)
             elif is_json(media_type):
                 value = orjson.loads(body)
             elif "object" not in types and types & {"string", "array"}:

@@ -4,7 +4,7 @@ import contextlib
 import fnmatch
 import functools
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from multidict import CIMultiDict
@@ -13,7 +13,7 @@ from opsim.documents import parse_json
 from opsim.json_text import dump_json
 from opsim.standin import bodies
 from opsim.standin.messages import Reply
-from opsim.standin.openapi.document import Document, Node, UnusableError, items, members, schema_of
+from opsim.standin.openapi.document import Node, UnusableError, items, members, schema_of
 from opsim.standin.openapi.schemas import Schemas, Use
 from opsim.wire.http import RefusalError
 
@@ -42,10 +42,9 @@ _SAYS_SUCCESS = re.compile(r"(?<!un)success|\bok\b", re.IGNORECASE)
 class Response:
     """One status in one media type. `media_type` is "" if it has no body."""
 
-    def __init__(
-        self, document: Document, schemas: Schemas, status: int, node: Node, media_type: str
-    ) -> None:
-        self._document, self._schemas, self.status, self.node = document, schemas, status, node
+    def __init__(self, schemas: Schemas, status: int, node: Node, media_type: str) -> None:
+        self._schemas, self.status, self.node = schemas, status, node
+        self.document = document = schemas.document
         self._media = document.mapping(
             members(node, "content").get(media_type), f"the content {media_type}"
         )
@@ -91,9 +90,23 @@ class Response:
         """The first example, or else generated data."""
         if self.examples:
             return self.examples[0]
-        if self.status < 300:
-            return generate_success(self.generate, self.fits, seed)
-        return self.generate(seed)
+        return self._generate_success(seed) if self.status < 300 else self.generate(seed)
+
+    def _generate_success(self, seed: str) -> Any:
+        """A generated value that reports no failure, if the schema allows one."""
+        first = self._without_failure(self.generate(seed))
+        if _is_success(first):
+            return first
+        others = (self.generate(f"{seed}/{n}") for n in range(_SUCCESS_TRIES))
+        return next(filter(_is_success, map(self._without_failure, others)), first)
+
+    def _without_failure(self, value: Any) -> Any:
+        for name in list(value) if isinstance(value, dict) else ():
+            forms = [value | {name: good} for good in _SUCCESS_VALUES.get(name.lower(), ())]
+            if name.lower() in ("error", "errors"):
+                forms.insert(0, {other: member for other, member in value.items() if other != name})
+            value = next(filter(self.fits, forms), value)
+        return value
 
     def generate(self, seed: str) -> Any:
         if self.schema is None:
@@ -125,7 +138,7 @@ class Response:
 
     def _headers(self) -> Iterator[tuple[str, Any]]:
         for name, header in members(self.node, "headers").items():
-            header = self._document.mapping(header, f"the header {name}")
+            header = self.document.mapping(header, f"the header {name}")
             if header.get("required") is True and name.lower() not in _FRAMING_HEADERS:
                 yield name, self._header(name, header)
             elif _RESULT_HEADERS.fullmatch(name):
@@ -161,16 +174,16 @@ class Response:
             yield self._resolved(holder["example"])
         for example in members(holder, "examples").values():
             with contextlib.suppress(ValueError):  # a faulty example is skipped
-                example = self._document.mapping(example, "an example")
+                example = self.document.mapping(example, "an example")
                 yield from (
                     self._resolved(example[k]) for k in ("dataValue", "value") if k in example
                 )
                 text = example.get("serializedValue")
                 if isinstance(example.get("externalValue"), str):
-                    text = self._document.files.text(example["externalValue"])
+                    text = self.document.files.text(example["externalValue"])
                 if isinstance(text, str):
                     yield parse_json(text) if is_json else text
-        for schema in self._document.in_place(holder.get("schema")):
+        for schema in self.document.in_place(holder.get("schema")):
             listed = [schema["example"]] if "example" in schema else items(schema, "examples")
             yield from map(self._resolved, listed)
 
@@ -178,26 +191,8 @@ class Response:
         """The standard has no $ref in an example, but bundlers follow one, so authors write it."""
         if isinstance(example, dict) and example.keys() == {"$ref"}:
             with contextlib.suppress(ValueError):
-                return self._document.at(example["$ref"])
+                return self.document.at(example["$ref"])
         return example
-
-
-def generate_success(generate: Callable[[str], Any], fits: Callable[[Any], bool], seed: str) -> Any:
-    """A generated value that reports no failure, if the schema allows one."""
-    first = _without_failure(generate(seed), fits)
-    if _is_success(first):
-        return first
-    others = (_without_failure(generate(f"{seed}/{n}"), fits) for n in range(_SUCCESS_TRIES))
-    return next(filter(_is_success, others), first)
-
-
-def _without_failure(value: Any, fits: Callable[[Any], bool]) -> Any:
-    for name in list(value) if isinstance(value, dict) else ():
-        forms = [value | {name: good} for good in _SUCCESS_VALUES.get(name.lower(), ())]
-        if name.lower() in ("error", "errors"):
-            forms.insert(0, {other: member for other, member in value.items() if other != name})
-        value = next(filter(fits, forms), value)
-    return value
 
 
 def _is_success(value: Any) -> bool:
@@ -247,7 +242,7 @@ class Responses:
         return self._document.mapping(self._listed.get(key), f"the response {key}")
 
     def _make_response(self, status: int, key: str, media_type: str) -> Response:
-        return Response(self._document, self._schemas, status, self._node(key), media_type)
+        return Response(self._schemas, status, self._node(key), media_type)
 
     def _usual_key(self) -> str:
         """The key of the usual response: the lowest success or redirect, `default`, or an error."""

@@ -13,7 +13,14 @@ from opsim.data import SchemaDataGenerator, compile_schema, explain, matcher, po
 from opsim.json_text import dump_json
 from opsim.standin.bodies import is_json
 from opsim.standin.openapi.discriminators import Discriminators, discriminator_property, union_of
-from opsim.standin.openapi.document import Document, Node, UnusableError, items, members
+from opsim.standin.openapi.document import (
+    Document,
+    Node,
+    UnusableError,
+    items,
+    members,
+    properties_of,
+)
 
 _COPIED_KEYWORDS = frozenset(
     {"type", "enum", "const", "format", "multipleOf", "uniqueItems", "dependentRequired"}
@@ -254,8 +261,7 @@ class _Translator:
         in_place = self._document.in_place
         return {
             name
-            for part in in_place(schema, "allOf")
-            for name, rule in members(part, "properties").items()
+            for name, rule in properties_of(in_place(schema, "allOf"))
             if any(each.get(self._hiding_flag) is True for each in in_place(rule, "allOf"))
         }
 
@@ -282,7 +288,7 @@ class _Translator:
         needed: list[Any] = [schema]
         seen = set()
         for each in needed:
-            parts = list(self._document.in_place(each, "allOf", "anyOf", "oneOf"))
+            parts = self._document.parts(each)
             names = [str(name) for part in parts for name in items(part, "required")]
             for rule in (members(part, "properties").get(n) for part in parts for n in names):
                 if id(rule) not in seen:

@@ -16,26 +16,26 @@ from opsim.documents import MAX_DEPTH, too_deep
 from opsim.json_text import dump_json
 from opsim.model import words_of
 from opsim.standin import bodies
+from opsim.standin.bodies import as_text
 from opsim.standin.infer import (
     ANY,
     ASIDE,
     CONTENT_NAMES,
-    RAW_BODY,
     Record,
     Role,
     Shape,
-    as_text,
     is_named_after,
-    join_path,
     noun_of,
     singular,
     with_in,
 )
 from opsim.standin.openapi import Accepted, Match
-from opsim.standin.store.memory import Place
+from opsim.standin.store.memory import Place, join_path
 from opsim.wire.http import RefusalError, sounds_like_key
 from opsim_contracts.constraints import quote
 
+RAW_BODY = "base64"
+"""The key, in the aside, of a body that has no fields, such as a file."""
 _MAX_ENVELOPES = 2
 
 

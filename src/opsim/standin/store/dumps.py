@@ -6,19 +6,18 @@ from urllib.parse import unquote
 
 from opsim.documents import too_deep
 from opsim.json_text import dump_json
+from opsim.standin.bodies import as_text
 from opsim.standin.infer import (
     ASIDE,
     Collection,
     Collections,
     Record,
-    as_text,
     as_type,
     get_in,
-    join_path,
     without_aside,
 )
 from opsim.standin.store import memory as limits
-from opsim.standin.store.memory import Memory, Place, Resource, Status
+from opsim.standin.store.memory import Memory, Place, Resource, Status, join_path
 from opsim_contracts.constraints import quote
 
 _STATUSES = {"deleted": Status.DELETED, "assumed": Status.ASSUMED}
@@ -117,12 +116,8 @@ def _records(
         else:
             key = collection.fresh_key(seed) if own_id is None else as_text(own_id)
         could_hold_key = as_type(collection.shape.at(collection.key_path), key) is not None
-        if (
-            own_id is not None
-            and as_text(own_id) != key
-            and collection.has_create
-            and could_hold_key
-        ):
+        has_other_id = own_id is not None and as_text(own_id) != key
+        if has_other_id and collection.has_create and could_hold_key:
             raise ValueError(f"{label} says that its id is {quote(own_id)}")
         if key in seen:
             raise ValueError(f"{place.path} has the id {quote(key)} twice")

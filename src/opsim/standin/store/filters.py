@@ -7,13 +7,13 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+from opsim.standin.bodies import as_text
 from opsim.standin.infer import (
     ASIDE,
     REFERENCE_NAMES,
     Collection,
     Record,
     Shape,
-    as_text,
     get_in,
     normalized,
     singular,

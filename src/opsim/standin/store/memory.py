@@ -1,9 +1,10 @@
 """The stored resources. At the limit of count or size, the least recently written is forgotten."""
 
 from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from enum import Enum, auto
 from typing import NamedTuple
+from urllib.parse import quote
 
 import orjson
 
@@ -18,6 +19,10 @@ class Place(NamedTuple):
 
     tenant: str
     path: str
+
+
+def join_path(segments: Iterable[str]) -> str:
+    return "/" + "/".join(quote(each, safe="@:+,=", errors="replace") for each in segments)
 
 
 class Status(Enum):

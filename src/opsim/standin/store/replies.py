@@ -1,21 +1,26 @@
 """Writes resources into the replies that the document describes."""
 
 import base64
+import functools
+import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import attrs
 import orjson
-from multidict import CIMultiDict
 
 from opsim.config import Does
 from opsim.json_text import dump_json
 from opsim.standin import bodies
-from opsim.standin.infer import ASIDE, RAW_BODY, Record, View, get_in, overridden
+from opsim.standin.infer import ASIDE, Paging, Record, View, get_in, normalized
 from opsim.standin.messages import Reply
 from opsim.standin.openapi import members
-from opsim.standin.store.calls import Call
-from opsim.standin.store.links import write_with_local_links
+from opsim.standin.store.calls import RAW_BODY, Call
+from opsim.standin.store.filters import conditions_in, query_forms
+from opsim.standin.store.memory import Memory, Status
+
+_LINK_NAME = re.compile(r"(ur[li]|href|self|link|location)s?$", re.IGNORECASE)
+_ORIGIN = re.compile(r"https?://([^/:?#]+)(:\d+)?(?=/)", re.IGNORECASE)
 
 Overrides = Mapping[str, Any]
 """The fields that the user's `reply:` sets for an operation."""
@@ -46,14 +51,14 @@ def item_reply(call: Call, view: View, items: list[Item], overrides: Overrides) 
         if view.path[-1:] == (0,):
             get_in(value, view.path[:-1]).extend(shown[1:])
         value = overridden(value, for_envelope) if for_envelope else value
-        reply = write_with_local_links(call, value)
+        reply = _write_with_local_links(call, value)
     else:
         reply = with_overrides(call.match.answer(call.request, call.body), overrides)
     if verb is Does.CREATE and collection.parameter and response.status < 300:
         documents_location = "location" in map(str.lower, members(response.node, "headers"))
         if documents_location or not response.media_type:
             location = f"{call.url.origin()}{call.item_path(items[0].key)}"
-            return with_header(reply, "Location", location)
+            return reply.with_header("Location", location)
     return reply
 
 
@@ -69,6 +74,74 @@ def _shows_resource(call: Call, view: View, item: Item) -> bool:
     # A reply without fields is a receipt if it answers a delete, or an update of a described item.
     is_receipt = verb is Does.DELETE or (verb is Does.UPDATE and bool(collection.shape.fields))
     return has_state and shape.types <= {"object"} and not is_receipt
+
+
+def list_reply(memory: Memory, call: Call, paging: Paging) -> Reply:
+    """The document's example items and what was created, filtered and paged."""
+    collection, view = call.role.collection, paging.view
+    stored, examples = memory.at(call.place), collection.examples_in(view)
+    parameters = list(call.list_parameters())
+    filters = [(name, text) for name, text in parameters if name not in paging.parameters]
+    conditions = list(conditions_in(collection, view.shape, filters))
+    if call.owners:
+        conditions.append(functools.partial(_belongs_to, call.owners))
+    # Where nothing can be created, the example is the answer to any search.
+    example_conditions = list(
+        conditions_in(collection, view.shape, filters, with_search=collection.has_create)
+    )
+
+    def is_listed(key: str) -> bool:
+        if (resource := stored.get(key)) is None:
+            item = examples[key] if isinstance(examples[key], dict) else {}
+            record = item | {ASIDE: {normalized(name): value for name, value in item.items()}}
+            return all(condition(record) for condition in example_conditions)
+        if resource.status is not Status.LISTED:
+            return False
+        record = resource.record if conditions else {}  # parsing is most of a long list's cost
+        return all(condition(record) for condition in conditions)
+
+    page = paging.select(call.url, dict(parameters), list({**examples, **stored}), is_listed)
+    items = [
+        collection.render(view, key, stored[key].record) if key in stored else examples[key]
+        for key in page.keys
+    ]
+    reply = _write_with_local_links(call, page.body(items))
+    return reply.with_header("Link", f'<{page.next_url}>; rel="next"' if page.next_url else None)
+
+
+def _belongs_to(owners: dict[str, str], record: Record) -> bool:
+    """`/projects/7/tasks` has the tasks that were created there, and those that name project 7."""
+    fields = {normalized(name): value for name, value in record.items()} | record.get(ASIDE, {})
+    return all(
+        any(key in query_forms(fields.get(noun + suffix)) for suffix in ("", "id", "s", "ids"))
+        for noun, key in owners.items()
+    )
+
+
+def _write_with_local_links(call: Call, value: Any) -> Reply:
+    """Point links to the API itself at the stand-in, since clients follow them.
+
+    They are rewritten in the reply and not in the store, since a state outlives a port.
+    """
+    response = call.accepted.response
+    reply = response.write(value)
+    if any(f"://{host}".encode() in reply.body for host in call.match.operation.hosts):
+        return response.write(_with_local_links(call, value))
+    return reply
+
+
+def _with_local_links(call: Call, value: Any, *, is_link: bool = False) -> Any:
+    if isinstance(value, dict):
+        return {
+            name: _with_local_links(call, member, is_link=is_link or bool(_LINK_NAME.search(name)))
+            for name, member in value.items()
+        }
+    if isinstance(value, list):
+        return [_with_local_links(call, each, is_link=is_link) for each in value]
+    origin = _ORIGIN.match(value) if is_link and isinstance(value, str) else None
+    if origin and origin[1].lower() in call.match.operation.hosts:
+        return f"{call.url.origin()}{value[origin.end() :]}"
+    return value
 
 
 def split_overrides(view: View, overrides: Overrides) -> tuple[Overrides, Overrides]:
@@ -90,10 +163,8 @@ def with_overrides(reply: Reply, overrides: Overrides | None) -> Reply:
     return reply
 
 
-def with_header(reply: Reply, name: str, value: str | None) -> Reply:
-    """None removes the header."""
-    headers = CIMultiDict(reply.headers)
-    headers.popall(name, None)
-    if value:
-        headers[name] = value
-    return attrs.evolve(reply, headers=headers)
+def overridden(value: Any, overrides: Any) -> Any:
+    """Deep-merge the user's `reply:` fields. They may be invalid on purpose, so nothing checks."""
+    if not (isinstance(value, dict) and isinstance(overrides, Mapping)):
+        return overrides
+    return value | {name: overridden(value.get(name), new) for name, new in overrides.items()}

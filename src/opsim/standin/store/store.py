@@ -16,20 +16,17 @@ from opsim.standin.infer import (
     Pattern,
     Record,
     get_in,
-    join_path,
     normalized,
-    overridden,
     with_in,
     without_aside,
 )
 from opsim.standin.messages import Reply
 from opsim.standin.openapi import Match
-from opsim.standin.store import dumps
+from opsim.standin.store import dumps, replies
 from opsim.standin.store.calls import Call
-from opsim.standin.store.listing import list_reply
-from opsim.standin.store.memory import Memory, Place, Resource, Status
+from opsim.standin.store.memory import Memory, Place, Resource, Status, join_path
 from opsim.standin.store.patches import apply_patch, is_patch
-from opsim.standin.store.replies import Item, Overrides, item_reply, split_overrides, with_overrides
+from opsim.standin.store.replies import Item, Overrides
 from opsim.wire.http import RefusalError, kind_of_method
 from opsim_contracts.constraints import quote
 
@@ -69,18 +66,20 @@ class Store:
     ) -> tuple[Reply, list[Stored]]:
         """Raises RefusalError. `fields` override a successful reply and the stored resource."""
         self._stored = []
-        return self._answer(match, request, body, fields), self._stored
+        reply = self._from_state(match, request, body, fields or {})
+        return reply or replies.with_overrides(match.answer(request, body), fields), self._stored
 
-    def _answer(
-        self, match: Match, request: web.Request, body: bytes, fields: Overrides | None
-    ) -> Reply:
+    def _from_state(
+        self, match: Match, request: web.Request, body: bytes, overrides: Overrides
+    ) -> Reply | None:
+        """None leaves the reply to the document."""
         role = self._collections.role(match.operation)
         tenant = _without_surrogates(request.headers.get("X-Tenant-Id", "").strip())
         template = self._collections.template(match.operation.template)
         segments = list(map(_without_surrogates, template.fill(match.values)))
         deleted = self._deleted_ancestor(tenant, template.pattern, segments)
         if role is None and deleted is None:
-            return with_overrides(match.answer(request, body), fields)
+            return None
         accepted = match.accept(request, body)
         is_success = accepted.response.status < 400
         is_write = kind_of_method(request.method) is not Kind.READ
@@ -93,12 +92,11 @@ class Store:
             try:
                 # If a schema of the collection is unusable, the operation's own may still serve.
                 with contextlib.suppress(ValueError, RecursionError):
-                    if reply := self._serve(call, fields or {}):
-                        return reply
+                    return self._serve(call, overrides)
             except RefusalError as refusal:
                 if refusal.status != 404 or not accepted.prefers_status:
                     raise
-        return with_overrides(match.answer(request, body), fields)
+        return None
 
     def _deleted_ancestor(
         self, tenant: str, pattern: Pattern, segments: list[str]
@@ -113,19 +111,19 @@ class Store:
         return None
 
     def _serve(self, call: Call, overrides: Overrides) -> Reply | None:
-        """None leaves the reply to the document."""
         role, response = call.role, call.accepted.response
         if role.paging:
             if response is not role.paging.view.response:
                 return None
-            return with_overrides(list_reply(self.memory, call, role.paging), overrides)
+            reply = replies.list_reply(self.memory, call, role.paging)
+            return replies.with_overrides(reply, overrides)
         view = self._collections.item_view(response, role.collection.prefix)
-        for_resource, _ = split_overrides(view, overrides)
+        for_resource, _ = replies.split_overrides(view, overrides)
         if role.does is Does.CREATE:
             items = [self._create(call, sent, for_resource) for sent in call.sent_records]
-            return item_reply(call, view, items, overrides)
+            return replies.item_reply(call, view, items, overrides)
         item = self._apply_to_item(call, for_resource)
-        return item_reply(call, view, [item], overrides) if item else None
+        return replies.item_reply(call, view, [item], overrides) if item else None
 
     def _create(self, call: Call, sent: Record, overrides: Overrides) -> Item:
         collection, position = call.role.collection, call.role.key_position
@@ -217,7 +215,7 @@ class Store:
 def _overridden(call: Call, record: Record, overrides: Overrides) -> Record:
     """A stored record keeps the id that it is stored under, whatever the reply shows."""
     path = call.role.collection.key_path
-    changed: Record = overridden(record, overrides)
+    changed: Record = replies.overridden(record, overrides)
     if path and (own_id := get_in(record, path)) != get_in(changed, path):
         changed = with_in(changed, path, own_id)
     return changed
