@@ -1,5 +1,6 @@
 import json
 from pathlib import Path
+from urllib.parse import unquote
 
 import pytest
 from hypothesis import given
@@ -133,7 +134,8 @@ def test_a_template_gives_back_its_values(first, second):
     routes.add("GET", "/x/{first}/v{second}.json", "found")
     encoded = "/x/"
     encoded += "".join(f"%{byte:02x}" for byte in first.encode())
-    assert list(routes.find("GET", f"{encoded}/v{second}.json")) == [("found", (first, second))]
+    [(target, values)] = routes.find("GET", f"{encoded}/v{second}.json")
+    assert (target, *map(unquote, values)) == ("found", first, second)
 
 
 async def test_read_that_is_asked_again_sees_what_was_written_meanwhile(start):

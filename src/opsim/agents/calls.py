@@ -1,23 +1,21 @@
 """Carries out a tool call as a simple MCP server would: one HTTP request, with no retry."""
 
-import asyncio
-import contextlib
-import http.client
+import math
 import re
-import socket
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
+import aiohttp
 import attrs
 import orjson
 from yarl import URL
 
-from opsim.agents.requests import Request, request_for
+from opsim.agents.requests import request_for
 from opsim.agents.tools import TENANT_HEADER, Tool
 from opsim.json_text import dump_json
 from opsim.standin import is_json
+from opsim.wire.http import DroppedError, new_session
 
 _NEXT_LINK = re.compile(r"""<([^>]*)>[^,<]*;\s*rel=["']?next\b""")
 _ERROR_FIELDS = {"code", "message", "correlationId"}
@@ -40,41 +38,30 @@ class Caller:
             request = await request_for(tool, arguments)
         except (ValueError, TypeError) as error:
             return Result([f"Nothing was sent: {error}"], is_error=True)
-        # Not aiohttp, which by itself sends some requests again after a drop.
-        is_https = self.url.scheme != "http"
-        connect = http.client.HTTPSConnection if is_https else http.client.HTTPConnection
-        connection = connect(str(self.url.raw_host), self.url.port, timeout=self.timeout_s)
-        # Its own thread: in a shared pool, parallel calls could time out before they were sent.
-        thread = ThreadPoolExecutor(1)
-        exchange = asyncio.wrap_future(thread.submit(self._exchange, connection, request))
-        thread.shutdown(wait=False)
+        url = URL(
+            f"{self.url.origin()}{self.url.raw_path.rstrip('/')}{request.target}", encoded=True
+        )
+        headers = request.headers | ({TENANT_HEADER: self.tenant} if self.tenant else {})
         try:
-            reply, body = await asyncio.wait_for(exchange, self.timeout_s)
+            async with new_session() as session:
+                reply = await session.request(
+                    request.method,
+                    url,
+                    headers=headers,
+                    data=request.body,
+                    allow_redirects=False,
+                    timeout=aiohttp.ClientTimeout(self.timeout_s, ceil_threshold=math.inf),
+                )
+                return _result(reply, await reply.read(), tool, arguments)
         except TimeoutError:
             return Result([f"The API gave no reply within {self.timeout_s:g} s."], is_error=True)
-        except (OSError, http.client.HTTPException):
+        except (DroppedError, aiohttp.ClientError):
             # Always the same message: part of a 201 would tell the agent that the write landed.
             return Result(["The connection to the API failed."], is_error=True)
-        finally:
-            # After a timeout or a cancellation, this frees the thread and tells the API.
-            with contextlib.suppress(OSError):
-                if sock := connection.sock:
-                    sock.shutdown(socket.SHUT_RDWR)
-        return _result(reply, body, tool, arguments)
-
-    def _exchange(
-        self, connection: http.client.HTTPConnection, request: Request
-    ) -> tuple[http.client.HTTPResponse, bytes]:
-        headers = request.headers | ({TENANT_HEADER: self.tenant} if self.tenant else {})
-        target = self.url.raw_path.rstrip("/") + request.target
-        with contextlib.closing(connection):
-            connection.request(request.method, target, request.body, headers)
-            reply = connection.getresponse()
-            return reply, reply.read()
 
 
 def _result(
-    reply: http.client.HTTPResponse, body: bytes, tool: Tool, arguments: Mapping[str, Any]
+    reply: aiohttp.ClientResponse, body: bytes, tool: Tool, arguments: Mapping[str, Any]
 ) -> Result:
     text = body.decode(errors="replace")
     if reply.status >= 300:
@@ -90,7 +77,7 @@ def _result(
         if isinstance(value, dict) and value.keys() == _ERROR_FIELDS:  # an error inside a 200
             return Result([text], is_error=True)
     texts = [text or f"HTTP {reply.status} {reply.reason}"]
-    if link := _NEXT_LINK.search(",".join(reply.headers.get_all("Link", []))):
+    if link := _NEXT_LINK.search(",".join(reply.headers.getall("Link", []))):
         texts.append(f"There is more. For the next page, {_next_page(link[1], tool, arguments)}")
     return Result(texts)
 

@@ -1,6 +1,5 @@
 """Turns a tool call's arguments into an HTTP request."""
 
-import copy
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -12,12 +11,12 @@ from aiohttp import FormData
 
 from opsim.agents.tools import Argument, Tool
 from opsim.json_text import dump_json
-from opsim.standin import FORM, MULTIPART, bare_type, is_json
+from opsim.standin import FORM, MULTIPART, as_text, bare_type, is_json
+from opsim.standin.infer import with_in
+from opsim.standin.openapi import delimiter_of
 from opsim.wire.http import ADMIN_PATH
 from opsim_contracts import wire
 from opsim_contracts.constraints import quote
-
-_DELIMITERS = {"spaceDelimited": " ", "pipeDelimited": "|"}
 
 
 @attrs.frozen(kw_only=True)
@@ -41,7 +40,7 @@ async def request_for(tool: Tool, given: Mapping[str, Any]) -> Request:
     for name, argument in tool.arguments.items():
         value = given.get(name)
         if argument.place == "body" and name in given:
-            body = _with_field(body, argument.field, value)
+            body = with_in(body, argument.field, value)
         elif argument.place == "query" and value is not None:
             query += _query_pairs(argument, value)
         elif argument.place == "path" and _joined(value) in ("", ".", ".."):
@@ -73,29 +72,15 @@ def as_arguments(tool: Tool, sent: Mapping[str, Any]) -> dict[str, Any]:
     for argument in tool.arguments.values():
         name = ".".join(argument.field)
         if argument.schema.get("type") == "array" and isinstance(text := sent.get(name), str):
-            delimiter = _delimiter(argument.encoding)
+            delimiter = delimiter_of(argument.encoding, "form")
             fields[name] = text.split(delimiter) if delimiter else [text]
     return fields
-
-
-def _delimiter(encoding: Mapping[str, Any]) -> str | None:
-    """None where each item of a list is a field of its own."""
-    style = encoding.get("style", "form")
-    return None if encoding.get("explode", style == "form") else _DELIMITERS.get(style, ",")
-
-
-def _with_field(holder: Any, field: tuple[str, ...], value: Any) -> Any:
-    """A copy of `holder` with `value` at the path `field`."""
-    if not field:
-        return copy.deepcopy(value)
-    holder = holder if isinstance(holder, dict) else {}
-    return holder | {field[0]: _with_field(holder.get(field[0]), field[1:], value)}
 
 
 def _text(value: Any) -> str:
     if isinstance(value, float) and value.is_integer():
         value = int(value)  # in JSON, 7.0 is an integer, and some clients write them all so
-    return value if isinstance(value, str) else "" if value is None else dump_json(value).decode()
+    return "" if value is None else as_text(value)
 
 
 def _joined(value: Any, delimiter: str = ",") -> str:
@@ -110,7 +95,7 @@ def _query_pairs(argument: Argument, value: Any) -> Iterator[tuple[str, str]]:
         yield name, dump_json(value).decode()
     elif encoding.get("style") == "deepObject":
         yield from _bracketed_pairs(name, value)
-    elif delimiter := _delimiter(encoding):
+    elif delimiter := delimiter_of(encoding, "form"):
         yield name, _joined(value, delimiter)
     elif isinstance(value, dict):
         yield from ((key, _text(item)) for key, item in value.items())
@@ -131,14 +116,11 @@ def _form_pairs(body: Any, tool: Tool) -> Iterator[tuple[str, str]]:
     """A list of plain values repeats its name, unless the document gives it a style."""
     for name, value in body.items() if isinstance(body, dict) else [("", body)]:
         argument = tool.arguments.get(name)
-        is_flat_list = isinstance(value, list) and not any(
-            isinstance(v, dict | list) for v in value
-        )
-        yield from (
-            _query_pairs(argument, value)
-            if argument and is_flat_list
-            else _bracketed_pairs(name, value)
-        )
+        is_list = isinstance(value, list)
+        if argument and is_list and not any(isinstance(item, dict | list) for item in value):
+            yield from _query_pairs(argument, value)
+        else:
+            yield from _bracketed_pairs(name, value)
 
 
 async def _encode_body(body: Any, tool: Tool) -> tuple[str, bytes]:

@@ -28,7 +28,7 @@ _HIDDEN_HEADERS = (
 )
 
 
-@attrs.frozen(kw_only=True)
+@attrs.frozen
 class Argument:
     place: str
     """`path`, `query`, `header`, `cookie` or `body`."""
@@ -76,7 +76,7 @@ class Tool:
     def is_flat(self) -> bool:
         """Whether the fields of its body are arguments. If not, `body` is one argument."""
         fields = members(self._body, "properties").keys()
-        clashes = fields & {parameter.field[0] for parameter in self._parameters}
+        clashes = fields & {parameter.field[0] for parameter in self._parameters()}
         return bool(fields) and not clashes and "anyOf" not in self._body
 
     @functools.cached_property
@@ -91,7 +91,7 @@ class Tool:
         """Raises UnusableError."""
         found: dict[str, Argument] = {}
         key = self._key
-        for argument in [*self._parameters, *self._body_arguments()]:
+        for argument in [*self._parameters(), *self._body_arguments()]:
             if key and _location(argument) == _location(key):
                 schema = argument.schema | {"description": _KEY_DESCRIPTION}
                 key = attrs.evolve(argument, schema=schema)
@@ -113,9 +113,8 @@ class Tool:
             is_required=False,
         )
 
-    @functools.cached_property
-    def _parameters(self) -> list[Argument]:
-        found, in_path = [], parameter_names(self.documented.template)
+    def _parameters(self) -> Iterator[Argument]:
+        in_path = parameter_names(self.documented.template)
         listed = self.documented.parameters
         declared = {each.get("name") for each in listed if str(each.get("in")).lower() == "path"}
         implied = [{"in": "path", "name": name} for name in in_path if name not in declared]
@@ -135,37 +134,23 @@ class Tool:
             if parameter.get("description"):
                 schema["description"] = str(parameter["description"])
             is_required = place == "path" or parameter.get("required") is True
-            found.append(
-                Argument(
-                    place=place,
-                    field=(name,),
-                    schema=schema,
-                    is_required=is_required,
-                    encoding=parameter,
-                )
-            )
-        return found
+            yield Argument(place, (name,), schema, is_required=is_required, encoding=parameter)
 
     @functools.cached_property
     def _body(self) -> Node:
         return expanded(self.documented.document, self.documented.body_schema)
 
     def _body_arguments(self) -> Iterator[Argument]:
-        body = self._body
+        body, is_required = self._body, self.documented.body.get("required") is True
         is_empty = body.get("properties") == {} and body.get("additionalProperties") is False
         if self.is_flat:
             content = members(members(self.documented.body, "content"), self.content_type or "")
             for name, schema in body["properties"].items():
-                yield Argument(
-                    place="body",
-                    field=(name,),
-                    schema=schema,
-                    is_required=name in items(body, "required"),
-                    encoding=members(members(content, "encoding"), name),
-                )
-        elif self.content_type and (self.documented.body.get("required") is True or not is_empty):
-            is_required = self.documented.body.get("required") is True
-            yield Argument(place="body", field=(), schema=self._body, is_required=is_required)
+                is_required = name in items(body, "required")
+                encoding = members(members(content, "encoding"), name)
+                yield Argument("body", (name,), schema, is_required=is_required, encoding=encoding)
+        elif self.content_type and (is_required or not is_empty):
+            yield Argument("body", (), body, is_required=is_required)
 
 
 def _location(argument: Argument) -> tuple[str, ...]:

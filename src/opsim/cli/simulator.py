@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Mapping
 from datetime import datetime
 from functools import partial
-from typing import TypeVar
 
 from opsim.backend import Pool, WorldRoutes, Worlds, create_app, read_tenants
 from opsim.clock import Clock
@@ -16,15 +15,15 @@ from opsim.server import Admin, Ports, admin_token, run_until_stopped
 from opsim.wire.http import RefusalError, Rig
 from opsim_contracts import InvalidInputError, TenantId, TenantState, wire
 
-T = TypeVar("T")
-
-
 _DEFAULT_PORT = 8082
 
 
 def serve(server: Server, options: Options, clock: str | None, tenant_files: Iterable[str]) -> None:
     """Serve until a signal says to stop."""
-    time = Clock(None if clock is None else _option(clock, datetime, "--clock"))
+    try:
+        time = Clock(None if clock is None else wire.BY_HAND.read(clock, datetime, name="--clock"))
+    except InvalidInputError as error:
+        raise SetupError(str(error)) from None
     tenants = read_tenants(tenant_files)
     ports = Ports(
         options.host, _DEFAULT_PORT if options.port is None else options.port, options.admin_port
@@ -46,13 +45,6 @@ def serve(server: Server, options: Options, clock: str | None, tenant_files: Ite
             await pool.aclose()
 
     run_until_stopped(main())
-
-
-def _option(text: str, cls: type[T], name: str) -> T:
-    try:
-        return wire.BY_HAND.read(text, cls, name=name)
-    except InvalidInputError as error:
-        raise SetupError(str(error)) from None
 
 
 async def _load(

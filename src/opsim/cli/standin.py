@@ -64,13 +64,10 @@ async def _serve(config: Config, ports: Ports, listeners: Sequence[Listener]) ->
 
 
 def _check_upstream_is_not_self(standin: Standin, urls: Sequence[str]) -> None:
-    upstream = standin.sources.url
+    if (upstream := standin.sources.url) is None:
+        return
     for own in map(urlsplit, urls):
-        if (
-            upstream
-            and upstream.port == own.port
-            and upstream.host in (own.hostname, *_THIS_MACHINE)
-        ):
+        if upstream.port == own.port and upstream.host in (own.hostname, *_THIS_MACHINE):
             raise SetupError(
                 f"the upstream {upstream} is this stand-in itself; give another --port"
             )

@@ -146,10 +146,8 @@ class Faults:
 
     def declare(self, *, methods: Iterable[str] = (), served: Iterable[str] = ()) -> None:
         """Name the Python methods and the HTTP operations. Raises if a rule cannot apply."""
-        self._python_operations, self._http_operations = (
-            self._python_operations.union(methods),
-            self._http_operations.union(served),
-        )
+        self._python_operations = self._python_operations.union(methods)
+        self._http_operations = self._http_operations.union(served)
         for active in self:
             self._check_applicable(active.rule)
 

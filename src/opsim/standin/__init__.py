@@ -2,7 +2,7 @@
 
 from opsim.standin.admin import StateRoutes
 from opsim.standin.app import Standin
-from opsim.standin.bodies import FORM, MULTIPART, bare_type, is_json, request_body
+from opsim.standin.bodies import FORM, MULTIPART, as_text, bare_type, is_json, request_body
 from opsim.standin.config import Config
 from opsim.standin.recording import Recording
 from opsim.standin.routes import parameter_names
@@ -14,6 +14,7 @@ __all__ = [
     "Recording",
     "Standin",
     "StateRoutes",
+    "as_text",
     "bare_type",
     "is_json",
     "parameter_names",

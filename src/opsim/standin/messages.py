@@ -9,6 +9,7 @@ import attrs
 from aiohttp import web
 from multidict import CIMultiDict, MultiMapping
 
+from opsim.documents import as_mapping
 from opsim.standin import bodies
 from opsim.standin.origins import Move
 from opsim.wire.http import HOP_BY_HOP, UNSENDABLE, pack_headers, request_view
@@ -142,9 +143,7 @@ def texts(values: Any, name: str) -> dict[str, str | list[str]]:
             return text(value)
         return text(value[0]) if len(value) == 1 else list(map(text, value))
 
-    if not isinstance(values, dict | None):
-        raise ValueError(f"{name} must be a mapping, not {quote(values)}")
-    return {key: each(value) for key, value in (values or {}).items()}
+    return {key: each(value) for key, value in as_mapping(values, name).items()}
 
 
 def input_of(

@@ -37,12 +37,7 @@ class Routes(Generic[T]):
             targets.append(target)
 
     def find(self, method: str, raw_path: str) -> Iterator[tuple[T, tuple[str, ...]]]:
-        """Each target with its parameters' values, the most literal first."""
-        for target, values in self.find_escaped(method, raw_path):
-            yield target, tuple(map(unquote, values))
-
-    def find_escaped(self, method: str, raw_path: str) -> Iterator[tuple[T, tuple[str, ...]]]:
-        """Like `find`, but the values stay percent-encoded."""
+        """Each target with its parameters' values, still escaped. The most literal comes first."""
         return self._find(method, raw_path.split("/"), ())
 
     def _find(

@@ -38,10 +38,8 @@ class Template:
     def fill(self, values: Mapping[str, str]) -> list[str]:
         """The segments, with each parameter replaced by its value."""
         return [
-            _PARAMETER.sub(lambda found: values.get(found[0][1:-1], ""), each)
-            if "{" in each
-            else each
-            for each in self.segments
+            _PARAMETER.sub(lambda found: values.get(found[0][1:-1], ""), segment)
+            for segment in self.segments
         ]
 
 

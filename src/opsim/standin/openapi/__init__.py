@@ -10,6 +10,7 @@ from opsim.standin.openapi.document import (
     properties_of,
 )
 from opsim.standin.openapi.errors import reword
+from opsim.standin.openapi.forms import delimiter_of
 from opsim.standin.openapi.operations import Accepted, Match, Operation, Selectors
 from opsim.standin.openapi.responses import Response
 from opsim.standin.openapi.schemas import Schemas, Use, modernized
@@ -26,6 +27,7 @@ __all__ = [
     "Selectors",
     "UnusableError",
     "Use",
+    "delimiter_of",
     "items",
     "members",
     "modernized",

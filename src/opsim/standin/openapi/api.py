@@ -116,7 +116,7 @@ class Api:
     def find(self, method: str, raw_path: str, selectors: Selectors) -> Match | None:
         candidates = [
             _Candidate(operation, base, values)
-            for (operation, base), values in self._routes.find_escaped(method, raw_path)
+            for (operation, base), values in self._routes.find(method, raw_path)
             if not _is_other_action(operation.selectors, selectors)
         ]
         if candidates:

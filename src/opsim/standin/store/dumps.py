@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import unquote
 
-from opsim.documents import too_deep
+from opsim.documents import as_mapping, too_deep
 from opsim.json_text import dump_json
 from opsim.standin.bodies import as_text
 from opsim.standin.infer import (
@@ -42,14 +42,12 @@ def load(collections: Collections, values: Any) -> Memory:
     """Raises ValueError."""
     if too_deep(values):
         raise ValueError("the state is nested too deeply")
-    whole = _mapping(values, "the state", ("collections", *_STATUSES, "tenants", "forgotten"))
+    whole = _with_parts(values, "the state", "collections", *_STATUSES, "tenants", "forgotten")
     memory = Memory()
-    parts = {"": whole} | {
-        str(tenant): _mapping(part, f"the tenant {quote(tenant)}", ("collections", *_STATUSES))
-        for tenant, part in _mapping(whole.get("tenants"), "tenants").items()
-    }
-    for tenant, part in parts.items():
-        _load_tenant(collections, memory, tenant, part)
+    _load_tenant(collections, memory, "", whole)
+    for tenant, given in as_mapping(whole.get("tenants"), "tenants").items():
+        part = _with_parts(given, f"the tenant {quote(tenant)}", "collections", *_STATUSES)
+        _load_tenant(collections, memory, str(tenant), part)
     if memory.forgotten:
         raise ValueError(
             f"the state is too large: a stand-in holds {limits.MAX_RESOURCES:,} resources "
@@ -59,12 +57,12 @@ def load(collections: Collections, values: Any) -> Memory:
 
 
 def _load_tenant(collections: Collections, memory: Memory, tenant: str, part: Any) -> None:
-    for path, given in _mapping(part.get("collections"), "collections").items():
+    for path, given in as_mapping(part.get("collections"), "collections").items():
         collection, place, from_path = _locate(collections, tenant, path)
         for key, record in _records(collection, place, from_path, given):
             memory.put(place, key, Resource(dump_json(record), aliases=collection.aliases(record)))
     for section, status in _STATUSES.items():
-        for path, keys in _mapping(part.get(section), section).items():
+        for path, keys in as_mapping(part.get(section), section).items():
             collection, place, from_path = _locate(collections, tenant, path)
             if not isinstance(keys, list):
                 raise ValueError(f"{section} must list the ids at {quote(path)}, not {quote(keys)}")
@@ -75,14 +73,13 @@ def _load_tenant(collections: Collections, memory: Memory, tenant: str, part: An
                 memory.put(place, key, resource._replace(status=status))
 
 
-def _mapping(value: Any, what: str, names: tuple[str, ...] = ()) -> dict[Any, Any]:
-    """With `names`, only those keys are allowed. Without, None counts as empty."""
-    if not isinstance(value, dict) and (names or value is not None):
+def _with_parts(value: Any, what: str, *names: str) -> dict[str, Any]:
+    """A mapping that may have only these keys."""
+    if not isinstance(value, dict):
         raise ValueError(f"{what} must be a mapping, not {quote(value)}")
-    for name in value or ():
-        if names and name not in names:
-            raise ValueError(f"{what} has no part {quote(name)}; it has {', '.join(names)}")
-    return value or {}
+    if unknown := [name for name in value if name not in names]:
+        raise ValueError(f"{what} has no part {quote(unknown[0])}; it has {', '.join(names)}")
+    return value
 
 
 def _locate(collections: Collections, tenant: str, path: Any) -> tuple[Collection, Place, Record]:
