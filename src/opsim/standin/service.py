@@ -100,7 +100,7 @@ class Service:
         if keyed and (replay := self._stored.replay(keyed)):
             return dialect.addressed(replay, body)
         misses, stored = list[MissError](), list[Stored]()
-        reply = self._sources.from_corpus(plan, request, body, call.tenant, self._cursors, misses)
+        reply = self._from_corpus(request, body, call.tenant, misses)
         if reply is None and self._upstream:  # which applies keys itself, if it honours them
             return await self._forward(self._upstream, request, route, body, call)
         # A generated reply can hold a made-up error, and stands for a success all the same.
@@ -117,6 +117,16 @@ class Service:
         if not has_failed and _record_effect(request, route, body, reply, call, stored) and keyed:
             self._stored.store(keyed, reply)
         return dialect.addressed(reply, body)
+
+    def _from_corpus(
+        self, request: web.Request, body: bytes, tenant: str | None, misses: list[MissError]
+    ) -> Reply | None:
+        playback = self._sources.playback
+        for name, path in request[ROUTE].plan.in_corpus:
+            assert playback
+            if reply := playback.answer(name, request, path, body, tenant, self._cursors, misses):
+                return reply
+        return None
 
     async def _forward(
         self, upstream: Upstream, request: web.Request, route: Route, body: bytes, call: Record

@@ -10,7 +10,7 @@ from typing import Any
 import attrs
 from aiohttp import web
 
-from opsim.corpus import Cursors, MissError
+from opsim.corpus import MissError
 from opsim.documents import StrPath
 from opsim.errors import SetupError
 from opsim.interception import ASKED, Pattern, is_loopback
@@ -19,7 +19,6 @@ from opsim.model import UNKNOWN, Operation, Operations, matches
 from opsim.standin.dialects import Reading
 from opsim.standin.infer import ApiModel, Shape
 from opsim.standin.known_fields import documented_alternatives, recorded_alternatives
-from opsim.standin.messages import Reply
 from opsim.standin.openapi import Match, Selectors, items
 from opsim.standin.playback import Playback
 from opsim.standin.store import Store
@@ -70,14 +69,14 @@ class Sources:
         """The operation of each request line that is known ahead."""
         documented = {name: line for line, name in self.lines.items()}
         root = None if self.url is None else root_of(self.url)
-        self._playback = None if corpus is None else Playback(corpus, documented, root)
+        self.playback = None if corpus is None else Playback(corpus, documented, root)
         self._plan = functools.lru_cache(maxsize=1024)(self._make_plan)
         self._recorded: dict[str, Plan] = {}
-        for line in self._playback.lines if self._playback else ():
+        for line in self.playback.lines if self.playback else ():
             method, _, path = line.partition(" ")
             plan = self._recorded[line] = self._make_plan(method, path)
             self.lines.setdefault(line, line if plan.name == UNKNOWN else plan.name)
-        by_dialect = self._playback.named_by_dialect if self._playback else set()
+        by_dialect = self.playback.named_by_dialect if self.playback else set()
         dialect_lines = [line for line in self.lines if _DIALECT_PATH.search(line)]
         self._names = {*self.lines.values(), *by_dialect, *dialect_lines}
         self._may_use_dialect = bool(self.url or dialect_lines or by_dialect)
@@ -121,7 +120,7 @@ class Sources:
 
     def check_field(self, field: str, glob: str, prefix: str) -> None:
         """Raises ValueError if it is certain that no operation under the glob has the field."""
-        recorded = self._playback.recorded if self._playback and not self.url else {}
+        recorded = self.playback.recorded if self.playback and not self.url else {}
         # For each request, the fields that it has in place of `field`; None if it may have that.
         others: list[set[str] | None] = []
         for line, name in self.lines.items():
@@ -144,21 +143,6 @@ class Sources:
         selectors = self._api.selectors_in(request) if self._api else frozenset()
         host = asked.host if (asked := request.get(ASKED)) else None
         return self._plan(request.method, request.rel_url.raw_path, selectors, reading, host)
-
-    def from_corpus(
-        self,
-        plan: Plan,
-        request: web.Request,
-        body: bytes,
-        tenant: str | None,
-        cursors: Cursors,
-        misses: list[MissError],
-    ) -> Reply | None:
-        for name, path in plan.in_corpus:
-            assert self._playback
-            if reply := self._playback.answer(name, request, path, body, tenant, cursors, misses):
-                return reply
-        return None
 
     def explain(self, request: web.Request, misses: list[MissError], masking: Masking) -> str:
         """Why nothing answers."""
@@ -214,13 +198,13 @@ class Sources:
     def _in_corpus(
         self, method: str, raw_path: str, match: Match | None, dialect_name: str | None
     ) -> list[tuple[str, str]]:
-        if self._playback is None:
+        if self.playback is None:
             return []
-        found, by_dialect = [], self._playback.named_by_dialect
+        found, by_dialect = [], self.playback.named_by_dialect
         # Of the dialect's operations at this path, only the one that was called may answer.
         own = [dialect_name] if dialect_name and dialect_name in by_dialect else []
         for path in dict.fromkeys([raw_path, match.path if match else raw_path]):
-            names = self._playback.operations_at(method, path)
+            names = self.playback.operations_at(method, path)
             names += [match.operation.name] if match else []
             others = (name for name in dict.fromkeys(names) if name not in by_dialect)
             found += [(name, path) for name in (*own, *others)]
