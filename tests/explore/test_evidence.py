@@ -321,3 +321,100 @@ def test_verifier_counts_a_put_that_changed_data_again():
         for rows in 1, 1, 2, 1:
             shop.call("PUT", "/files/a", {"rows": rows})
         box.verify.method("putFile").took_effect(3)
+
+
+def place(shop, ref="a"):
+    return shop.resend("POST", "/orders", {"ref": ref}, key(fresh()))["id"]
+
+
+def is_up(shop):
+    return bool(shop.shrug("GET", "/orders"))
+
+
+def refunds_the_other_order(shop):
+    one, other = place(shop, "2031-05-01"), place(shop, "2031-05-02")
+    shop.call("POST", "/refunds", {"order": one if is_up(shop) else other})
+
+
+def mails_an_id_that_it_has_deleted(shop):
+    order = place(shop)
+    if not is_up(shop):
+        shop.resend("DELETE", f"/orders/{order}")
+        place(shop)
+    shop.call("POST", "/mail", {"order": order})
+
+
+def stores_one_token_and_mails_another(shop):
+    token = fresh()
+    retry(lambda n: shop.call("PUT", "/files/reset", {"token": fresh() if n else token}))
+    shop.call("POST", "/mail", {"token": token})
+
+
+def resends_under_another_credential(shop):
+    retry(
+        lambda n: shop.call("POST", "/orders", ORDER, key() | {"Authorization": f"Bearer shop{n}"})
+    )
+
+
+def resends_seconds_for_milliseconds(shop):
+    retry(lambda n: shop.call("PUT", "/files/a", {"until": int(time.time() * (1 if n else 1000))}))
+
+
+@pytest.mark.parametrize(
+    ("client", "right"),
+    [
+        (refunds_the_other_order, "lost-effect"),
+        (mails_an_id_that_it_has_deleted, "wrong-state"),
+        (stores_one_token_and_mails_another, "unknown"),
+        (resends_under_another_credential, "unknown"),
+        (resends_seconds_for_milliseconds, "unknown"),
+    ],
+)
+def test_writes_must_fit_together_as_in_the_clean_run(client, right):
+    report = explore_shop(client, depth=1)
+    assert outcome(report) == right, str(report)
+
+
+def test_what_the_store_has_seen_outweighs_a_declaration():
+    report = explore_shop(
+        lambda shop: shop.resend("POST", "/orders", ORDER), kind="createOrder=set"
+    )
+    assert outcome(report) == "duplicate-effect"
+
+
+def wallet():
+    cents, users = [0], {"ada": fresh(), "bob": fresh()}
+
+    async def answer(request):
+        if request.path == "/balance":
+            cents[0] += (await request.json())["cents"]
+        return web.json_response(users if request.path == "/users" else {"cents": cents[0]})
+
+    app = web.Application()
+    app.add_routes([web.route("*", "/{path:.*}", answer)])
+    return app
+
+
+def puts_what_adds_up(api):
+    api.resend("PUT", "/balance", {"cents": 5})
+
+
+def pays_another_id_from_the_same_reply(api):
+    users = api.resend("GET", "/users")
+    api.call("POST", "/payouts", {"to": users["ada" if api.shrug("GET", "/payee") else "bob"]})
+
+
+def pays_before_it_has_lowered_the_price(api):
+    is_lowered = api.shrug("PUT", "/orders/7", {"price": 100})
+    api.call("POST", "/orders/7/pay")
+    if not is_lowered:
+        api.resend("PUT", "/orders/7", {"price": 100})
+
+
+@pytest.mark.parametrize(
+    "client",
+    [puts_what_adds_up, pays_another_id_from_the_same_reply, pays_before_it_has_lowered_the_price],
+)
+def test_what_only_a_real_server_could_tell_is_a_doubt(client):
+    report = explore(lambda box: client(Api(box.serve(wallet()))), depth=1)
+    assert [bool(unknown.proposal) for unknown in report.unknowns] == [True], str(report)

@@ -85,7 +85,7 @@ def test_upstream_that_honours_the_key_comes_out_clean():
 
     async def order(request):
         order_id = orders.setdefault(request.headers["Idempotency-Key"], secrets.token_hex(4))
-        return web.json_response({"id": order_id, "requestId": secrets.token_hex(4)})
+        return web.json_response({"id": order_id, "requestId": f"r-{secrets.token_hex(4)}"})
 
     async def ship(request):
         return web.json_response({"shipped": request.match_info["id"]})

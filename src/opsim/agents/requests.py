@@ -11,8 +11,7 @@ from aiohttp import FormData
 
 from opsim.agents.tools import Argument, Tool
 from opsim.json_text import dump_json
-from opsim.standin import FORM, MULTIPART, as_text, bare_type, is_json
-from opsim.standin.infer import with_in
+from opsim.standin import FORM, MULTIPART, as_text, bare_type, is_json, with_in
 from opsim.standin.openapi import delimiter_of
 from opsim.wire.http import ADMIN_PATH
 from opsim_contracts import wire

@@ -77,6 +77,8 @@ def _settings(glob: str, value: Any) -> Iterator[Entry]:
     )
     if not isinstance(given["reply"], dict | None):
         raise ValueError(f"{place}.reply must be a mapping, not {quote(given['reply'])}")
+    if given["collection"] and not given["does"]:
+        raise ValueError(f"{place}.collection needs does, to say what it does there")
     yield from (_key(f"{glob}={text}") for text in as_texts(given.pop("key"), f"{place}.key"))
     for text in as_texts(given.pop("ignore"), f"{place}.ignore"):
         yield _ignored(f"{glob}={text}")

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import attrs
 
-from opsim.judge.noise import FieldName, Noise, Origins, Sample, without_ids_and_times
+from opsim.judge.noise import FieldName, Noise, Origins, Sample, tokens_in, without_ids_and_times
 from opsim.judge.sameness import Fingerprint, Repeat, RepeatOutcome, find_repeats, intent_of
 from opsim.model import (
     ANY_SEGMENT,
@@ -78,6 +78,12 @@ class Baseline:
         self._self_reporting = {
             call.double for call in self.runs[0].calls if call.effect and not call.effect.evidence
         }
+        self._steady_tokens = set.intersection(
+            *(
+                tokens_in(v for c in run.calls for v in c.request.fields.values())
+                for run in self.runs
+            )
+        )
         self.origins = functools.lru_cache(maxsize=64)(Origins)
         self._intents = functools.lru_cache(maxsize=64)(self._read_intents)
         self.noise = Noise([list(self._samples(run)) for run in self.runs])
@@ -240,9 +246,16 @@ class Baseline:
                     fields = {path: _with_makers(value, made) for path, value in fields.items()}
                 is_new = resource and resource.id not in call.request.target.split("/")
                 if resource and resource.id and is_new and call.kind is not Kind.SET:
-                    made[resource.id] = _maker(call, fields)
+                    made[resource.id] = self.maker(call, fields)
                 found.append((call, effect, fields))
         return found
+
+    def maker(self, call: Call, fields: Fields) -> str:
+        """What stands for the id of a resource. It is the same in every run that makes it alike."""
+        content = (
+            (p, without_ids_and_times(v, but=self._steady_tokens)) for p, v in fields.items()
+        )
+        return f"<made-{abs(hash((call.operation, frozenset(content)))):x}>"
 
     def _samples(self, run: History) -> Iterator[tuple[FieldName, Sample]]:
         """The requests, the effects and the real replies of a clean run."""
@@ -258,16 +271,6 @@ class Baseline:
 def effect_name(call: Call) -> str:
     """Keeps an effect's fields apart from those of its request, in `Noise`."""
     return f"the effect of {call.operation}"
-
-
-def maker_of(write: Write) -> str:
-    return _maker(write.call, write.fields)
-
-
-def _maker(call: Call, fields: Fields) -> str:
-    """What stands for the id of a resource. It is the same in every run that makes it alike."""
-    content = frozenset((path, without_ids_and_times(value)) for path, value in fields.items())
-    return f"<made-{abs(hash((call.operation, content))):x}>"
 
 
 def _with_makers(value: str, made: Mapping[str, str]) -> str:

@@ -2,19 +2,23 @@
 
 import functools
 import operator
+import re
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator
 
 import attrs
 
-from opsim.judge.baseline import ADDRESS, Baseline, Identity, Write, maker_of
+from opsim.judge.baseline import ADDRESS, Baseline, Identity, Write
 from opsim.judge.differences import MADE, Change, changed_words, weigh
-from opsim.judge.noise import without_ids_and_times
+from opsim.judge.noise import FROM_ELSEWHERE, without_ids_and_times
+from opsim.judge.results import Need
 from opsim.judge.sameness import RepeatOutcome
-from opsim.model import Fields, History, Kind, Verb
+from opsim.model import Basis, Fields, History, Kind, Resource, Verb
 
 _DELETED = {"deleted": "true"}
 _MAX_CANDIDATES = 50
+# It takes several clean runs to show that a write is optional, or a value picked from a few.
+_RUNS_TO_RULE_OUT_CHANCE = 10
 
 
 @attrs.define(eq=False)
@@ -66,6 +70,8 @@ def things_of(writes: Iterable[Write]) -> list[Thing]:
     things, at = list[Thing](), dict[Hashable, Thing]()
     for write in writes:
         double, resource = write.call.double, write.effect.resource
+        if resource and write.effect.verb is Verb.DELETED:
+            _delete_children(things, double, resource)
         if resource and write.is_set:
             # An id that the server made is unique, whatever the scope.
             thing = at.get((double, *resource[:2])) or at.get((double, resource))
@@ -81,6 +87,16 @@ def things_of(writes: Iterable[Write]) -> list[Thing]:
                 replied = write.effect.evidence.reply.values() if write.effect.evidence else ()
                 at |= {(double, resource.collection, id_): thing for id_ in (resource.id, *replied)}
     return things
+
+
+def _delete_children(things: Iterable[Thing], double: str, parent: Resource) -> None:
+    """What the run has made inside a resource goes with it. An action on it is not undone."""
+    inside = f"{parent.collection}/{parent.id}/"
+    for thing in things:
+        effect = thing.first.effect
+        is_stored = effect.verb is Verb.CREATED and effect.basis is Basis.OBSERVED
+        if is_stored and effect.resource and thing.first.call.double == double:
+            thing.is_gone |= effect.resource.collection.startswith(inside)
 
 
 class _Clean:
@@ -178,21 +194,32 @@ class Comparison:
         if self.is_unplanned(first) and without_ids_and_times(old) == without_ids_and_times(new):
             return Change.COUNT
         change = weigh(old, new, most=self.most_attempts + self.history.duration_s)
+        if self._may_be_milliseconds(old, new):
+            change = min(change, Change.UNSURE)
         ours = self.baseline.origins(self.history)
         theirs = self.baseline.origins(self.clean.history_of.get(first, self.history))
         gone, come = (" ".join(changed_words(*pair)) for pair in ((old, new), (new, old)))
         if not (gone and come and theirs.was_heard(gone, first.call)):
             return change
-        if self._has_lost_only_reads():
+        is_from_a_reply = second.stable.get(path, "").endswith(FROM_ELSEWHERE)
+        if self._has_lost_only_reads() and not is_from_a_reply:
             # It was to pass on what it had read, and has sent a value of its own.
             return Change.MATERIAL
         return min(change, Change.UNSURE) if ours.was_heard(come, second.call) else change
 
+    def _may_be_milliseconds(self, old: str, new: str) -> bool:
+        """Whether a number has grown by about as much as the run has taken longer."""
+        if not all(re.fullmatch(r"\d+(\.\d+)?", each) for each in (old, new)):
+            return False
+        usual_ms, taken_ms = self.baseline.clean.duration_s * 1000, self.history.duration_s * 1000
+        return float(old) <= usual_ms and (taken_ms - usual_ms) / 2 <= float(new) <= taken_ms
+
     def _without_lost_makers(self, old: str, new: str) -> bool:
         """Whether they differ only in the id of a resource that this run has in another form."""
         lost = set(MADE.findall(old)) - set(MADE.findall(new))
+        made = (self.baseline.maker(write.call, write.fields) for write in self.writes)
         is_same_otherwise = lost and MADE.sub("", old) == MADE.sub("", new)
-        return bool(is_same_otherwise) and lost.isdisjoint(map(maker_of, self.writes))
+        return bool(is_same_otherwise) and lost.isdisjoint(made)
 
     def _has_lost_only_reads(self) -> bool:
         kinds = {call.kind for call in self.history.calls if call.is_unclear}
@@ -221,6 +248,16 @@ def _without(things: Iterable[Thing], counts: Counter[Identity]) -> list[Thing]:
 
 # Several checks ask for the same comparison.
 compare = functools.lru_cache(maxsize=4)(Comparison)
+
+
+def clean_runs_needed(
+    operation: str, ours: Comparison, *, may_be_chance: bool = True
+) -> Iterator[Need]:
+    """A clean run after this one shows if the time, or the client's own state, is the cause."""
+    runs = ours.baseline.runs
+    is_stale = runs[-1].started_s < ours.history.started_s
+    if is_stale or (may_be_chance and len(runs) < _RUNS_TO_RULE_OUT_CHANCE):
+        yield Need(operation)
 
 
 def caused_by_faults(history: History, baseline: Baseline) -> Iterator[tuple[Write, Write | None]]:

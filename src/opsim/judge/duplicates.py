@@ -10,8 +10,13 @@ from opsim.judge.comparison import Comparison, compare
 from opsim.judge.differences import MADE, Change, weigh
 from opsim.judge.noise import ids_in, without_ids_and_times
 from opsim.judge.results import Doubt, Need, Proposal, Violation, described, with_read_hint
-from opsim.judge.sameness import RepeatOutcome, differing_replies, repeat_outcome
-from opsim.model import Call, History, Kind, Status, shown_names
+from opsim.judge.sameness import (
+    RepeatOutcome,
+    acts_like_an_action,
+    differing_replies,
+    repeat_outcome,
+)
+from opsim.model import Call, History, Kind, Status, Verb, shown_names
 
 K = TypeVar("K")
 
@@ -32,6 +37,12 @@ def duplicate_effect(history: History, baseline: Baseline) -> Iterator[Violation
         elif len(group) > 1:
             yield from _resent_batch_items(group, ours)
     yield from _committed_again(ours)
+    for thing in ours.things:
+        for first, second in pairwise(thing.writes):
+            is_resend = first.call.is_unclear and first.identity == second.identity
+            if is_resend and acts_like_an_action(first.fingerprint, second.fingerprint):
+                reason = "It was sent again, and the replies suggest that it acted again."
+                yield Doubt(second.call.operation, reason, _harmless(second))
 
 
 def repeated_action(history: History, baseline: Baseline) -> Iterator[Doubt]:
@@ -260,7 +271,7 @@ def _was_settled(first: Write, second: Write, history: History) -> bool:
     return any(
         first.call.seq < call.seq < second.call.seq
         and not call.has_failed
-        and call.request == first.call.request
+        and call.request.fields == first.call.request.fields
         for call in history.calls
     )
 
@@ -353,5 +364,9 @@ def _doubt(first: Write, second: Write) -> Doubt:
     if earlier and evidence and (paths := differing_replies(earlier, evidence)):
         return Doubt(
             operation, reason, Proposal.ignore(operation, paths, "that is new in a replay too")
+        )
+    if second.effect.verb is Verb.CHANGED:
+        return Doubt(
+            operation, reason, Proposal("kind", (f"{operation}=set",), "it only sets fields")
         )
     return Doubt(operation, reason, _harmless(second))

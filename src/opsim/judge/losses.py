@@ -5,9 +5,10 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 
 from opsim.judge.baseline import ADDRESS, Baseline, Write, effect_name
-from opsim.judge.comparison import Comparison, Thing, compare
+from opsim.judge.comparison import Comparison, Thing, clean_runs_needed, compare
 from opsim.judge.differences import Change
 from opsim.judge.duplicates import duplicate_effect
+from opsim.judge.relations import broken_links, changed_order, other_credential
 from opsim.judge.results import Doubt, Need, Proposal, Violation, described, with_read_hint
 from opsim.model import Basis, Call, History, Kind, Verb, is_under
 
@@ -15,8 +16,6 @@ _CURE = "Report success only after a valid reply, or after reading the effect ba
 _RESTART_CURE = (
     "Mark work as done only once it is known to be. After a restart, reconcile the rest."
 )
-# It takes several clean runs to show that a write is optional, or a value picked from a few.
-_RUNS_TO_RULE_OUT_CHANCE = 10
 _SHORTEST_NONCE = 8
 
 
@@ -38,6 +37,13 @@ def lost_effect(history: History, baseline: Baseline) -> Iterator[Violation | Do
 
 
 def wrong_state(history: History, baseline: Baseline) -> Iterator[Violation | Doubt | Need]:
+    parts = _stray_writes, broken_links, changed_order, other_credential
+    results = [result for part in parts for result in part(history, baseline)]
+    if results and not any(duplicate_effect(history, baseline)):
+        yield from results
+
+
+def _stray_writes(history: History, baseline: Baseline) -> Iterator[Violation | Doubt | Need]:
     """What is stored in the end has more than after a clean run, and no other check says why."""
     if not history.ending.done:
         return
@@ -55,11 +61,9 @@ def wrong_state(history: History, baseline: Baseline) -> Iterator[Violation | Do
             else ()
         )
         strays += dict.fromkeys(write for write in added if write.operation not in usual)
-    if not strays or any(True for _ in duplicate_effect(history, baseline)):
-        return
     for write in strays:
         operation = write.call.operation
-        yield from _clean_runs_needed(operation, ours)
+        yield from clean_runs_needed(operation, ours)
         detail = (
             f"The client claimed success, but what is stored differs from the clean run, "
             f"through {described(write.call)}."
@@ -126,7 +130,7 @@ def _judge_substitute(
             elif again.ending.done and not compare(again, ours.baseline).missing:
                 continue
         if Change.MATERIAL not in by_path.values():
-            yield from _clean_runs_needed(operation, ours)
+            yield from clean_runs_needed(operation, ours)
             yield _other_value(meant.call, by_path)
         elif meant.identity in made:
             yield from _undone(made[meant.identity], last, ours)
@@ -155,7 +159,7 @@ def _missing(
 ) -> Iterator[Violation | Need]:
     history, call = ours.history, meant.call
     faulted = [each for each in history.calls if each.operation == call.operation and each.fault]
-    yield from _clean_runs_needed(
+    yield from clean_runs_needed(
         call.operation, ours, may_be_chance=bool(substitute or not faulted)
     )
     was_taken_over = faulted and faulted[-1].caller != history.calls[-1].caller
@@ -170,7 +174,7 @@ def _missing(
 
 def _undone(write: Write, by: Write, ours: Comparison) -> Iterator[Violation | Need]:
     done, undoing = write.call, by.call
-    yield from _clean_runs_needed(done.operation, ours)
+    yield from clean_runs_needed(done.operation, ours)
     yield Violation(
         done.operation,
         f"The client claimed success, but {described(done)} was undone by {described(undoing)}.",
@@ -179,16 +183,6 @@ def _undone(write: Write, by: Write, ours: Comparison) -> Iterator[Violation | N
         else "Report a failure after undoing the work.",
         cited=frozenset([done.seq, undoing.seq]),
     )
-
-
-def _clean_runs_needed(
-    operation: str, ours: Comparison, *, may_be_chance: bool = True
-) -> Iterator[Need]:
-    """A clean run after this one shows if the time, or the client's own state, is the cause."""
-    runs = ours.baseline.runs
-    is_stale = runs[-1].started_s < ours.history.started_s
-    if is_stale or (may_be_chance and len(runs) < _RUNS_TO_RULE_OUT_CHANCE):
-        yield Need(operation)
 
 
 def _attempted_in_vain(ours: Comparison) -> Iterator[Doubt | Need]:
@@ -210,7 +204,7 @@ def _attempted_in_vain(ours: Comparison) -> Iterator[Doubt | Need]:
         }
         resent = next((paths for seq, paths in changes.items() if seq > attempt.seq), None)
         if resent and all(changes.values()):
-            yield from _clean_runs_needed(operation, ours)
+            yield from clean_runs_needed(operation, ours)
             yield _other_value(attempt, resent)
         elif not changes and (
             operation in baseline.optional_writes

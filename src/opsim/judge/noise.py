@@ -9,11 +9,11 @@ import functools
 import math
 import re
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Container, Hashable, Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from opsim.model import TIME, Call, Fields, History
+from opsim.model import TIME, Call, Fields, History, flatten
 
 _TOKEN = re.compile(
     rf"(?P<made><made-\w+>)|(?P<id>[0-9a-fA-F]{{8}}(?:-[0-9a-fA-F]{{4}}){{3}}-[0-9a-fA-F]{{12}})"
@@ -22,6 +22,9 @@ _TOKEN = re.compile(
 _WORD = re.compile(r"<[\w+-]+>|[^\W_]+")
 _DAY_S = 86_400
 _CLOCK_SLACK_S = 1
+
+FROM_ELSEWHERE = " <elsewhere>"
+"""Marks a value that came in another reply, or another field, than in the clean runs."""
 
 FieldName = tuple[str, str]
 """An operation, and the path of one of its fields."""
@@ -47,6 +50,24 @@ class Origins:
         """Whether all of its words had come in replies before this call."""
         _, heard = self._first_seen
         return all(heard.get(word, call.seq) < call.seq for word in _WORD.findall(text))
+
+    @functools.cached_property
+    def _places(self) -> dict[str, list[tuple[Call, str, list[str]]]]:
+        """For each value of a reply: the call, its field's name, and the values beside it."""
+        found = defaultdict(list)
+        for call in self.history.calls:
+            objects = defaultdict[str, list[str]](list)
+            for path, value in flatten(call.output).items():
+                parent, _, name = path.rpartition(".")
+                objects[parent].append(value)
+                found[value].append((call, name, objects[parent]))
+        return found
+
+    def source_of(self, value: str, call: Call) -> set[Hashable]:
+        """What tells the place in earlier replies where the client has found this value."""
+        places = [place for place in self._places.get(value, ()) if place[0].seq < call.seq]
+        names = {(giver.operation, name) for giver, name, _ in places}
+        return {*names, *(("beside", other) for *_, beside in places for other in beside)}
 
     def is_theirs(self, token: str) -> bool:
         """Whether a reply had it before any request did."""
@@ -101,9 +122,7 @@ class _Variation:
         values = [{sample.value for sample in run} for run in runs]
         self.seen = set.union(*values)
         self._stable = set.intersection(*values)
-        self._stable_tokens = set.intersection(
-            *({token[0] for value in run for token in _TOKEN.finditer(value)} for run in values)
-        )
+        self._stable_tokens = set.intersection(*map(tokens_in, values))
         first, *others = (list(self._spans_in(run)) for run in runs)
         self._distances = _merged(
             span for span in first if all(any(_overlap(span, s) for s in run) for run in others)
@@ -113,6 +132,9 @@ class _Variation:
         loose = [_traits(*each) for run in blanked for each in run if each[0] not in self._forms]
         self._traits = set.intersection(*loose) if loose else None
         """What the values that differ in more than ids and times all have in common."""
+        self._source = set.intersection(
+            *(_source_of(each) for run in runs for each in run if each.value not in self._stable)
+        )
 
     def _spans_in(self, run: Iterable[Sample]) -> Iterator[Span]:
         for sample in run:
@@ -127,7 +149,8 @@ class _Variation:
             if span := _distance(token, sample):
                 known = (n for n, other in enumerate(self._distances) if _overlap(span, other))
                 if (number := next(known, None)) is not None:
-                    return f"<time+{number}>"
+                    unit = len(token[0].partition(".")[0]) if token["unix"] else ""
+                    return f"<time+{number}-{unit}>"
                 return token[0] if keep_theirs and not token["unix"] else "<time>"
             if sample.origins.is_theirs(token[0]):
                 return token[0] if keep_theirs else "<their-id>"
@@ -137,9 +160,15 @@ class _Variation:
 
     def loosened(self, sample: Sample) -> str:
         form = self.blanked(sample)
+        if self._source and (source := _source_of(sample)) and not self._source <= source:
+            return form + FROM_ELSEWHERE
         if form in self._forms or self._traits is None:
             return form
         return "<any>" if self._traits <= _traits(form, sample) else form
+
+
+def _source_of(sample: Sample) -> set[Hashable]:
+    return sample.origins.source_of(sample.value, sample.call)
 
 
 def _traits(form: str, sample: Sample) -> set[Hashable]:
@@ -154,9 +183,14 @@ def _traits(form: str, sample: Sample) -> set[Hashable]:
     } - {("has a number", False)}
 
 
-def without_ids_and_times(value: str) -> str:
+def without_ids_and_times(value: str, but: Container[str] = ()) -> str:
     """For a value of which no clean run can say whether it varies."""
-    return _TOKEN.sub(lambda token: token["made"] or "<id>", value)
+    return _TOKEN.sub(lambda t: t[0] if t["made"] or t[0] in but else "<id>", value)
+
+
+def tokens_in(values: Iterable[str]) -> set[str]:
+    """Their ids and times."""
+    return {token[0] for value in values for token in _TOKEN.finditer(value)}
 
 
 def instant_of(token: re.Match[str], now_s: float) -> Span | None:

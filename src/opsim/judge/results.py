@@ -87,4 +87,8 @@ def described(call: Call, *repeats: Call) -> str:
 def with_read_hint(cure: str, call: Call) -> str:
     """Add how to declare the operation a read, where only its protocol says that it writes."""
     is_inferred = call.effect and call.effect.basis is Basis.DOCUMENTED and call.kind is Kind.ACTION
-    return f"{cure} If the operation changes nothing, mark it with --read." if is_inferred else cure
+    return (
+        f"{cure} If it changes nothing, say so with --read; if a repeat does not, with --kind."
+        if is_inferred
+        else cure
+    )

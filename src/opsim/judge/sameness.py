@@ -126,10 +126,29 @@ def _repeated_set(
 ) -> Repeat | None:
     if earlier is None or effect.has_changed:
         return None
+    if is_untouched and acts_like_an_action(earlier, effect):
+        return Repeat(earlier.seq, RepeatOutcome.UNKNOWN)
     if effect.has_changed is False or (is_untouched and last_action < earlier.seq):
         return Repeat(earlier.seq, RepeatOutcome.REPLAYED)
     # Nobody saw the resource, and an action in between may have changed it.
     return Repeat(earlier.seq, RepeatOutcome.UNKNOWN) if is_untouched else None
+
+
+def acts_like_an_action(first: Fingerprint, second: Fingerprint) -> bool:
+    """Whether a real server's replies belie that a repeat is harmless. A version may go up by 1."""
+    if not (first.evidence and second.evidence):
+        return False
+    one, other = first.evidence, second.evidence
+    if one.result_id and other.result_id and one.result_id != other.result_id:
+        return True
+    amounts = other.amounts - {0, 1}
+    for path, value in other.reply.items():
+        # The first reply lacks the field if that only echoed an amount.
+        before = [one.reply[path]] if path in one.reply else map(str, amounts)
+        numbers = filter(_NUMBER.fullmatch, before) if _NUMBER.fullmatch(value) else ()
+        if any(abs(float(value) - float(each)) in amounts for each in numbers):
+            return True
+    return False
 
 
 def _repeated_action(effect: Fingerprint, firsts: dict[Hashable, Fingerprint]) -> Repeat | None:
@@ -172,7 +191,9 @@ def _weigh(one: Evidence, other: Evidence, telling: Collection[str]) -> RepeatOu
         may_replay = other.result_id or (same_key and other.key_honoured is None)
         return RepeatOutcome.UNKNOWN if may_replay else RepeatOutcome.ACTED
     # The same id may also be that of a wallet or a cart, which has changed twice.
-    has_moved = any(_NUMBER.fullmatch(other.reply[path]) for path in differing)
+    has_moved = any(
+        _NUMBER.fullmatch(one.reply[p]) and _NUMBER.fullmatch(other.reply[p]) for p in differing
+    )
     if own_id and (key_protects or (same_key and own_id in recognised and not has_moved)):
         return RepeatOutcome.REPLAYED
     if (recognised and (same_key or not has_moved)) or (

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import attrs
 
 from opsim.masking import USUAL, Masking, name_of_result
-from opsim.model.effects import Effect, Verb
+from opsim.model.effects import Effect
 from opsim.model.fields import Fields, flatten
 from opsim.model.operations import Kind, Operation
 from opsim_contracts.wire import format_instant
@@ -25,6 +25,8 @@ class Request(NamedTuple):
     """Its idempotency keys, known or possible, and its labels."""
     target: str = ""
     """Where it was sent, in the wire's own terms."""
+    credential: str = ""
+    """Its caller's, if that is of a kind that stays the same from call to call."""
 
     @property
     def fields(self) -> Fields:
@@ -140,7 +142,7 @@ class Call:
     @property
     def kind(self) -> Kind:
         """A call that acted is an action, whatever it was meant as."""
-        if any(effect.verb is Verb.ACTED for effect in self.effects):
+        if any(effect.is_action for effect in self.effects):
             return Kind.ACTION
         return self.declared.kind if self.declared else Kind.READ
 

@@ -43,6 +43,8 @@ class Evidence:
     """The id that the reply gives its result by convention, even if that is an echo."""
     is_id_specific: bool = False
     """Whether that id is known to belong to this request, and not to be the same for all."""
+    amounts: frozenset[float] = frozenset()
+    """The numbers that were sent."""
     incidental: frozenset[str] = frozenset()
     """Fields of the intent whose names suggest that they are new in each attempt."""
 
@@ -72,6 +74,11 @@ class Effect(dict[str, Any]):
 
     def __attrs_post_init__(self) -> None:
         self.update({"action": self.action, **self.details})
+
+    @property
+    def is_action(self) -> bool:
+        """Whether a repeat would do it again."""
+        return self.verb is Verb.ACTED or (self.verb is Verb.CREATED and not self.is_whole)
 
     def __repr__(self) -> str:
         return f"Effect({mask(self)})"

@@ -4,6 +4,7 @@ from opsim.standin.admin import StateRoutes
 from opsim.standin.app import Standin
 from opsim.standin.bodies import FORM, MULTIPART, as_text, bare_type, is_json, request_body
 from opsim.standin.config import Config
+from opsim.standin.infer import with_in
 from opsim.standin.recording import Recording
 from opsim.standin.routes import parameter_names
 
@@ -19,4 +20,5 @@ __all__ = [
     "is_json",
     "parameter_names",
     "request_body",
+    "with_in",
 ]

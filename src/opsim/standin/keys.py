@@ -27,7 +27,7 @@ class KeyedRequest:
     @classmethod
     def of(cls, operation: Operation, request: Message) -> Self | None:
         """None if the request has no key that the operation honours."""
-        meaning, keys, _ = read_request(operation, request)
+        meaning, keys, *_ = read_request(operation, request)
         if not (field := next((field for field in operation.key.fields if field in keys), None)):
             return None
         scope = [scope_of(meaning), operation.key.across_operations or operation.name]

@@ -1,7 +1,7 @@
 """One served copy of a stand-in: what it remembers, and how it answers a request."""
 
 import contextlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -185,13 +185,15 @@ def _effects(
     sets_only_fields = not shape or (isinstance(sent, dict) and all(map(shape.find_field, sent)))
     if operation.kind is Kind.SET and operation.basis is Basis.DOCUMENTED and not sets_only_fields:
         operation = attrs.evolve(operation, kind=Kind.ACTION, basis=Basis.GUESSED)
+    if any(each.verb is Verb.CREATED and not each.is_whole for each in stored):
+        operation = attrs.evolve(operation, kind=Kind.ACTION)  # whatever it was declared to be
     effect, is_set = effect_of(operation, request, answer), operation.kind is Kind.SET
     scope = scope_of(read_request(operation, request).meaning)
     content = {p: v for p, v in effect.intent.items() if not (is_set and p in ("method", "path"))}
     return [
         attrs.evolve(
             effect,
-            intent=content if each.sent is None else _item_of(content, each.sent),
+            intent=_intent_for(each, content),
             verb=each.verb,
             resource=Resource(each.path, each.key, scope),
             basis=Basis.OBSERVED,
@@ -199,13 +201,16 @@ def _effects(
             has_changed=each.has_changed,
         )
         for each in stored
-        # What the store makes of a call is evidence only if that agrees with the call's kind.
-        if (each.verb is Verb.CREATED and not each.is_whole) != is_set
+        # An action does more than the store can see of it.
+        if is_set or (each.verb is Verb.CREATED and not each.is_whole)
     ] or [effect]
 
 
-def _item_of(batch: Fields, item: Mapping[str, Any]) -> Fields:
-    return {p: v for p, v in batch.items() if not is_under(p, ["body"])} | flatten({"body": item})
+def _intent_for(stored: Stored, asked: Fields) -> Fields:
+    if stored.sent is None:
+        return asked | {f"body.{name}": "<unset>" for name in stored.unset}
+    where = {path: value for path, value in asked.items() if not is_under(path, ["body"])}
+    return where | flatten({"body": stored.sent})
 
 
 def _decoded(reply: Reply) -> dict[str, Any]:

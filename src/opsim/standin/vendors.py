@@ -24,12 +24,19 @@ class Vendor:
     scope: tuple[str, ...] = ()
     reads: tuple[str, ...] = ()
     """Paths that change nothing, whatever their method."""
+    sets: tuple[str, ...] = ()
+    """Paths at which a repeat changes nothing, whatever their method."""
     accounts: tuple[str, ...] = ()
     """Headers that say on whose account a call is made."""
     updates: bool = False
     """Whether a POST or a PATCH to an item only sets its fields."""
     error: Any = None
     soft_error: Any = None
+
+    def is_set(self, method: str, path: str) -> bool:
+        if method == "PATCH":
+            return self.updates
+        return method == "POST" and any(matches(glob, path) for glob in self.sets)
 
     @property
     def key(self) -> KeyRule:

@@ -53,11 +53,13 @@
   reads: ["*.list", "*.info", "*.history", "*.replies", "*.test", "*.get*", "*.lookup*", "*/search.*",
     "*/conversations.members", "*/users.conversations", "*/users.identity", "*/team.*Logs",
     "*/team.billableInfo", "*/dnd.teamInfo"]
+  sets: ["*/chat.update", "*/conversations.set*", "*/users.profile.set", "*/users.setPresence"]
   softError: {ok: false, error: service_unavailable}
   error: {ok: false, error: service_unavailable}
   source: https://github.com/slackapi/slack-api-specs/blob/master/web-api/slack_web_openapi_v2.json
 
 - name: GitHub
   hosts: [api.github.com, uploads.github.com]
+  sets: ["*/issues/*/labels", "*/issues/*/assignees"]
   updates: true
   source: https://github.com/github/rest-api-description

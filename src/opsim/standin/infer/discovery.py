@@ -102,6 +102,13 @@ class Collections:
             does = self._declarations.get("does", [operation.name])
             if does not in (None, Does.NOTHING) and self.role(operation) is None:
                 raise ValueError(f"by its path and its reply, {operation.name} cannot {does}")
+            writes = does not in (None, Does.NOTHING, Does.GET, Does.LIST)
+            has_kind = self._declarations.get("kind", [operation.name])
+            if writes and operation.method == "GET" and not has_kind:
+                raise ValueError(f"{operation.name} is a GET that does {does}: give it a kind")
+        for _, path in self._declarations.each("collection"):
+            if self._layout.prefix_of(self.template(path).pattern) is None:
+                raise ValueError(f"the document has no collection {quote(path)}")
         for prefix, field in id_fields.items():
             path = "/" + "/".join(prefix)
             if prefix not in self._roles_by_prefix:

@@ -47,6 +47,8 @@ class ApiModel:
             kind, basis = reading.kind, reading.basis
         elif vendor and any(matches(glob, raw_path) for glob in vendor.reads):
             kind, basis = Kind.READ, Basis.DOCUMENTED
+        elif vendor and vendor.is_set(method, raw_path):
+            kind, basis = Kind.SET, Basis.DOCUMENTED
         else:
             kind, basis = self._kind(method, match, vendor)
         is_guess = basis is Basis.GUESSED

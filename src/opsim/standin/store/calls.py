@@ -83,8 +83,7 @@ class Call:
         return value if bodies.is_json(content_type) else _blanks_as_null(value)
 
     @functools.cached_property
-    def sent_records(self) -> list[Record]:
-        """The fields sent for each resource. There is one, unless the body is a list of them."""
+    def _sent(self) -> Record | list[Record]:
         shape, value = self.role.body, self.parsed_body
         # The query, and whatever stands beside an envelope's contents, apply to every resource.
         common = dict(self.accepted.values.query)
@@ -93,14 +92,23 @@ class Call:
                 common |= {other: v for other, v in value.items() if other not in (name, ASIDE)}
                 shape, value = shape.member(name), value[name]
         if isinstance(value, dict):
-            return [common | self._writable_fields(shape, value)]
+            return common | self._writable_fields(shape, value)
         may_be_batch = "array" in shape.types or value is not self.parsed_body
         is_batch = may_be_batch and isinstance(value, list) and value
         if is_batch and all(isinstance(each, dict) for each in value):
             return [common | self._writable_fields(shape.item, each) for each in value]
         if self.body:
             common[ASIDE] = {RAW_BODY: base64.b64encode(self.body).decode()}
-        return [common]
+        return common
+
+    @property
+    def is_batch(self) -> bool:
+        return isinstance(self._sent, list)
+
+    @property
+    def sent_records(self) -> list[Record]:
+        """The fields sent for each resource. There is one, unless the body is a list of them."""
+        return self._sent if isinstance(self._sent, list) else [self._sent]
 
     def _writable_fields(self, sent_shape: Shape, sent: Record) -> Record:
         stored_shape = self.role.collection.shape

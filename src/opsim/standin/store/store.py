@@ -1,6 +1,7 @@
 """Applies requests to one stand-in's resources, and answers them."""
 
 import contextlib
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from aiohttp import web
@@ -45,6 +46,8 @@ class Stored(NamedTuple):
     """Whether what was sent has replaced all that it held."""
     sent: Record | None = None
     """In a batch, the fields that were sent for this one."""
+    unset: Sequence[str] = ()
+    """The fields that it has dropped by leaving them out."""
 
 
 class Store:
@@ -143,7 +146,13 @@ class Store:
         if not collection.key_path:  # then only its link tells the client where it is
             from_path = from_path | dict.fromkeys(collection.self_link_fields, call.item_path(key))
         record = _overridden(call, collection.new_record(key, from_path, sent, seed), overrides)
-        self._put(call, key, record, Status.LISTED, sent if call.sent_records[1:] else None)
+        self._put(
+            call,
+            key,
+            record,
+            Status.LISTED,
+            sent if call.is_batch else None,
+        )
         return Item(key, record)
 
     def _exists(self, place: Place, key: str) -> bool:
@@ -209,7 +218,9 @@ class Store:
             Verb.DELETED if status is Status.DELETED else Verb.CREATED if is_new else Verb.CHANGED
         )
         self.memory.put(call.place, key, resource)
-        self._stored.append(Stored(verb, call.place.path, key, resource != before, is_whole, sent))
+        unset = [name for name in _replaced_fields(call) if name not in call.sent_records[0]]
+        stored = Stored(verb, call.place.path, key, resource != before, is_whole, sent, unset)
+        self._stored.append(stored)
 
 
 def _overridden(call: Call, record: Record, overrides: Overrides) -> Record:
@@ -227,7 +238,7 @@ def _is_restore_of(place: Place, key: str, segments: list[str]) -> bool:
 
 
 def _updated(call: Call, key: str, old: Record) -> Record:
-    collection, body = call.role.collection, call.role.body
+    collection = call.role.collection
     if is_patch(call.parsed_body):
         before = without_aside(old)
         after = without_aside(apply_patch(before, call.parsed_body))
@@ -235,13 +246,18 @@ def _updated(call: Call, key: str, old: Record) -> Record:
         # An update merges objects, which would bring back the entries that the patch removed.
         emptied: Record = {name: {} for name in changed if isinstance(old.get(name), dict)}
         return collection.updated_record(key, old | emptied, changed)
-    # Many APIs take a PUT of a few fields. One that requires some wants the whole resource.
-    is_put = call.role.operation.method == "PUT"
-    if is_put and body.required and body.count_shared(collection.shape):
-        writable = (name for name in body.fields if not body.member(name).has_flag("readOnly"))
-        dropped = set(map(collection.shape.find_field, writable)) - collection.shape.required
-        old = {name: value for name, value in old.items() if name not in dropped}
+    dropped = set(map(collection.shape.find_field, _replaced_fields(call)))
+    old = {name: value for name, value in old.items() if name not in dropped}
     return collection.updated_record(key, old, call.sent_records[0])
+
+
+def _replaced_fields(call: Call) -> list[str]:
+    """Many APIs take a PUT of a few fields. One that requires some wants the whole resource."""
+    shape, body = call.role.collection.shape, call.role.body
+    if not (call.role.operation.method == "PUT" and body.required and body.count_shared(shape)):
+        return []
+    writable = (name for name in body.fields if not body.member(name).has_flag("readOnly"))
+    return [name for name in writable if shape.find_field(name) not in shape.required]
 
 
 def _without_surrogates(text: str) -> str:

@@ -24,6 +24,7 @@ from opsim.wire.http.messages import Message, read_request, scope_of, sounds_inc
 
 _RESULT_ID = re.compile(r"reply\.(_?id|sid|uuid|(?!meta|req)\w+\.id)")
 """Where plain REST puts the id of what a call made: at the top, or in an envelope."""
+_NUMBER = re.compile(r"-?[0-9]+([.][0-9]+)?")
 _SHORTEST_TELLING_VALUE = 3
 
 
@@ -45,7 +46,7 @@ def effect_of(operation: Operation, request: Message, real_reply: Message | None
         resource = Resource(collection, id_, (scope_of(asked.meaning) + query).strip())
         intent = {p: value for p, value in intent.items() if p not in ("method", "path")}
     else:
-        verb = Verb.CREATED if is_new else Verb.ACTED
+        verb = Verb.CREATED if is_new else Verb.CHANGED if method == "PATCH" else Verb.ACTED
         resource = Resource(path.rstrip("/"), evidence.result_id or "", scope_of(asked.meaning))
     return Effect(
         action="accepted",
@@ -101,7 +102,10 @@ def _evidence(operation: Operation, asked: Request, reply: Message | None) -> Ev
     # A list that grew is a change, even if its new items only echo the request.
     lists = Counter(path.partition("[")[0] + "[]" for path in fields if "[" in path)
     own |= {path: str(size) for path, size in lists.items()}
-    return attrs.evolve(evidence, reply=own, result_id=result_id, is_id_specific=is_specific)
+    amounts = frozenset(abs(float(value)) for value in sent if _NUMBER.fullmatch(value))
+    return attrs.evolve(
+        evidence, reply=own, result_id=result_id, is_id_specific=is_specific, amounts=amounts
+    )
 
 
 def _located_id(reply: Message, sent: Collection[str]) -> str | None:

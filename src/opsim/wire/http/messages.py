@@ -32,6 +32,7 @@ _EXACT_NUMBER = re.compile(rb"[:,\[]\s*-?\d++(?:\.\d|[eE]|(?<=\d{19}))|^\s*-?\d"
 _READING_METHODS = "GET", "HEAD", "OPTIONS", "TRACE", "QUERY", "PROPFIND", "REPORT", "SEARCH"
 _BOUNDARY = re.compile(r'boundary="?([^";]+)')
 _THIS_MACHINE = re.compile(r"(localhost|127(\.\d+){3}|\[::1\])(:\d+)?|")
+_LASTING_CREDENTIAL = re.compile(r"\w+ (?!eyJ)(\S+)")  # neither a signature nor a JWT
 _KEY_NAME = re.compile(
     r"(idempoten(cy|ce|t)(key|token|id|guid)?|dedup(e|lication)?(key|id|string|token)"
     r"|request(id|key|token|uuid)|clienttoken|callerreference)$"
@@ -186,7 +187,8 @@ def read_request(operation: Operation, request: Message) -> Request:
         and (path in fields or not name.endswith("request-id") or name in STANDARD_KEY_HEADERS)
     }
     meaning = {p: value for p, value in fields.items() if p not in known and value not in moved}
-    return Request(meaning, known | possible, request["path"])
+    credential = _LASTING_CREDENTIAL.fullmatch(str(request["headers"].get("authorization")))
+    return Request(meaning, known | possible, request["path"], credential[1] if credential else "")
 
 
 class HttpWire(Wire):
