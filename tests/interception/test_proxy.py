@@ -15,7 +15,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from opsim.errors import SetupError
-from opsim.interception import WEB_PORTS, Hosts, Pattern, child_environment
+from opsim.interception import WEB_PORTS, Hosts, Pattern, proxied_environment
 from opsim.interception.hosts import Treatment
 from opsim.interception.preload.sitecustomize import Preload
 from opsim.standin import vendors
@@ -218,7 +218,7 @@ def test_preload_lets_a_web_call_out_only_if_the_proxy_would(passes, host, port)
     hosts = Hosts.parse(
         block=[each for each in passes if not passes[each]], passed=filter(passes.get, passes)
     )
-    preload = Preload(json.loads(child_environment(1, [], hosts, {})["OPSIM_INTERCEPT"]))
+    preload = Preload(json.loads(proxied_environment(1, [], hosts, {})["OPSIM_INTERCEPT"]))
     preload.install()
     try:
         is_caught = preload._intercepts(host, port)

@@ -14,7 +14,7 @@ from opsim.search.plan import Plan, Task
 from tests.judge.scripts import NOW_S, act, history, never_arrived, put, read, reply_lost
 
 PAY = act(cents=42)
-CLIENT = SimpleNamespace(is_command=False, replay_line=str)
+CLIENT = SimpleNamespace(is_command=False, is_sealed=False, why_not_private=None, replay_line=str)
 
 
 def schedules(tasks):

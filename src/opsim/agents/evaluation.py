@@ -29,6 +29,8 @@ class _Agent:
     rules: list[ActiveRule] = attrs.field(factory=list)
     is_command: bool = True
     must_run_alone: bool = False
+    is_sealed: bool = False
+    why_not_private: str | None = None
     has_check: bool = False
 
     def prepare(self, box: Sandbox) -> None:

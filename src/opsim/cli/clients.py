@@ -4,6 +4,7 @@ import contextlib
 import os
 import sys
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import click
@@ -12,7 +13,7 @@ from opsim.backend import read_tenants
 from opsim.errors import SetupError
 from opsim.interception import check_command
 from opsim.masking import remember
-from opsim.run import Command, Service, mask_own_command
+from opsim.run import Command, Confinement, Service, mask_own_command
 from opsim.standin import Config
 
 
@@ -22,7 +23,12 @@ def client_for(config: Config, argv: Sequence[str], **more: Any) -> Command:
     remember(dict(os.environ))
     mask_own_command(sys.argv, argv)
     config.hosts()  # raises for a bad --block or --pass before anything starts
-    check_command([*argv, options.service or ""])
+    if options.unsealed:
+        check_command([*argv, options.service or ""])
+    if missing := next((path for path in options.share if not Path(path).exists()), None):
+        raise SetupError(f"--share names {missing}, which does not exist")
+    shared = None if "serve_admin" in more else [str(Path(p).resolve()) for p in options.share]
+    confinement = Confinement(is_sealed=not options.unsealed, shared=shared)
     tenants = read_tenants(options.tenant)
     if tenants and options.ops is False:
         raise click.UsageError("--tenant needs the operations API; leave out --no-ops")
@@ -32,9 +38,11 @@ def client_for(config: Config, argv: Sequence[str], **more: Any) -> Command:
         raise click.UsageError("--workers races copies of a command, and cannot race a --service")
     if (options.read or options.kind) and not config.standins:
         raise SetupError("--read needs --api, --openapi, --corpus or --upstream")
+    confinement.set_up()
     return (Command if options.service is None else Service)(
         argv=argv,
         options=options,
+        confinement=confinement,
         tenants=tenants,
         ops=bool(tenants or not config.standins) if options.ops is None else options.ops,
         **more,

@@ -9,10 +9,11 @@ import click
 
 from opsim.cli.options import StrictCommand, given_flags, with_options
 from opsim.config import DEFAULT_FILE, Group, Options, load_options
+from opsim.errors import ExploreError
 from opsim.interception import Hosts, check_command
 from opsim.masking import USUAL, mask
 from opsim.model import counted
-from opsim.run import Attached, Life
+from opsim.run import Attached, Confinement, Life
 from opsim.standin import Config, Recording
 from opsim.world import Sandbox
 
@@ -37,11 +38,12 @@ def command(
 
     Each host gets a corpus, with the secrets masked. opsim exits with COMMAND's status.
     """
-
-    check_command(argv)
     file = Path(flags["config"] or DEFAULT_FILE)
     options = load_options(given_flags(context), may_be_absent=True)
     USUAL.set_fields(options.always_mask, options.never_mask)
+    confinement = _confinement(options)
+    if not confinement.is_sealed:
+        check_command(argv)
     recording = Recording(file, Path(folder or file.parent / "recordings"), overwrite=overwrite)
     recording.keep(
         alwaysMask=options.always_mask,
@@ -54,12 +56,21 @@ def command(
         stack.callback(recording.replace_earlier)
         box = stack.enter_context(Sandbox(config=Config()))
         box.interceptor.discover = lambda origin: box.standin(recording.standin_for(origin))
-        variables = os.environ | box.interceptor.environment(hosts)
-        with Attached(argv, variables) as program:
+        with Attached(argv, confinement.place(box, hosts, os.environ)) as program:
             _wait_for(program, box)
         box.settle(timeout_s=300)
     click.echo(mask("\n".join(_summary(recording, file, box, program.status))), err=True)
     context.exit(program.status or 0)
+
+
+def _confinement(options: Options) -> Confinement:
+    """The calls are meant to be real, so it is safe to do without a seal where there is none."""
+    confinement = Confinement(is_sealed=not options.unsealed, shared=None)
+    try:
+        confinement.set_up()
+    except ExploreError:
+        confinement.is_sealed = False
+    return confinement
 
 
 def _summary(recording: Recording, file: Path, box: Sandbox, status: int | None) -> list[str]:

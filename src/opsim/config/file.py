@@ -86,6 +86,8 @@ def _values_of(section: Any, folder: Path) -> dict[str, Any]:
             value = as_texts(value, wire.camel_case(name))
         if OPTIONS[name].is_path and isinstance(value, str):
             value = str(folder / Path(value).expanduser())
+        if name == "share":
+            value = tuple(str(folder / Path(path).expanduser()) for path in value)
         if name == "tenant":
             pairs = (text.partition("=") for text in value)
             value = tuple(f"{tenant}={file and folder / file}" for tenant, _, file in pairs)

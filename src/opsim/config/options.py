@@ -174,7 +174,9 @@ class Options:
     )
     ops: bool | None = _client("Serve the operations API.  [default: unless there is a stand-in]")
     tenant: Texts = _client("Start from this tenant's world.", "NAME=FILE", default=())
+    share: Texts = _client("Let all runs see and keep what is written here.", "PATH", default=())
     block: Texts = _hosts("Refuse calls to it, as expected.", "HOST")
+    unsealed: bool = _hosts("Rely on proxy variables, where opsim cannot seal.", default=False)
     pass_: Texts = _hosts("Let calls to it really go out.", "HOST")
 
     config: str | None = _option(

@@ -1,12 +1,23 @@
 """Redirects a program's calls to real hosts to the stand-ins, and refuses its other calls."""
 
-from opsim.interception.environment import check_command, child_environment, intercepting_here
+from opsim.interception.destinations import Refusals
+from opsim.interception.environment import (
+    check_command,
+    intercepting_here,
+    proxied_environment,
+    trusting_environment,
+    without_proxies,
+)
 from opsim.interception.hosts import WEB_PORTS, Hosts, Pattern, host_of, is_loopback, is_nearby
+from opsim.interception.names import DNS_PORT
 from opsim.interception.outside import ASKED, Outside, real_url
-from opsim.interception.proxy import Proxy, Refusals
+from opsim.interception.proxy import Proxy
+from opsim.interception.sealed import MAIL_PORTS
 
 __all__ = [
     "ASKED",
+    "DNS_PORT",
+    "MAIL_PORTS",
     "WEB_PORTS",
     "Hosts",
     "Outside",
@@ -14,10 +25,12 @@ __all__ = [
     "Proxy",
     "Refusals",
     "check_command",
-    "child_environment",
     "host_of",
     "intercepting_here",
     "is_loopback",
     "is_nearby",
+    "proxied_environment",
     "real_url",
+    "trusting_environment",
+    "without_proxies",
 ]

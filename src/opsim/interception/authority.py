@@ -1,16 +1,15 @@
 """A certificate authority for this process. Its key stays in memory, and no system trusts it."""
 
-import atexit
 import contextlib
 import functools
-import os
 import re
-import shutil
 import ssl
 import tempfile
 import threading
 import warnings
 from pathlib import Path
+
+from opsim.scratch import scratch_folder
 
 _CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----.+?-----END CERTIFICATE-----", re.DOTALL)
 
@@ -22,9 +21,7 @@ class Authority:
         import trustme
 
         self._ca = trustme.CA(organization_name="opsim")
-        self._folder = Path(tempfile.mkdtemp(prefix="opsim-trust-"))
-        self._folder.chmod(0o755)  # nothing here is secret, and a client may change its user
-        atexit.register(self._remove, os.getpid())
+        self._folder = scratch_folder()
         self.file = self._write(self._ca.cert_pem.bytes(), ".pem")
         """The path of a PEM file that holds only the authority's certificate."""
         self.context_for = functools.lru_cache(maxsize=1024)(self._context_for)
@@ -60,12 +57,8 @@ class Authority:
     def _write(self, content: bytes, suffix: str) -> str:
         with tempfile.NamedTemporaryFile(dir=self._folder, suffix=suffix, delete=False) as file:
             file.write(content)
-        Path(file.name).chmod(0o644)
+        Path(file.name).chmod(0o644)  # nothing here is secret
         return file.name
-
-    def _remove(self, owner_pid: int) -> None:
-        if os.getpid() == owner_pid:  # and not a forked child
-            shutil.rmtree(self._folder, ignore_errors=True)
 
 
 def _read_or_empty(path: str | None) -> bytes:

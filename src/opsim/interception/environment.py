@@ -1,4 +1,4 @@
-"""The environment variables that send a program's calls to the proxy, and make it trust us."""
+"""The environment variables that make a program trust us and, where it is unsealed, use our proxy."""
 
 import contextlib
 import os
@@ -17,8 +17,9 @@ from opsim.interception.hosts import WEB_PORTS, Hosts, Pattern, Treatment
 _PRELOADS = Path(__file__).with_name("preload")
 _SETTINGS_VARIABLE = "OPSIM_INTERCEPT"
 _PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy")
-# Some clients look at these first, if they are set.
-_TOOL_PROXY_VARIABLES = re.compile(r"(?i)(npm_config|global_agent|grpc)_(https?_|no_)?proxy")
+_ANY_PROXY_VARIABLE = re.compile(
+    r"(?i)(https?|all|no)_proxy|(npm_config|global_agent|grpc)_(https?_|no_)?proxy"
+)
 _LOOPBACK = "localhost,127.0.0.1,::1"
 _BUNDLE_VARIABLES = (
     *("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "AWS_CA_BUNDLE"),
@@ -41,45 +42,49 @@ def check_command(words: Iterable[str]) -> None:
                 )
 
 
-def child_environment(
-    port: int, served: Iterable[Pattern], hosts: Hosts, own: Mapping[str, str]
-) -> dict[str, str]:
-    """The variables that override the user's `own`, for a proxy on this loopback port."""
+def without_proxies(own: Mapping[str, str]) -> dict[str, str]:
+    """A client behind a proxy acts otherwise: some resend a POST when the reply is lost."""
+    return {name: value for name, value in own.items() if not _ANY_PROXY_VARIABLE.fullmatch(name)}
+
+
+def trusting_environment(own: Mapping[str, str], **settings: object) -> dict[str, str]:
+    """The variables that override the user's `own`, so that a program trusts our authority."""
     authority = get_authority()
-    default_bundle = (
-        own.get("SSL_CERT_FILE") or ssl.get_default_verify_paths().cafile or certifi.where()
-    )
-    # For the preloads: each pattern, and whether it is passed. The first that matches decides.
-    rules = [(pattern, False) for pattern in sorted(served, key=lambda each: not each.port)]
-    rules += [(pattern, treatment is Treatment.PASS) for pattern, treatment in hosts.rules]
-    settings = {
-        "port": port,
-        "authority": authority.file,
-        "webPorts": sorted(WEB_PORTS),
-        "rules": [[pattern.glob, pattern.port, passes] for pattern, passes in rules],
-    }
-    # The user's own NO_PROXY would bypass us. `Outside` still applies it to passed hosts.
-    proxies = dict.fromkeys(_PROXY_VARIABLES, f"http://127.0.0.1:{port}") | {"no_proxy": _LOOPBACK}
-    for name in filter(_TOOL_PROXY_VARIABLES.fullmatch, own):
-        proxies[name] = proxies["no_proxy" if "no_" in name.lower() else "all_proxy"]
+    bundle = own.get("SSL_CERT_FILE") or ssl.get_default_verify_paths().cafile or certifi.where()
     script = orjson.dumps(str(_PRELOADS / "node.cjs")).decode()
     own_java = own.get("JAVA_TOOL_OPTIONS", "")
     return {
-        **proxies,
-        **{name.upper(): value for name, value in proxies.items()},
-        **{
-            name: authority.bundle_with(own.get(name) or default_bundle)
-            for name in _BUNDLE_VARIABLES
-        },
-        _SETTINGS_VARIABLE: orjson.dumps(settings).decode(),
+        **{name: authority.bundle_with(own.get(name) or bundle) for name in _BUNDLE_VARIABLES},
+        _SETTINGS_VARIABLE: orjson.dumps({"authority": authority.file, **settings}).decode(),
         "PYTHONPATH": os.pathsep.join(filter(None, [str(_PRELOADS), own.get("PYTHONPATH")])),
         "NODE_EXTRA_CA_CERTS": authority.bundle_with(own.get("NODE_EXTRA_CA_CERTS")),
         "NODE_OPTIONS": f"--require {script} {own.get('NODE_OPTIONS', '')}".strip(),
-        "JAVA_TOOL_OPTIONS": f"{own_java} {_java_options(port, default_bundle, own_java)}".strip(),
+        "JAVA_TOOL_OPTIONS": f"{own_java} {_java_trust(bundle, own_java)}".strip(),
     }
 
 
-def _java_options(port: int, bundle: str, own: str) -> str:
+def proxied_environment(
+    port: int, served: Iterable[Pattern], hosts: Hosts, own: Mapping[str, str]
+) -> dict[str, str]:
+    """Likewise, and for want of a seal they also lead it to a proxy on this loopback port."""
+    # For the preloads: each pattern, and whether it is passed. The first that matches decides.
+    rules = [(pattern, False) for pattern in sorted(served, key=lambda each: not each.port)]
+    rules += [(pattern, treatment is Treatment.PASS) for pattern, treatment in hosts.rules]
+    listed = [[pattern.glob, pattern.port, passes] for pattern, passes in rules]
+    variables = trusting_environment(own, port=port, webPorts=sorted(WEB_PORTS), rules=listed)
+    # The user's own NO_PROXY would bypass us. `Outside` still applies it to passed hosts.
+    proxies = dict.fromkeys(_PROXY_VARIABLES, f"http://127.0.0.1:{port}") | {"no_proxy": _LOOPBACK}
+    for name in filter(_ANY_PROXY_VARIABLE.fullmatch, own):
+        proxies[name] = proxies["no_proxy" if "no_" in name.lower() else "all_proxy"]
+    for scheme in "http", "https":
+        variables["JAVA_TOOL_OPTIONS"] += (
+            f" -D{scheme}.proxyHost=127.0.0.1 -D{scheme}.proxyPort={port}"
+        )
+    variables["JAVA_TOOL_OPTIONS"] += " -Dhttp.nonProxyHosts=localhost|127.*|[::1]"
+    return variables | proxies | {name.upper(): value for name, value in proxies.items()}
+
+
+def _java_trust(bundle: str, own: str) -> str:
     def ssl_property(name: str) -> str | None:
         found = re.search(rf"""-Djavax\.net\.ssl\.{name}=("[^"]*"|'[^']*'|\S*)""", own)
         return found[1].strip("\"'") if found else None
@@ -90,14 +95,7 @@ def _java_options(port: int, bundle: str, own: str) -> str:
         ssl_property("trustStore"),
         ssl_property("trustStorePassword") or "",
     )
-    properties = {
-        **{f"{scheme}.proxyHost": "127.0.0.1" for scheme in ("http", "https")},
-        **{f"{scheme}.proxyPort": port for scheme in ("http", "https")},
-        "http.nonProxyHosts": "localhost|127.*|[::1]",
-        "javax.net.ssl.trustStore": f'"{store}"',
-        "javax.net.ssl.trustStoreType": "PKCS12",
-    }
-    return " ".join(f"-D{name}={value}" for name, value in properties.items())
+    return f'-Djavax.net.ssl.trustStore="{store}" -Djavax.net.ssl.trustStoreType=PKCS12'
 
 
 @contextlib.contextmanager

@@ -12,11 +12,14 @@ import attrs
 from aiohttp import web
 from yarl import URL
 
-from opsim.interception.hosts import host_of, is_loopback
+from opsim.interception.hosts import WEB_PORTS, host_of, is_loopback
 from opsim.wire.http import DroppedError, RefusalError, cause_of, new_session, onward_headers
 
 _CONNECT_TIMEOUT_S = 30
+_ANSWER_TIMEOUT_S = 5
 _CHUNK_BYTES = 2**16
+
+_tunnels: set[asyncio.Task[None]] = set()
 
 
 @attrs.frozen
@@ -56,6 +59,33 @@ class Outside:
         if urllib.request.proxy_bypass_environment(address, self._proxies):  # type: ignore[attr-defined]
             return None
         return URL(proxy if "://" in proxy else f"http://{proxy}")
+
+    @property
+    def proxy_addresses(self) -> set[tuple[str, int]]:
+        texts = (text for kind, text in self._proxies.items() if kind != "no")
+        urls = (URL(text if "://" in text else f"http://{text}") for text in texts)
+        return {(host_of(url), url.port) for url in urls if url.port}
+
+    def is_proxy(self, host: str, port: int) -> bool:
+        """A program may have the user's proxy in a file of its own. We then take its place."""
+        return any(
+            port == own_port and (host == own or (is_loopback(host) and is_loopback(own)))
+            for own, own_port in self.proxy_addresses
+        )
+
+    async def pass_on(self, client: socket.socket, host: str, port: int) -> None:
+        """The tunnel outlives this call and its sandbox, as a service's connection must."""
+
+        async def connect_and_copy(own: socket.socket) -> None:
+            with own, contextlib.suppress(OSError):
+                if port in WEB_PORTS:
+                    streams = await self.connect(URL.build(scheme="https", host=host, port=port))
+                else:
+                    streams = await asyncio.open_connection(host, port)
+                await tunnel(own, *streams)
+
+        _tunnels.add(task := asyncio.create_task(connect_and_copy(client.dup())))
+        task.add_done_callback(_tunnels.discard)
 
     async def connect(self, origin: URL) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
         """Open a TCP connection to the real host. Raises OSError."""
@@ -110,6 +140,17 @@ async def tunnel(
         writer.close()
         sending.cancel()
         await asyncio.wait([sending])
+
+
+async def exchange(datagram: bytes, host: str, port: int) -> bytes:
+    """Send it, and return the answer, if one comes. Raises OSError."""
+    loop = asyncio.get_running_loop()
+    family, _, _, _, address = (await loop.getaddrinfo(host, port, type=socket.SOCK_DGRAM))[0]
+    with socket.socket(family, socket.SOCK_DGRAM) as link:
+        link.setblocking(False)
+        link.connect(address)
+        link.send(datagram)
+        return await asyncio.wait_for(loop.sock_recv(link, _CHUNK_BYTES), _ANSWER_TIMEOUT_S)
 
 
 async def relay(request: web.Request) -> web.StreamResponse:

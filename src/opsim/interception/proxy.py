@@ -1,26 +1,26 @@
 """The intercepting proxy.
 
 Its one port accepts CONNECT tunnels, plain proxy requests, and the direct HTTP or TLS connections
-that a preload has redirected.
+that a seal or a preload has redirected.
 """
 
 import asyncio
 import contextlib
+import os
+import re
 import socket
 import ssl
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Any
 
-import attrs
 from aiohttp import web
 from aiohttp.http import RawRequestMessage
-from aiohttp.typedefs import Handler
 from yarl import URL
 
 from opsim.interception.authority import get_authority
+from opsim.interception.destinations import TRUSTING, Destinations, Refusals
 from opsim.interception.hosts import (
     WEB_PORTS,
-    Hosts,
     Treatment,
     host_of,
     is_host,
@@ -28,59 +28,19 @@ from opsim.interception.hosts import (
     is_nearby,
 )
 from opsim.interception.outside import ASKED, Asked, Outside, relay, tunnel
-from opsim.wire.http import RECORD, RefusalError
+from opsim.interception.sealed import Border
+from opsim.keeper import OPENING
+from opsim.wire.http import RECORD, RefusalError, new_connection
 
 MAX_BODY_BYTES = 64 * 2**20
 _UNNAMED_HOST = "an IP address"
 _TLS_HANDSHAKE = b"\x16"
+_AT_SESSION_ID = 43
 _CONNECT = b"CONNECT "
 _MAX_HEAD_BYTES = 2**14
 _HEAD_TIMEOUT_S = 30
 _SHUTDOWN_GRACE_S = 0.2
 _TLS_CLOSE_GRACE_S = 0.05
-
-
-class Destinations(Protocol):
-    """The stand-ins, as a proxy sees them."""
-
-    hosts: Hosts
-
-    @property
-    def serves_unknown_hosts(self) -> bool:
-        """Whether a stand-in is made on demand for any unknown host, as in `opsim record`."""
-
-    def serves(self, host: str, port: int | None) -> bool: ...
-
-    async def handler_for(self, request: web.Request) -> Handler:
-        """The handler of the stand-in for this request's host."""
-
-
-@attrs.define
-class Refusals:
-    """The hosts whose calls unexpectedly reached no stand-in. Each dict is an ordered set."""
-
-    unknown: dict[str, None] = attrs.field(factory=dict)
-    """Hosts that have no stand-in, and are neither blocked nor passed."""
-    certificate_rejected: dict[str, None] = attrs.field(factory=dict)
-    """Hosts for which the client rejected our certificate."""
-
-    def explain(self) -> tuple[str, str] | None:
-        """What happened, and what the user can do about it. None if nothing was refused."""
-        if hosts := list(self.unknown):
-            more = f" and {len(hosts) - 10} more" if len(hosts) > 10 else ""
-            return (
-                f"the client called {', '.join(hosts[:10])}{more}, for which nothing stands in, "
-                "so opsim refused it",
-                "Stand in for it with --api NAME=SOURCE (or an API's `hosts` in opsim.yaml), "
-                "keep it refused with --block <host>, "
-                "or let it really go out with --pass <host>.",
-            )
-        if hosts := list(self.certificate_rejected):
-            return (
-                f"the client would not take opsim's certificate for {', '.join(hosts)}",
-                "Let it trust the file that SSL_CERT_FILE names, or give it the API's NAME_URL.",
-            )
-        return None
 
 
 class Proxy:
@@ -90,7 +50,7 @@ class Proxy:
         destinations: Destinations,
         outside: Outside,
         refusals: Refusals,
-        connection: Callable[[web.Server], asyncio.Protocol],
+        worker: int,
     ) -> None:
         """Starts serving immediately, on the running event loop."""
         self._listening, self._destinations = listening, destinations
@@ -99,8 +59,12 @@ class Proxy:
         self._loop = asyncio.get_running_loop()
         # Each request is dispatched alone, since one connection can carry calls to several hosts.
         self._server = web.Server(self._dispatch, request_factory=self._build_request)  # type: ignore[arg-type]
-        self._new_protocol = lambda: connection(self._server)
+        self._new_protocol = lambda: new_connection(self._server, worker)
         self._new_connections: set[asyncio.Task[None]] = set()
+        self._border = Border(destinations, outside, refusals, worker, self._serve_web)
+        self._ciphers: dict[object, bytes] = {}
+        self._dialled: dict[object, str] = {}
+        """Both by the client's address, until its first request."""
         listening.setblocking(False)
         self._loop.add_reader(listening.fileno(), self._accept)
 
@@ -126,26 +90,36 @@ class Proxy:
             task.add_done_callback(self._new_connections.discard)
 
     async def _route_connection(self, client: socket.socket) -> None:
-        """Find out what a new connection is, and hand it to the HTTP server or to a tunnel."""
         with client, contextlib.suppress(OSError, ValueError):
             client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            start, host = await self._peek(client, lambda data: data not in _CONNECT[:-1]), None
-            if start.startswith(_CONNECT):
-                head = await self._peek(client, lambda data: b"\r\n\r\n" in data)
-                head = client.recv(head.index(b"\r\n\r\n") + 4)
-                origin = URL(f"https://{head.split(b' ')[1].decode()}")
-                if not is_host(host_of(origin)):
-                    return
-                if await self._is_passed(origin):
-                    await self._tunnel(client, origin)
-                    return
-                self._note_if_unknown(host := host_of(origin), origin.port)
-                await self._loop.sock_sendall(client, b"HTTP/1.1 200 OK\r\n\r\n")
-                start = await self._peek(client, bool)
-            if start.startswith(_TLS_HANDSHAKE):
-                await self._serve_tls(client, host)
+            if (await self._peek(client, bool)).startswith(OPENING):
+                line = await self._peek(client, lambda data: b"\n" in data)
+                await self._border.admit(client, os.fsdecode(client.recv(len(line))[1:-1]))
             else:
-                await self._loop.connect_accepted_socket(self._new_protocol, client.dup())
+                await self._serve_web(client, None)
+
+    async def _serve_web(self, client: socket.socket, host: str | None) -> None:
+        """Hand a connection to the HTTP server or to a tunnel. `host` is what was dialled."""
+        if host:
+            self._note_if_unknown(host, None)
+            self._dialled[client.getpeername()] = host
+        start = await self._peek(client, lambda data: data not in _CONNECT[:-1])
+        if start.startswith(_CONNECT):
+            head = await self._peek(client, lambda data: b"\r\n\r\n" in data)
+            head = client.recv(head.index(b"\r\n\r\n") + 4)
+            origin = URL(f"https://{head.split(b' ')[1].decode()}")
+            if not is_host(host_of(origin)):
+                return
+            if await self._is_passed(origin):
+                await self._tunnel(client, origin)
+                return
+            self._note_if_unknown(host := host_of(origin), origin.port)
+            await self._loop.sock_sendall(client, b"HTTP/1.1 200 OK\r\n\r\n")
+            start = await self._peek(client, bool)
+        if start.startswith(_TLS_HANDSHAKE):
+            await self._serve_tls(client, host, _ciphers_in(start))
+        else:
+            await self._loop.connect_accepted_socket(self._new_protocol, client.dup())
 
     async def _peek(self, client: socket.socket, is_enough: Callable[[bytes], bool]) -> bytes:
         """Wait until the first bytes satisfy `is_enough`, and return them unconsumed."""
@@ -174,7 +148,7 @@ class Proxy:
                 await self._loop.sock_sendall(client, b"HTTP/1.1 200 OK\r\n\r\n")
                 await tunnel(client, *streams)
 
-    async def _serve_tls(self, client: socket.socket, host: str | None) -> None:
+    async def _serve_tls(self, client: socket.socket, host: str | None, ciphers: bytes) -> None:
         """Terminate TLS, with a certificate for the name that the client asks for.
 
         This is done for a refused host too, so that it can get a 403. An SDK shows a 403's
@@ -187,9 +161,12 @@ class Proxy:
             with contextlib.suppress(ValueError):
                 if is_host(host):
                     tls.context = get_authority().context_for(host)
+                    if self._is_served(host, None):
+                        self._refusals.silent[host, ciphers] = None
                     return None
             return ssl.ALERT_DESCRIPTION_UNRECOGNIZED_NAME
 
+        self._ciphers[client.getpeername()] = ciphers
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         context.sni_callback = choose_certificate
         try:
@@ -214,11 +191,16 @@ class Proxy:
         except ValueError:
             return RefusalError.of_status(400, "the request names no host").reply(request)
         host, port = host_of(origin), origin.port
+        peer = request.transport and request.transport.get_extra_info("peername")
+        TRUSTING.add(self._ciphers.pop(peer, b"plain"))
+        if (dialled := self._dialled.pop(peer, host)) != host:  # the request knows better
+            self._refusals.unknown.pop(dialled, None)
         request[ASKED] = Asked(origin, self._outside.proxy_for(origin))
         if port == self.port and is_loopback(host):
             message = "this is opsim's proxy; name it in HTTPS_PROXY, and call the API's own URL"
             return RefusalError.of_status(400, message).reply(request)
         if await self._is_passed(origin):
+            self._refusals.reached[f"{host}:{port}"] = None
             return await relay(request)
         if self._is_served(host, port):
             return await self._serve(request)
@@ -258,8 +240,16 @@ class Proxy:
             return treatment is Treatment.PASS
         # Another port on a private network is the program's own infrastructure, such as a search
         # index. For a public host, whatever is sent to an HTTP proxy counts as a web call.
-        return port not in WEB_PORTS and await asyncio.to_thread(is_nearby, host)
+        may_be_nearby = port not in WEB_PORTS and not self._destinations.is_sealed
+        return may_be_nearby and await asyncio.to_thread(is_nearby, host)
 
     def _note_if_unknown(self, host: str, port: int | None) -> None:
         if not (self._is_served(host, port) or self._destinations.hosts.treatment(host, port)):
             self._refusals.unknown[host if is_host(host) else _UNNAMED_HOST] = None
+
+
+def _ciphers_in(hello: bytes) -> bytes:
+    """Those that a ClientHello offers, without the random ones that some libraries add."""
+    start = _AT_SESSION_ID + 1 + int.from_bytes(hello[_AT_SESSION_ID : _AT_SESSION_ID + 1]) + 2
+    offered = hello[start : start + int.from_bytes(hello[start - 2 : start])]
+    return re.sub(rb"(?s)(.)\1|(..)", rb"\2", offered)

@@ -46,6 +46,8 @@ class History:
     """Whether the user has given a check of their own."""
     failed_check: str | None = None
     """The message from the user's own check, if that failed."""
+    reached: tuple[str, ...] = ()
+    """The user's own services and the passed hosts that it called. Nothing there is judged."""
     others: Mapping[Schedule, "History"] = attrs.field(factory=dict)
     """The runs that its checks have needed. Under its own schedule is a second run of that."""
 

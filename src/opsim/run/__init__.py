@@ -3,6 +3,7 @@
 from opsim.run.attached import Attached
 from opsim.run.client import Client
 from opsim.run.commands import Command, mask_own_command
+from opsim.run.confinement import Confinement
 from opsim.run.life import Life
 from opsim.run.runner import Order, Runner
 from opsim.run.service import Service
@@ -12,6 +13,7 @@ __all__ = [
     "Attached",
     "Client",
     "Command",
+    "Confinement",
     "Life",
     "Order",
     "Runner",

@@ -1,18 +1,19 @@
 """A command that runs in the user's terminal, with opsim's own standard streams."""
 
 import contextlib
+import functools
 import os
 import signal
 import subprocess
 import sys
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Self
 
 import psutil
 
-from opsim.run.keeper import adopt_orphans
-from opsim.run.processes import cannot_run
+from opsim.keeper import adopt_orphans, start_confined
+from opsim.run.processes import Place, cannot_run
 
 _POLL_S = 0.1
 _STOP_SIGNALS = signal.SIGINT, signal.SIGTERM, signal.SIGHUP
@@ -26,8 +27,8 @@ class Attached:
 
     output, killed, cpu_s = "", 0, 0.0
 
-    def __init__(self, argv: Sequence[str], env: Mapping[str, str]) -> None:
-        self._argv, self._env = argv, env
+    def __init__(self, argv: Sequence[str], place: Place) -> None:
+        self._argv, self._place = argv, place
         self._was_signalled = False
 
     def __enter__(self) -> Self:
@@ -40,7 +41,8 @@ class Attached:
             for stop in _STOP_SIGNALS
         }
         try:
-            self._process = subprocess.Popen(self._argv, env=self._env)
+            start = functools.partial(subprocess.Popen, self._argv, env=self._place.env)
+            self._process, self._guard = start_confined(start, self._place.seal, None)
         except (OSError, ValueError) as error:
             self._restore()
             raise cannot_run(self._argv[0], getattr(error, "strerror", error)) from None
@@ -54,6 +56,8 @@ class Attached:
         if self.status is None:  # after a normal exit, background processes are left to the user
             self.kill()
         self._process.wait()
+        if self._guard and self.is_over:
+            self._guard.flush()
         self._restore()
 
     def _restore(self) -> None:

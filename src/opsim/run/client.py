@@ -26,6 +26,14 @@ class Client(Protocol):
         """Whether two of its runs at once would share something."""
 
     @property
+    def is_sealed(self) -> bool:
+        """Whether it is known to reach no host but through opsim."""
+
+    @property
+    def why_not_private(self) -> str | None:
+        """Why its runs do not have ports and files of their own. None if they do."""
+
+    @property
     def has_check(self) -> bool:
         """Whether the user has given a check of their own."""
 

@@ -1,9 +1,10 @@
 """A client that is a command, in any language."""
 
+import contextlib
 import enum
 import os
 import shlex
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
 import attrs
@@ -16,8 +17,9 @@ from opsim.masking import mask, mask_command
 from opsim.model import Ending
 from opsim.run.attached import Attached
 from opsim.run.client import check_refusals
+from opsim.run.confinement import Confinement
 from opsim.run.life import Life
-from opsim.run.processes import Processes
+from opsim.run.processes import Place, Processes
 from opsim.run.rest import LateRetries
 from opsim.world import SEEDED_TENANT, Sandbox
 from opsim_contracts import TenantId, TenantState, wire
@@ -55,6 +57,7 @@ class Command:
 
     argv: Sequence[str]
     options: Options = attrs.field(factory=Options)
+    confinement: Confinement
     ops: bool = True
     tenants: Mapping[TenantId, TenantState] = attrs.field(factory=dict)
     """The worlds to start from. The client acts as the first."""
@@ -65,6 +68,7 @@ class Command:
     serve_admin: Callable[[Sandbox], str] | None = None
     """For an interactive run, in opsim's terminal: starts the admin API, and gives its URL."""
     _inherited: dict[str, str] = attrs.field(factory=_inherited_variables, init=False, repr=False)
+    _rooms: dict[Sandbox, int | None] = attrs.field(factory=dict, init=False, repr=False)
     _admin_url: str | None = attrs.field(default=None, init=False)
     _usual_background: _Background | None = attrs.field(default=None, init=False)
     """As seen in the first run, which in a search has no faults."""
@@ -73,6 +77,14 @@ class Command:
     @property
     def must_run_alone(self) -> bool:
         return self.options.before_each is not None
+
+    @property
+    def is_sealed(self) -> bool:
+        return self.confinement.is_sealed
+
+    @property
+    def why_not_private(self) -> str | None:
+        return self.confinement.why_not_private
 
     @property
     def has_check(self) -> bool:
@@ -88,7 +100,17 @@ class Command:
 
     def prepare(self, box: Sandbox) -> None:
         self._set_up(box)
+        box.enter(self._in_a_room(box))
         self._run_before_each(box)
+
+    @contextlib.contextmanager
+    def _in_a_room(self, box: Sandbox) -> Iterator[None]:
+        with self.confinement.room() as self._rooms[box]:
+            yield
+        del self._rooms[box]
+
+    def _room_of(self, box: Sandbox) -> int | None:
+        return self._rooms[box]
 
     def _set_up(self, box: Sandbox) -> None:
         box.is_explored = self.serve_admin is None
@@ -101,7 +123,7 @@ class Command:
 
     def _run_before_each(self, box: Sandbox) -> None:
         if self.options.before_each and (
-            failure := _run_script(self.options.before_each, self._env(box))
+            failure := _run_script(self.options.before_each, self._place(box))
         ):
             raise ExploreError(f"--before-each {failure}", "Make --before-each succeed.")
 
@@ -123,8 +145,8 @@ class Command:
         )
 
     def _launch(self, life: Life) -> Processes | Attached:
-        env = self._env(life.box, life.worker)
-        return (Attached if self.serve_admin else Processes)(self.argv, env)
+        place = self._place(life.box, life.worker)
+        return (Attached if self.serve_admin else Processes)(self.argv, place)
 
     def _wait_for_background(self, processes: Processes | Attached, life: Life) -> _Background:
         """After the command has exited, wait while the processes that it left may still call."""
@@ -161,7 +183,7 @@ class Command:
         if self.options.check is None:
             return None
         evidence = dump_json(describe_run() | orjson.loads(wire.dumps(box.state())))
-        failure = _run_script(self.options.check, self._env(box), evidence)
+        failure = _run_script(self.options.check, self._place(box), evidence)
         return failure and f"--check {failure}"
 
     def replay_line(self, schedule: str) -> str:
@@ -169,15 +191,15 @@ class Command:
         masked = mask_own_command(words, self.argv)
         return shlex.join(masked) + ("  # secrets are masked" if masked != words else "")
 
-    def _env(self, box: Sandbox, worker: int = 1) -> dict[str, str]:
+    def _place(self, box: Sandbox, worker: int = 1) -> Place:
         own = {"OPSIM_STATE_DIR": str(box.state_dir), "OPSIM_WORKER": str(worker)}
         if self.tenants:
             own["OPSIM_TENANT"] = self._tenant
         own |= {"OPSIM_ADMIN_URL": self._admin_url} if self._admin_url else {}
         own |= self.variables
         doubles = box.environment(ops=self.ops, worker=worker, tenant=self._tenant)
-        proxy = box.interceptor.environment(box.config.hosts(), worker)
-        return self._inherited | doubles | own | proxy
+        env = self._inherited | doubles | own
+        return self.confinement.place(box, box.config.hosts(), env, self._room_of(box), worker)
 
 
 def mask_own_command(words: Sequence[str], program: Sequence[str]) -> list[str]:
@@ -194,9 +216,9 @@ def mask_own_command(words: Sequence[str], program: Sequence[str]) -> list[str]:
     return masked
 
 
-def _run_script(script: str, env: dict[str, str], stdin: bytes = b"") -> str | None:
+def _run_script(script: str, place: Place, stdin: bytes = b"") -> str | None:
     """Run a shell script. If it fails, return how it ended and what it wrote."""
-    with Processes(["sh", "-c", script], env, stdin) as processes:
+    with Processes(["sh", "-c", script], place, stdin) as processes:
         processes.wait(_SCRIPT_TIMEOUT_S)
         status = processes.status
     ending = "was stopped" if status is None else f"exited with {status}"

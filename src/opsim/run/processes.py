@@ -10,22 +10,30 @@ import threading
 from collections.abc import Mapping, Sequence
 from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
+import opsim
 from opsim.errors import ExploreError
+from opsim.keeper import Seal
 
-_idle_keepers: list["_Keeper"] = []
+# The standard library comes first, so that no file of the user's can hide a part of it.
+_KEEPER = "import sys; sys.path += sys.argv[3:]; import opsim.keeper as k; k.serve(*sys.argv[1:3])"
+
+_idle_keepers: list["Keeper"] = []
 
 
-class _Keeper:
-    def __init__(self) -> None:
+class Keeper:
+    """A process beside opsim. With a `scratch` folder it is the landlord."""
+
+    def __init__(self, scratch: str = "") -> None:
         self.link: Connection
         self.link, keepers_end = Pipe()
-        script = str(Path(__file__).with_name("keeper.py"))
+        folders = [str(Path(opsim.__file__).parent.parent), *filter(None, sys.path)]
         with keepers_end:
+            arguments = str(keepers_end.fileno()), scratch, *folders
             # In a session of its own, so that it survives a kill of opsim's process group.
             self.process = subprocess.Popen(
-                [sys.executable, "-P", script, str(keepers_end.fileno())],
+                [sys.executable, "-I", "-S", "-c", _KEEPER, *arguments],
                 stdin=subprocess.DEVNULL,
                 pass_fds=[keepers_end.fileno()],
                 start_new_session=True,
@@ -46,6 +54,14 @@ def _close_keepers() -> None:
 os.register_at_fork(after_in_child=_idle_keepers.clear)
 
 
+class Place(NamedTuple):
+    """Where a command runs."""
+
+    env: Mapping[str, str]
+    seal: Seal | None = None
+    room: int | None = None
+
+
 def cannot_run(program: str, cause: object) -> ExploreError:
     return ExploreError(f"cannot run {program!r}: {cause}", "Give a command that can be run.")
 
@@ -53,8 +69,9 @@ def cannot_run(program: str, cause: object) -> ExploreError:
 class Processes:
     """A command's process tree. As a context manager, it starts on entry and is killed on exit."""
 
-    def __init__(self, argv: Sequence[str], env: Mapping[str, str], stdin: bytes = b"") -> None:
-        self._start_message = "start", list(argv), dict(env), str(Path.cwd()), stdin
+    def __init__(self, argv: Sequence[str], place: Place, stdin: bytes = b"") -> None:
+        env, seal, room = place
+        self._start_message = "start", list(argv), dict(env), str(Path.cwd()), stdin, seal, room
         self._program = argv[0]
         self._send_lock = threading.Lock()
         self.status: int | None = None
@@ -80,7 +97,7 @@ class Processes:
         try:
             self._keeper = _idle_keepers.pop()
         except IndexError:
-            self._keeper = _Keeper()
+            self._keeper = Keeper()
         self._keeper.link.send(self._start_message)
         return self
 

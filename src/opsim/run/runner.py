@@ -29,8 +29,6 @@ class Order:
     schedule: Schedule = attrs.field(factory=Schedule)
     baseline: Baseline | None = None
     """Without one it is a clean run: one worker, with one life."""
-    is_alone: bool = False
-    """Whether no other run may go on beside it."""
     client: Client | None = None
     """If it is not the runner's own."""
 
@@ -53,7 +51,8 @@ class Runner:
     @property
     def may_run_several(self) -> bool:
         has_upstream = any(standin.sources.url for standin in self._config.standins)
-        return not (has_upstream or self.client.must_run_alone)
+        is_allowed = self._config.options.jobs or not self.client.why_not_private
+        return bool(is_allowed) and not (has_upstream or self.client.must_run_alone)
 
     def check_globs(self) -> None:
         """After a clean run: refuse a misspelt operation, which would silently mean nothing."""
@@ -129,6 +128,7 @@ class Runner:
             duration_s=supervisor.exceeded_limit_s or ended_s - started_s,
             hits={call.seq: steps[call.rule] for call in calls if call.rule in steps},
             restarts=sum(len(worker.endings[1:]) for worker in supervisor.workers),
+            reached=tuple(box.interceptor.refusals.reached),
             must_finish=options.must_finish and len(steps) <= options.depth,
         )
         return order.baseline.named(history) if order.baseline else history

@@ -1,16 +1,15 @@
 """A client that is a service, which stays up between runs, and a command that triggers it."""
 
 import contextlib
-import http.client
+import functools
 import math
 import shutil
-import ssl
 import time
-import urllib.request
 
 import attrs
 
 from opsim.errors import ExploreError
+from opsim.keeper import list_changes, status_at
 from opsim.masking import mask
 from opsim.model import Ending, indented
 from opsim.run.client import check_refusals
@@ -33,6 +32,10 @@ class Service(Command):
     _running: Processes | None = attrs.field(default=None, init=False)
     _earlier_success: Ending | None = attrs.field(default=None, init=False)
     """Set once the trigger has succeeded: after a later crash, nobody would trigger it again."""
+    _room: int | None = attrs.field(default=None, init=False)
+    _lease: contextlib.ExitStack = attrs.field(factory=contextlib.ExitStack, init=False)
+    """Holds the room, which lasts until a run has written in it."""
+    _files_when_ready: object = attrs.field(default=None, init=False)
     _service_output: str = attrs.field(default="", init=False)
 
     @property
@@ -42,14 +45,24 @@ class Service(Command):
     def close(self) -> None:
         if self._running:
             self._running.abort()
+        self._lease.close()
         self._addresses.close()
+
+    def _room_of(self, box: Sandbox) -> int | None:
+        return self._room
+
+    def _files(self) -> object:
+        return self._room and self.confinement.in_room(self._room, list_changes)
 
     def prepare(self, box: Sandbox) -> None:
         self._earlier_success, self._service_output = None, ""
         folder = self._addresses.folder
-        # Each run gets an empty OPSIM_STATE_DIR. A service that had files there must restart.
-        if any(folder.glob("*/*")) or not self._is_alive():
+        # No run sees the files of another. So a service that has written any must restart.
+        has_written = any(folder.glob("*/*")) or self._files() != self._files_when_ready
+        if has_written or not self._is_alive():
             self._stop()
+            self._lease.close()
+            self._room = self._lease.enter_context(self.confinement.room())
         for path in folder.iterdir():
             if path.is_file():
                 path.unlink()
@@ -57,7 +70,7 @@ class Service(Command):
                 shutil.rmtree(path)
         box.take_over(self._addresses)
         self._set_up(box)
-        self._env(box)  # starts the proxy, and makes the files that the variables name
+        self._place(box)  # starts the proxy, and makes the files that the variables name
         if self._running is None:
             self._start(box)
             if not self._wait_until_ready(Life(box)):
@@ -65,6 +78,7 @@ class Service(Command):
                 what = "was not ready in time" if self._is_alive() else "ended before it was ready"
                 reason = f"the service {what}\n{indented(self._stop(), '  | ')}".rstrip()
                 raise ExploreError(reason, "Make --service start, and answer at --ready.")
+            self._files_when_ready = self._files()
         self._run_before_each(box)
         if self._running:
             self._running.take_output()  # discarded: it comes from before this run
@@ -111,12 +125,12 @@ class Service(Command):
 
     def _start(self, box: Sandbox) -> Processes:
         self._stop()
-        if (ready := self.options.ready) and _status_at(ready):
+        if (ready := self.options.ready) and status_at(ready):
             raise ExploreError(
                 f"something answers at {mask(ready)} already, and its calls would be real",
                 "Stop it: opsim starts the service itself.",
             )
-        self._running = Processes(["sh", "-c", str(self.options.service)], self._env(box)).start()
+        self._running = Processes(["sh", "-c", str(self.options.service)], self._place(box)).start()
         return self._running
 
     def _stop(self) -> str:
@@ -137,24 +151,12 @@ class Service(Command):
         ready, deadline_s = self.options.ready, time.monotonic() + _READY_TIMEOUT_S
 
         def is_starting() -> bool:
-            is_up = ready and 0 < _status_at(ready) < 500
+            is_up = ready and 0 < self._status_at(ready) < 500
             return self._is_alive() and not is_up and time.monotonic() < deadline_s
 
         life.wait(is_starting, math.inf if ready else self.options.settle, is_timed=False)
         return self._is_alive() and not life.stop_reason and time.monotonic() < deadline_s
 
-
-def _status_at(url: str) -> int:
-    """The HTTP status that a GET returns, or 0 if there is no reply."""
-    # This only asks whether it is up, and a service under test seldom has a trusted certificate.
-    any_certificate = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    any_certificate.check_hostname, any_certificate.verify_mode = False, ssl.CERT_NONE
-    opener = urllib.request.OpenerDirector()  # with no proxy, and no redirects
-    opener.add_handler(urllib.request.HTTPHandler())
-    opener.add_handler(urllib.request.HTTPSHandler(context=any_certificate))
-    with (
-        contextlib.suppress(OSError, http.client.HTTPException),
-        opener.open(url if "://" in url else f"http://{url}", timeout=_PROBE_TIMEOUT_S) as reply,
-    ):
-        return int(reply.status)
-    return 0
+    def _status_at(self, url: str) -> int:
+        probe = functools.partial(status_at, url)
+        return int(self.confinement.in_room(self._room, probe) if self._room else probe())

@@ -30,6 +30,8 @@ T = TypeVar("T")
 class Workflow:
     is_command: ClassVar[bool] = False
     must_run_alone: ClassVar[bool] = True
+    is_sealed: ClassVar[bool] = False
+    why_not_private: ClassVar[str | None] = "it runs in this process"
 
     _function: Callable[[Sandbox], object]
     _check: Callable[[Sandbox], object] | None

@@ -85,12 +85,6 @@ class Investigator:
         if run.ending.done and not (run.hits or run.restarts or run.failed_check):
             yield from self._learn_from(run.without_unfired())
 
-    def is_like_clean(self, run: History) -> bool:
-        """Whether a run with no faults passed, and had as many effects as some clean run."""
-        run = self.baseline.named(run)
-        has_passed = run.ending.done and not self.judge(run).results
-        return has_passed and _effect_counts(run) in map(_effect_counts, self.baseline.runs)
-
     def note_order(self, history: History) -> None:
         """Raises StartAgainError once it shows that the order of calls cannot name them."""
         baseline, names, fired = self.baseline, name_calls(history.calls), tuple[Step, ...]()
@@ -105,26 +99,22 @@ class Investigator:
                 raise StartAgainError
             fired += (history.hits[call.seq],) if call.seq in history.hits else ()
 
-    def run(
-        self, schedule: Schedule, made: History | None = None, *, is_alone: bool = False
-    ) -> Inquiry[History]:
+    def run(self, schedule: Schedule, made: History | None = None) -> Inquiry[History]:
         """Run a schedule, unless it was `made` already. Retry if a fault missed its call."""
         # A write that the client makes only sometimes takes more tries to hit.
         rare = self.baseline.optional_writes | self.rare_writes
         is_rare = any(step.operation in rare for step in schedule.steps)
         tries = MAX_SAMPLES if is_rare else _TRIES_TO_FIRE
         for _ in range(tries if self._options.replay is None or self.baseline.varies else 1):
-            history, made = made or (yield Ask(Order(schedule, self.baseline, is_alone))), None
+            history, made = made or (yield Ask(Order(schedule, self.baseline))), None
             self.note_order(history)
             if not history.unfired or history.cut_short_for:
                 break
         return history
 
-    def run_sweep(
-        self, sweep: Sweep, made: History | None = None, *, is_alone: bool = False
-    ) -> Inquiry[History]:
+    def run_sweep(self, sweep: Sweep, made: History | None = None) -> Inquiry[History]:
         """The client may give up partway, so the history keeps only the faults that fired."""
-        history = made or (yield Ask(Order(schedule_of(sweep), self.baseline, is_alone)))
+        history = made or (yield Ask(Order(schedule_of(sweep), self.baseline)))
         return history.without_unfired()
 
     def judge(self, history: History) -> Judgement:

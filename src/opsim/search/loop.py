@@ -74,7 +74,7 @@ class _Jobs:
             self._drain()
             self._width, self._waiting, self._started = ask.width, deque([order, *ask.ahead]), {}
         is_next = bool(self._waiting) and self._waiting[0] is order
-        if order in self._started or (is_next and self._width.running > 1 and not order.is_alone):
+        if order in self._started or (is_next and self._width.running > 1):
             self._start_more()
             while order not in self._started or not self._started[order].done():
                 concurrent.futures.wait(self._running(), _POLL_S, FIRST_COMPLETED)
@@ -82,15 +82,13 @@ class _Jobs:
             return self._started.pop(order).result()
         if is_next:
             self._waiting.popleft()
-        if order.is_alone:
-            self._drain()
         return self._runner.run(order)
 
     def _running(self) -> list[Future[History]]:
         return [future for future in self._started.values() if not future.done()]
 
     def _start_more(self) -> None:
-        while self._waiting and not self._waiting[0].is_alone and self._has_room():
+        while self._waiting and self._has_room():
             order = self._waiting.popleft()
             self._started[order] = self._threads.submit(self._runner.run, order)
 

@@ -140,6 +140,10 @@ class Coverage:
     missed: int = 0
     """Schedules that were left out because the run did not make the call that they name."""
     is_command: bool = True
+    is_sealed: bool = False
+    why_not_private: str | None = None
+    not_judged: list[str] = attrs.field(factory=list)
+    """The user's own services, and the passed hosts, that the client called."""
     restart: bool = False
     workers: int = 1
     pause_s: float = 0

@@ -2,18 +2,17 @@
 
 import contextlib
 import math
+import os
 import threading
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Callable, Iterator, Sequence
 
-from opsim.config import Options
+from opsim.config import MAX_JOBS, Options
 from opsim.errors import ExploreError
 from opsim.judge import Allowed
 from opsim.model import FAULTS, Crash, History, Pause, Schedule, split_fault
 from opsim.run import Order, Runner
 from opsim.search.investigator import Investigator, StartAgainError
-from opsim.search.loop import Inquiry, asks_for, drive
-from opsim.search.parallel import Parallel
+from opsim.search.loop import Inquiry, Width, asks_for, drive
 from opsim.search.plan import Plan, Task
 from opsim.search.report import Report
 from opsim.search.tally import Tally
@@ -57,6 +56,9 @@ class Search:
         self.options, self.tally, self._progress = options, tally, progress
         self._investigator = Investigator(options, Allowed.parse(options.allow), tally)
         self._reads_seen: set[str] = set()
+        self._width = Width()
+        self._has_deviated = False
+        """Whether a run has made a call that no clean run made, before its first fault."""
 
     def inquire(
         self, check_globs: Callable[[], object] = bool, *, may_share: bool = False
@@ -66,10 +68,8 @@ class Search:
         yield from investigator.learn_baseline()
         check_globs()
         yield from investigator.judge_and_record(investigator.baseline.clean)
-        run_alone = partial(self._run_task, is_alone=True)
-        self._parallel = Parallel(investigator, run_alone, investigator.baseline.clean)
-        if may_share and options.replay is None:
-            yield from self._parallel.choose_width(options.jobs)
+        if may_share:
+            self._width = _width_for(options.jobs, investigator.baseline.runs)
         while True:
             with contextlib.suppress(StartAgainError):
                 yield from self._run_rounds()
@@ -83,10 +83,10 @@ class Search:
         root = investigator.baseline.clean
         if options.workers > 1 and options.replay is None:
             # Clean runs have one worker, and faults must be placed on the calls of all of them.
-            root = yield from investigator.run(Schedule(), is_alone=True)
+            root = yield from investigator.run(Schedule())
             if options.part[0] == 1:
                 self.tally.add_trial(root, (yield from investigator.judge_and_record(root)))
-        self._parallel.root, self._plan = root, Plan(root, investigator.baseline, options)
+        self._plan = Plan(root, investigator.baseline, options)
         tasks = self._plan.first_round()
         while tasks:
             yield from self._run_round(tasks)
@@ -98,13 +98,13 @@ class Search:
     def _run_round(self, tasks: list[Task]) -> Inquiry[None]:
         options, tally, investigator = self.options, self.tally, self._investigator
         planned = len(tally.trials) + sum(task.is_in_shard for task in tasks)
-        alone, tasks = self._parallel.to_run_alone(tasks), list(self._within_max_runs(tasks))
-        orders = [Order(task.schedule, investigator.baseline, task is alone) for task in tasks]
-        for task, ask in zip(tasks, asks_for(orders, self._parallel.width), strict=True):
+        tasks = list(self._within_max_runs(tasks))
+        orders = [Order(task.schedule, investigator.baseline) for task in tasks]
+        for task, ask in zip(tasks, asks_for(orders, self._width), strict=True):
             history = yield from self._run_task(task, (yield ask))
-            history = yield from self._parallel.rerun_if_suspect(
-                task, history, was_alone=task is alone
-            )
+            if history.reached and self._width != Width() and not options.jobs:
+                self._width = Width()
+                raise StartAgainError
             may_vary = not (history.hits or investigator.baseline.varies or options.workers > 1)
             if history.unfired and may_vary:
                 # No fault fired, so this is a clean run, and it may show that the client varies.
@@ -126,6 +126,7 @@ class Search:
 
     def _plan_new_calls(self, history: History) -> None:
         sites = self._plan.add_new_calls(history, self._investigator.baseline)
+        self._has_deviated |= bool(sites)
         self._investigator.rare_writes |= {site.operation for site in sites} - history.reads
 
     def _within_max_runs(self, tasks: list[Task]) -> Iterator[Task]:
@@ -135,12 +136,10 @@ class Search:
             if runs_left >= 0:
                 yield task
 
-    def _run_task(
-        self, task: Task, made: History | None = None, *, is_alone: bool = False
-    ) -> Inquiry[History]:
+    def _run_task(self, task: Task, made: History | None = None) -> Inquiry[History]:
         if task.sweep:
-            return self._investigator.run_sweep(task.sweep, made, is_alone=is_alone)
-        return self._investigator.run(task.schedule, made, is_alone=is_alone)
+            return self._investigator.run_sweep(task.sweep, made)
+        return self._investigator.run(task.schedule, made)
 
     def _judge(self, task: Task, history: History) -> Inquiry[bool]:
         """Record the run if it belongs to this shard. Return whether it broke a check."""
@@ -168,7 +167,7 @@ class Search:
         first, baseline = history.schedule.steps[0], self._investigator.baseline
         reads = self._reads_seen.union(*(run.reads for run in (history, *baseline.runs)))
         # Whether one thread still makes its call after another has failed is a matter of timing.
-        varies = self._parallel.client_varies or baseline.is_concurrent
+        varies = baseline.varies or self._has_deviated or baseline.is_concurrent
         return self.options.replay is None and (
             any(step.operation in reads for step in history.unfired)
             or (varies and first not in history.unfired)
@@ -189,6 +188,18 @@ class Search:
         if history.unfired and self.options.replay is None:
             # This raises if state that the client keeps is the cause.
             yield from self._investigator.another_clean_run()
+
+
+def _width_for(jobs: int | None, clean_runs: Sequence[History]) -> Width:
+    """More jobs than cores for a client that mostly sleeps. A service of the user's is shared."""
+    if jobs or any(run.reached for run in clean_runs):
+        return Width(jobs or 1, jobs or 1)
+    clean = clean_runs[-1]
+    cores = len(os.sched_getaffinity(0))
+    # A sandbox with the operations API takes a database, and its connections.
+    running = MAX_JOBS * (1 if any(call.double == "ops" for call in clean.calls) else 2)
+    share_awake = min(1, max(clean.ending.cpu_s / clean.duration_s, 1 / MAX_JOBS))
+    return Width(running, min(MAX_JOBS, max(2, math.ceil(cores / share_awake))))
 
 
 def check_faults(options: Options) -> None:

@@ -42,6 +42,7 @@ class Tally:
         self._writes: dict[tuple[str, str], CoveredWrite] = {}
         self._caused: dict[Hashable, Caused] = {}
         self._left_behind = 0
+        self._reached: set[str] = set()
 
     def set_clean_run(self, clean: History) -> None:
         clean.remember_secrets()
@@ -155,6 +156,9 @@ class Tally:
                 skipped=self.skipped,
                 missed=self.missed,
                 is_command=self._client.is_command,
+                is_sealed=self._client.is_sealed,
+                why_not_private=self._client.why_not_private,
+                not_judged=sorted(self._reached),
                 restart=options.restart,
                 workers=options.workers,
                 pause_s=options.pause,
@@ -191,6 +195,7 @@ class Tally:
 
     def _add_to_coverage(self, history: History) -> None:
         self._left_behind = max(self._left_behind, history.ending.left_behind)
+        self._reached.update(history.reached)
         for call in history.calls:
             if call.kind is Kind.READ or call.operation == UNKNOWN or not call.declared:
                 continue

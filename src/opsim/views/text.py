@@ -125,6 +125,7 @@ def coverage(report: Report) -> list[str]:
         client = f"client: recovered from {recovered}, gave up on {report.gave_up}"
         broken = len(report.trials) - report.recovered - report.gave_up
         lines += [f"{client}, broke on {broken}" if broken else client, _not_tried(covered)]
+        lines += _isolation(covered)
     for each in report.caused[:_MAX_CAUSED_SHOWN]:
         ending = "claimed success" if each.done else "gave up"
         lines.append(f"caused: {each.detail}, under {each.schedule}; the client {ending}")
@@ -143,6 +144,15 @@ def coverage(report: Report) -> list[str]:
     if covered.checks_off:
         lines.append(f"off: {', '.join(covered.checks_off)}")
     return list(map(_line, lines))
+
+
+def _isolation(covered: Coverage) -> Iterator[str]:
+    if covered.not_judged:
+        yield f"not judged: {', '.join(covered.not_judged)}"
+    if covered.is_command and not covered.is_sealed:
+        yield "unsealed: calls that ignore proxy variables were real, and runs shared their files"
+    elif covered.is_command and covered.why_not_private:
+        yield f"not private: runs shared their files and ports, since {covered.why_not_private}"
 
 
 def _writes(covered: Coverage) -> list[str]:

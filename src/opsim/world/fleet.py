@@ -2,13 +2,13 @@
 
 import collections
 import itertools
-import tempfile
 import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future, wait
 from pathlib import Path
 from typing import Any, TypeVar
 
+from opsim.scratch import new_scratch
 from opsim.wire.http import Listener
 from opsim.world.dependencies import Dependency
 from opsim.world.host import Host, Loan
@@ -105,7 +105,7 @@ class Addresses:
 
     def __init__(self) -> None:
         self._ports: dict[tuple[str, int], Listener] = collections.defaultdict(Listener)
-        self._folder = tempfile.TemporaryDirectory(prefix="opsim-", ignore_cleanup_errors=True)
+        self._folder = new_scratch()
         self.folder = Path(self._folder.name)
 
     def listener(self, double: str, worker: int) -> Listener:

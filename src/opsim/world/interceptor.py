@@ -2,8 +2,8 @@
 
 import asyncio
 import contextlib
-import functools
 import os
+import socket
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
@@ -13,14 +13,19 @@ from yarl import URL
 
 from opsim.interception import (
     ASKED,
+    DNS_PORT,
+    MAIL_PORTS,
     Hosts,
     Outside,
     Proxy,
     Refusals,
-    child_environment,
     intercepting_here,
+    is_loopback,
+    proxied_environment,
 )
-from opsim.wire.http import Listener, new_connection
+from opsim.keeper import Seal
+from opsim.wire.http import Listener
+from opsim.world.fleet import Fleet
 from opsim.world.host import Host
 
 if TYPE_CHECKING:
@@ -28,8 +33,8 @@ if TYPE_CHECKING:
 
 
 class Interceptor:
-    def __init__(self, host: Host, take_port: Callable[[int], Listener]) -> None:
-        self._host, self._take_port = host, take_port
+    def __init__(self, host: Host, fleet: Fleet) -> None:
+        self._host, self._fleet, self.is_sealed = host, fleet, False
         self._standins: dict[Standin, Listener] = {}
         self._proxies: dict[int, Proxy] = {}
         self._discovering = asyncio.Lock()
@@ -42,12 +47,22 @@ class Interceptor:
         self._standins = self._standins | {standin: listener}  # the loop may be reading the old
 
     def environment(self, hosts: Hosts, worker: int = 1) -> dict[str, str]:
-        """What to add to a child's variables. Each worker has a proxy of its own."""
+        """What to add to the variables of a child that has no seal."""
+        served = [pattern for standin in self._standins for pattern in standin.sources.hosts]
+        return proxied_environment(self._port_for(hosts, worker), served, hosts, os.environ)
+
+    def seal(self, hosts: Hosts, worker: int = 1) -> Seal:
+        self.is_sealed = True
+        proxies = (port for host, port in Outside(os.environ).proxy_addresses if is_loopback(host))
+        return Seal(self._port_for(hosts, worker), MAIL_PORTS | {DNS_PORT, *proxies})
+
+    def _port_for(self, hosts: Hosts, worker: int) -> int:
+        """Each worker has a proxy of its own."""
         self.hosts = hosts
         if worker not in self._proxies:
-            self._proxies[worker] = self._host.run(self._start(self._take_port(worker), worker))
-        served = [pattern for standin in self._standins for pattern in standin.sources.hosts]
-        return child_environment(self._proxies[worker].port, served, hosts, os.environ)
+            port = self._fleet.listen(":proxy", worker)
+            self._proxies[worker] = self._host.run(self._start(port, worker))
+        return self._proxies[worker].port
 
     @contextlib.contextmanager
     def here(self, hosts: Hosts, variables: dict[str, str]) -> Iterator[None]:
@@ -61,8 +76,7 @@ class Interceptor:
             self.hosts = before
 
     async def _start(self, port: Listener, worker: int) -> Proxy:
-        connection = functools.partial(new_connection, worker=worker)
-        return Proxy(port.socket, self, Outside(os.environ), self.refusals, connection)
+        return Proxy(port.socket, self, Outside(os.environ), self.refusals, worker)
 
     async def aclose(self) -> None:
         for proxy in self._proxies.values():
@@ -74,6 +88,13 @@ class Interceptor:
 
     def serves(self, host: str, port: int | None) -> bool:
         return any(standin.serves(host, port) for standin in self._standins)
+
+    def is_own_port(self, port: int) -> bool:
+        return any(each.url.endswith(f":{port}") for each in list(self._fleet.listeners.values()))
+
+    async def serve_mail(self, client: socket.socket, worker: int, host: str, is_tls: bool) -> None:
+        mail = self._fleet.doubles["smtp"]
+        await mail.serve_connection(client, worker=worker, host=host, is_tls=is_tls)
 
     async def handler_for(self, request: web.Request) -> Handler:
         """Of several APIs at one host, the first that has the request's operation."""

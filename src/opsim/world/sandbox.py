@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import os
-import tempfile
 import weakref
 from collections.abc import Coroutine, Iterable, Mapping
 from pathlib import Path
@@ -16,6 +15,7 @@ from opsim.backend import OPERATIONS
 from opsim.clock import Clock
 from opsim.journal import Journal, Verifier
 from opsim.masking import remember
+from opsim.scratch import new_scratch
 from opsim.wire.http import Listener, Rig, accept_waiting, double_of
 from opsim.world.dependencies import Dependency, ServedStandin
 from opsim.world.fleet import Addresses, Fleet
@@ -67,7 +67,7 @@ class Sandbox:
         self._standins: dict[str, Standin] = {}
         box = weakref.proxy(self)  # aiohttp keeps closed applications, and the rail's has this
         self._statement = Statement(lambda: box._folder / "statement.jsonl")
-        self.interceptor = Interceptor(self._host, functools.partial(self._fleet.listen, ":proxy"))
+        self.interceptor = Interceptor(self._host, self._fleet)
         self.is_explored = False
         """Set by the explorer, which repeats every write: an upstream must then be local."""
 
@@ -147,6 +147,10 @@ class Sandbox:
         """
         hosts = self.config.hosts(block, pass_)
         return self.interceptor.here(hosts, self.environment(ops=False))
+
+    def enter(self, resource: contextlib.AbstractContextManager[T]) -> T:
+        """Keep it for as long as the sandbox is open."""
+        return self._open().enter_context(resource)
 
     def take_over(self, addresses: Addresses) -> None:
         """Serve at the ports of an earlier sandbox. Call this before any double starts."""
@@ -263,8 +267,7 @@ class Sandbox:
     def _folder(self) -> Path:
         if self._fleet.addresses:
             return self._fleet.addresses.folder
-        folder = tempfile.TemporaryDirectory(prefix="opsim-", ignore_cleanup_errors=True)
-        return Path(self._open().enter_context(folder))
+        return Path(self.enter(new_scratch()))
 
     async def _settle(self, timeout_s: float) -> None:
         await accept_waiting(list(self._fleet.listeners.values()))

@@ -1,4 +1,4 @@
-// Redirects connections to opsim, since Node ignores proxy variables. NODE_OPTIONS loads this.
+// Makes Node trust opsim and, where there is no seal, leads its connections there.
 "use strict";
 
 const fs = require("fs");
@@ -7,7 +7,7 @@ const tls = require("tls");
 
 const LOCAL = /^(|(.+\.)?localhost|(::ffff:)?127(\.\d+){3}|0\.0\.0\.0|::1?)$/;
 
-function install(settings) {
+function redirect(settings) {
   const rules = settings.rules.map(([glob, port, passes]) => {
     const name = new RegExp(`^${glob.replace(/\./g, "\\.").replace(/\*/g, ".*")}$`);
     return { name, port, passes };
@@ -32,8 +32,10 @@ function install(settings) {
     const proxy = { host: "127.0.0.1", port: settings.port, family: 4, localAddress: undefined };
     return connect.call(this, { ...options, ...proxy }, given.find((a) => typeof a === "function"));
   };
+}
 
-  // A client that brings its own `ca` does not look at NODE_EXTRA_CA_CERTS.
+// A client that brings its own `ca` does not look at NODE_EXTRA_CA_CERTS.
+function trust(settings) {
   const createSecureContext = tls.createSecureContext;
   const authority = fs.readFileSync(settings.authority);
   tls.createSecureContext = (options) =>
@@ -42,4 +44,6 @@ function install(settings) {
     );
 }
 
-if (process.env.OPSIM_INTERCEPT) install(JSON.parse(process.env.OPSIM_INTERCEPT));
+const settings = JSON.parse(process.env.OPSIM_INTERCEPT || "{}");
+if (settings.authority) trust(settings);
+if (settings.port) redirect(settings);

@@ -1,4 +1,4 @@
-"""Redirects the Python clients that ignore proxy variables to opsim, and makes them trust it.
+"""Makes Python clients trust opsim and, where there is no seal, leads their connections to it.
 
 Python runs this at start-up, because its folder is on PYTHONPATH. That may be any Python from 3.6
 on, with no opsim installed. A module is patched only once the program imports it: gevent must be
@@ -27,7 +27,7 @@ class Preload:
 
     def __init__(self, settings: Any, exempt: "Callable[[], bool]" = bool) -> None:
         self._settings, self._exempt = settings, exempt
-        self._proxy = "127.0.0.1", settings["port"]
+        self._proxy = "127.0.0.1", settings.get("port")
         self._passed_addresses: set[str] = set()
         self._originals: list[tuple[Any, str, Any]] = []
         self._is_installed = False
@@ -37,7 +37,10 @@ class Preload:
             "ssl": self._patch_ssl,
             "uvloop": self._patch_uvloop,
             "aiohttp.resolver": self._patch_aiohttp,
+            "requests.sessions": self._patch_requests,
         }
+        if "port" not in settings:
+            self._patches = {"ssl": self._patch_ssl}
 
     def install(self) -> None:
         self._is_installed = True
@@ -161,6 +164,20 @@ class Preload:
             return original(own, *args, **kwargs)
 
         self._replace(resolver.AsyncResolver, "resolve", resolve)
+
+    def _patch_requests(self, sessions: Any) -> None:
+        """Behind a proxy it takes a lost reply for the proxy's failure, and resends a POST."""
+        from urllib.parse import urlsplit
+
+        original = sessions.Session.send
+
+        def send(session: Any, request: Any, **kwargs: Any) -> Any:
+            url = urlsplit(request.url)
+            if self._intercepts(url.hostname, url.port or url.scheme):
+                kwargs["proxies"] = {}
+            return original(session, request, **kwargs)
+
+        self._replace(sessions.Session, "send", send)
 
 
 class _PatchingLoader:

@@ -1,19 +1,6 @@
-"""The keeper: a process that runs commands for opsim, so that none of them outlives opsim.
-
-It becomes the parent of every process that a command leaves behind, even of one that calls setsid.
-Its link to opsim closes however opsim ends, and it then kills them all. It imports nothing of
-opsim, so that it starts quickly. The messages on the link are tuples:
-
-    from opsim                          from the keeper
-    ("start", argv, env, cwd, stdin)    ("failed", reason) if the command cannot start; otherwise
-                                        ("exited", status) when the command ends, and then
-                                        ("over", output, killed, cpu_s) when all its processes have
-    ("signal", number)                  nothing
-    ("take",)                           ("output", what was written since the last "take")
-"""
+"""A command with all the processes that it starts, and how a keeper watches over them."""
 
 import contextlib
-import ctypes
 import os
 import resource
 import signal
@@ -21,6 +8,10 @@ import subprocess
 import sys
 import tempfile
 from multiprocessing.connection import Connection, wait
+
+from opsim.keeper.guard import Seal, start_confined
+from opsim.keeper.linux import libc
+from opsim.keeper.rooms import become_tenant
 
 OUTPUT_TAIL_BYTES = 65_536
 _POLL_S = 0.05
@@ -30,11 +21,17 @@ _PR_SET_CHILD_SUBREAPER = 36
 class ProcessTree:
     """A command, and all the processes that it starts."""
 
-    def __init__(self, argv: list[str], env: dict[str, str], cwd: str, stdin: bytes) -> None:
-        with tempfile.TemporaryFile() as stdin_file:
-            stdin_file.write(stdin)
-            stdin_file.seek(0)
-            self._command = subprocess.Popen(
+    def __init__(
+        self,
+        argv: list[str],
+        env: dict[str, str],
+        cwd: str,
+        stdin: bytes,
+        seal: Seal | None,
+        room: int | None,
+    ) -> None:
+        def start() -> "subprocess.Popen[bytes]":
+            return subprocess.Popen(
                 argv,
                 env=env,
                 cwd=cwd,
@@ -43,6 +40,12 @@ class ProcessTree:
                 stderr=subprocess.STDOUT,
                 start_new_session=True,
             )
+
+        become_tenant(room)
+        with tempfile.TemporaryFile() as stdin_file:
+            stdin_file.write(stdin)
+            stdin_file.seek(0)
+            self._command, self.guard = start_confined(start, seal, room)
         assert self._command.stdout
         self.pipe = self._command.stdout.fileno()
         os.set_blocking(self.pipe, False)
@@ -114,6 +117,8 @@ def supervise(tree: ProcessTree, link: Connection, wakeups: int) -> None:
             link.send(("exited", tree.status))
             has_reported_exit = True
         if not is_alive:
+            if tree.guard:
+                tree.guard.flush()
             link.send(("over", tree.take_output(), len(tree.killed), _cpu_s() - cpu_before_s))
             return
         if is_killing:
@@ -141,34 +146,4 @@ def _cpu_s() -> float:
 def adopt_orphans(adopting: bool) -> None:
     """Become the parent of any descendant whose own parent ends. Only Linux can do this."""
     if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, int(adopting), 0, 0, 0)
-
-
-def main(link: Connection) -> None:
-    adopt_orphans(True)
-    # SIGCHLD writes to this pipe, so that `supervise` wakes as soon as a child ends.
-    wakeups, wake = os.pipe()
-    os.set_blocking(wake, False)
-    signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
-    signal.signal(signal.SIGCHLD, lambda *_: None)
-    for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(stop, lambda *_: sys.exit())
-    while True:
-        kind, *details = link.recv()
-        if kind != "start":  # meant for a command that has ended since
-            continue
-        try:
-            tree = ProcessTree(*details)
-        except (OSError, ValueError) as error:
-            link.send(("failed", getattr(error, "strerror", str(error))))
-            continue
-        try:
-            supervise(tree, link, wakeups)
-        finally:
-            while tree.is_alive():
-                tree.send(signal.SIGKILL)
-
-
-if __name__ == "__main__":
-    with contextlib.suppress(EOFError, ConnectionError):
-        main(Connection(int(sys.argv[1])))
+        libc("prctl", _PR_SET_CHILD_SUBREAPER, int(adopting), 0, 0, 0)

@@ -1,0 +1,396 @@
+"""The guard answers the network calls of one sealed command.
+
+It decides nothing but what is local. All else goes to opsim's proxy, on a connection that starts
+with a line such as `\\0tcp 443 198.18.0.7`. The proxy answers with one byte, whether it takes it.
+"""
+
+import contextlib
+import errno
+import functools
+import ipaddress
+import os
+import select
+import socket
+import stat
+import struct
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, TypeVar
+
+from opsim.keeper.linux import on_new_thread
+from opsim.keeper.relay import relay
+from opsim.keeper.rooms import enter_room
+from opsim.keeper.seccomp import Syscall, install_filter
+
+T = TypeVar("T")
+Address = tuple[str, int]
+
+OPENING, TAKEN = b"\0", b"+"
+
+_LOOPBACK = "127.0.0.1"
+_MAX_DATAGRAM = 2**16
+_MAX_KEPT = 256
+_FLUSH_S = 1
+_MESSAGE = "PIPN"
+"""The start of a msghdr: the address and its size, and the buffers and their number."""
+_MMSGHDR_BYTES, _AT_FLAGS, _AT_SENT = 64, 48, 56
+_RESOLVERS = b"/nscd/socket", b"/io.systemd.Resolve", b"/avahi-daemon/socket"
+"""These would look names up for the program. Without them, it asks a name server itself."""
+_SYSTEM_SOCKETS = b"/run/systemd/", b"/var/lib/sss/"
+
+
+class Seal(NamedTuple):
+    proxy_port: int
+    taken_ports: frozenset[int]
+    """These go to the proxy even on loopback."""
+
+
+def start_confined(
+    start: Callable[[], T], seal: Seal | None, room: int | None
+) -> tuple[T, "Guard | None"]:
+    """Start a process behind a seal and in a room, if there is one of each."""
+
+    def start_inside() -> tuple[T, int | None]:
+        enter_room(room)
+        listener = install_filter() if seal else None
+        try:
+            return start(), listener
+        except BaseException:
+            if listener is not None:
+                os.close(listener)
+            raise
+
+    process, listener = on_new_thread(start_inside)
+    return process, Guard(listener, seal, room) if seal and listener is not None else None
+
+
+class Guard:
+    def __init__(self, listener: int, seal: Seal, room: int | None) -> None:
+        self._listener, self._seal, self._room = listener, seal, room
+        self._started_s = time.time()
+        self._poll = select.poll()
+        self._poll.register(listener, select.POLLIN)
+        self._peers: dict[int, bytes] = {}
+        """For each socket that we have led elsewhere, by inode, the address that was meant."""
+        self._doors: dict[int, tuple[socket.socket, bytes]] = {}
+        """Our stand-in for each address that datagrams go to, by descriptor."""
+        self._kept: dict[int, socket.socket] = {}
+        """The datagram sockets that we have put in the place of the program's, by inode."""
+        self._unsent: list[threading.Event] = []
+        self._report = functools.cache(self._report_now)
+        self._thread = threading.Thread(target=self._serve, name="opsim-guard", daemon=True)
+        self._thread.start()
+
+    def flush(self) -> None:
+        """After the last process has ended: wait until opsim has all that they sent."""
+        deadline_s = time.monotonic() + _FLUSH_S
+        self._thread.join(_FLUSH_S)
+        for sent in self._unsent:
+            sent.wait(deadline_s - time.monotonic())
+
+    def _serve(self) -> None:
+        try:
+            while (ready := self._poll.poll()) != [(self._listener, select.POLLHUP)]:
+                for fd, event in ready:
+                    with contextlib.suppress(OSError):  # the caller has died
+                        if fd != self._listener:
+                            self._pass_on_datagram(*self._doors[fd])
+                        elif event & select.POLLIN:
+                            (call := Syscall(fd)).answer(self._result_of(call))
+        finally:
+            os.close(self._listener)
+            for each in *self._kept.values(), *(door for door, _ in self._doors.values()):
+                each.close()
+
+    def _result_of(self, call: Syscall) -> int | None:
+        try:
+            match call.name:
+                case "socket":
+                    return _refusal_of_socket(*(word & 0xFFFFFFFF for word in call.arguments[:3]))
+                case "connect":
+                    return self._connect(call)
+                case "sendto" | "sendmsg" | "sendmmsg":
+                    return self._send(call)
+                case _:
+                    with contextlib.suppress(OSError):  # nothing leaves by these
+                        return self._tell_peer(call) if call.inode in self._peers else None
+                    return None
+        except PermissionError as error:
+            if error.filename:  # of /proc
+                self._report("hidden", "", 0)
+            return -errno.EACCES
+        except OSError as error:
+            return -(error.errno or errno.EIO)
+        except (struct.error, ValueError, OverflowError):
+            return -errno.EINVAL
+
+    def _connect(self, call: Syscall) -> int | None:
+        protocol, raw = call.protocol, _raw_address(call, *call.arguments[1:3])
+        if protocol.startswith("UNIX"):
+            return self._connect_to_path(call, raw[2:].partition(b"\0")[0])
+        if protocol[:3] not in ("TCP", "UDP") or not any(raw[:2]):  # the latter disconnects
+            return None
+        kind, address = protocol[:3].lower(), _parse(raw)
+        if kind == "tcp" and call.inode in self._peers:  # some ask again, to learn how it went
+            return -errno.EISCONN
+        if self._stays_inside(kind, address):
+            return None
+        with self._socket_of(call) as own:
+            if kind == "udp":
+                result = own.connect_ex(_towards(own, self._door_for(raw)))
+            elif self._room:
+                result = self._connect_by_relay(own, address)
+            else:
+                result = own.connect_ex(_towards(own, self._seal.proxy_port))
+                self._introduce(own, kind, *address)
+            self._peers[call.inode] = raw
+        return -result
+
+    def _is_local(self, address: Address) -> bool:
+        ip = ipaddress.ip_address(address[0])
+        return (ip.is_loopback or ip.is_unspecified) and address[1] not in self._seal.taken_ports
+
+    def _stays_inside(self, kind: str, address: Address) -> bool:
+        """Whether the kernel can be left to it: it is local, and not cut off by a room."""
+        if not self._is_local(address):
+            return False
+        if self._room:
+            return self._inside(lambda: _is_in_use(kind, address))
+        if kind == "tcp":
+            self._report("local", *address)
+        return True
+
+    def _connect_by_relay(self, own: socket.socket, address: Address) -> int:
+        is_local = self._is_local(address)
+        outer = socket.create_connection(
+            address if is_local else (_LOOPBACK, self._seal.proxy_port)
+        )
+        with contextlib.ExitStack() as on_failure, self._inside(_new_server) as server:
+            on_failure.enter_context(outer)
+            if is_local:
+                self._report("local", *address)
+            else:
+                self._introduce(outer, "tcp", *address)
+            result = own.connect_ex(_towards(own, server.getsockname()[1]))
+            if result in (0, errno.EINPROGRESS):
+                self._unsent = [sent for sent in self._unsent if not sent.is_set()]
+                self._unsent.append(relay(server.accept()[0], outer))
+                on_failure.pop_all()
+        return result
+
+    def _connect_to_path(self, call: Syscall, path: bytes) -> int | None:
+        if path.endswith(_RESOLVERS):
+            return -errno.ENOENT
+        folder = call.process.joinpath("cwd").readlink()
+        full = os.path.join(bytes(folder), path)  # noqa: PTH118
+        try:
+            real, seen = os.stat(full), os.stat(bytes(call.process) + b"/root" + full)  # noqa: PTH116
+        except OSError:
+            return None
+        if not stat.S_ISSOCK(real.st_mode) or real.st_mtime_ns != seen.st_mtime_ns:
+            return None
+        is_users = real.st_mtime < self._started_s - 0.02 and not path.startswith(_SYSTEM_SOCKETS)
+        if is_users and call.protocol == "UNIX-STREAM":
+            self._report("local", os.fsdecode(full), 0)
+        if not self._room:
+            return None
+        # Through an overlay, a socket is only a file.
+        with call.borrow_socket() as own:
+            return -own.connect_ex(full)
+
+    def _send(self, call: Syscall) -> int | None:
+        protocol, flags = call.protocol, call.arguments[2 if call.name == "sendmsg" else 3]
+        if protocol.startswith("TCP") and flags & socket.MSG_FASTOPEN:
+            return -errno.EOPNOTSUPP  # it would connect. Callers then do that the usual way
+        if not protocol.startswith("UDP"):
+            return None
+        messages = list(_messages_of(call))
+        stay = [not raw or self._stays_inside("udp", _parse(raw)) for raw, _ in messages]
+        if all(stay):
+            return None
+        # Only the first is sent. The caller sees that, and comes again with the others.
+        raw, buffers = messages[0]
+        data = b"".join(call.read(start, min(size, _MAX_DATAGRAM)) for start, size in buffers)
+        with self._socket_of(call) as own:
+            if not stay[0]:
+                own.sendto(data, _towards(own, self._door_for(raw)))
+                self._peers.setdefault(call.inode, b"")
+            elif raw:
+                own.sendto(data, _towards(own, _parse(raw)[1]))
+            else:
+                own.send(data)
+        if call.name != "sendmmsg":
+            return len(data)
+        call.write(call.arguments[1] + _AT_SENT, struct.pack("I", len(data)))
+        return 1
+
+    def _tell_peer(self, call: Syscall) -> int | None:
+        """Give the address that was meant: a resolver ignores an answer from any other."""
+        if call.name == "getpeername":
+            peer = self._peers[call.inode]
+            return _write_address(call, peer, *call.arguments[1:3]) if peer else None
+        if not call.protocol.startswith("UDP"):
+            return None
+        _, start, size, flags, place, size_place = call.arguments
+        buffers = [(start, size)]
+        if call.name == "recvmsg":
+            place, _, vector, count = call.unpack(_MESSAGE, start)
+            flags, size_place, buffers = size, start + 8, _buffers(call, vector, count)
+        with self._socket_of(call) as own:
+            sender = own.recvfrom(1, socket.MSG_DONTWAIT | socket.MSG_PEEK)[1]
+            meant = (
+                raw for door, raw in self._doors.values() if door.getsockname()[1] == sender[1]
+            )
+            if not (place and (raw := next(meant, None))):
+                return None
+            data = own.recv(sum(size for _, size in buffers), socket.MSG_DONTWAIT | flags & 0xFF)
+        rest = data
+        for at, size in buffers:
+            call.write(at, rest[:size])
+            rest = rest[size:]
+        if call.name == "recvmsg":
+            call.write(start + _AT_FLAGS - 8, struct.pack("Ni", 0, 0))  # no control data, no flags
+        _write_address(call, raw, place, size_place)
+        return len(data)
+
+    def _socket_of(self, call: Syscall) -> socket.socket:
+        """The caller's socket or, where the kernel will not lend that, a new one in its place."""
+        if kept := self._kept.get(call.inode):
+            return socket.socket(fileno=os.dup(kept.fileno()))
+        with contextlib.suppress(OSError):
+            return call.borrow_socket()
+        family = socket.AF_INET6 if call.protocol.endswith("v6") else socket.AF_INET
+        is_tcp = call.protocol.startswith("TCP")
+        new = socket.socket(family, socket.SOCK_STREAM if is_tcp else socket.SOCK_DGRAM)
+        call.replace_socket(new)
+        if is_tcp:
+            new.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        else:
+            self._kept[call.inode] = socket.socket(fileno=os.dup(new.fileno()))
+            if len(self._kept) > _MAX_KEPT:
+                self._kept.pop(next(iter(self._kept))).close()
+        return new
+
+    def _inside(self, work: Callable[[], T]) -> T:
+        def enter_and_work() -> T:
+            enter_room(self._room, only_network=True)
+            return work()
+
+        return on_new_thread(enter_and_work) if self._room else work()
+
+    def _door_for(self, raw: bytes) -> int:
+        """The port that takes the datagrams for this address."""
+        door = next((door for door, meant in self._doors.values() if meant == raw), None)
+        if door is None:
+            door = self._inside(lambda: socket.socket(type=socket.SOCK_DGRAM))
+            door.bind((_LOOPBACK, 0))
+            self._doors[door.fileno()] = door, raw
+            self._poll.register(door, select.POLLIN)
+        port: int = door.getsockname()[1]
+        return port
+
+    def _pass_on_datagram(self, door: socket.socket, meant: bytes) -> None:
+        """Each has a connection of its own, which brings back at most one answer."""
+
+        def bring_answer() -> None:
+            with link, contextlib.suppress(OSError):
+                if answer := link.recv(_MAX_DATAGRAM, socket.MSG_WAITALL):
+                    door.sendto(answer, sender)
+
+        data, sender = door.recvfrom(_MAX_DATAGRAM)
+        with socket.create_connection((_LOOPBACK, self._seal.proxy_port)) as opened:
+            self._introduce(opened, "udp", *_parse(meant))
+            opened.sendall(data)
+            opened.shutdown(socket.SHUT_WR)
+            link = opened.dup()
+        threading.Thread(target=bring_answer, daemon=True).start()
+
+    def _report_now(self, kind: str, host: str, port: int) -> None:
+        with (
+            contextlib.suppress(OSError),
+            socket.create_connection((_LOOPBACK, self._seal.proxy_port)) as link,
+        ):
+            self._introduce(link, kind, host, port)
+
+    @staticmethod
+    def _introduce(link: socket.socket, kind: str, host: str, port: int) -> None:
+        """Tell the proxy what this connection is for. The link may be one that does not block."""
+        poll = select.poll()
+        poll.register(link, select.POLLOUT)
+        poll.poll()
+        link.sendall(OPENING + os.fsencode(f"{kind} {port} {host}").replace(b"\n", b"?") + b"\n")
+        poll.modify(link, select.POLLIN)
+        poll.poll()
+        if link.recv(1) != TAKEN:
+            raise OSError(errno.ECONNREFUSED, "opsim refused it")
+
+
+def _refusal_of_socket(family: int, type_: int, protocol: int) -> int | None:
+    """Only TCP and UDP can be followed. A raw socket, for one, could send anywhere."""
+    if family in (socket.AF_UNIX, socket.AF_NETLINK, socket.AF_ALG):
+        return None
+    if family not in (socket.AF_INET, socket.AF_INET6):
+        return -errno.EAFNOSUPPORT
+    usual = {socket.SOCK_STREAM: socket.IPPROTO_TCP, socket.SOCK_DGRAM: socket.IPPROTO_UDP}
+    is_usual = any(type_ & 0xF == kind and protocol in (0, usual[kind]) for kind in usual)
+    return None if is_usual else -errno.EPROTONOSUPPORT
+
+
+def _raw_address(call: Syscall, start: int, size: int) -> bytes:
+    return call.read(start, min(size & 0xFFFFFFFF, 128)) if start else b""
+
+
+def _parse(raw: bytes) -> Address:
+    port = int.from_bytes(raw[2:4], "big")
+    if int.from_bytes(raw[:2], sys.byteorder) != socket.AF_INET6:
+        return str(ipaddress.IPv4Address(raw[4:8])), port
+    ip = ipaddress.IPv6Address(raw[8:24])
+    return str(ip.ipv4_mapped or ip), port
+
+
+def _write_address(call: Syscall, raw: bytes, place: int, size_place: int) -> int:
+    size = 28 if int.from_bytes(raw[:2], sys.byteorder) == socket.AF_INET6 else 16
+    call.write(place, raw.ljust(size, b"\0")[: min(size, *call.unpack("I", size_place))])
+    call.write(size_place, struct.pack("I", size))
+    return 0
+
+
+def _buffers(call: Syscall, vector: int, count: int) -> list[tuple[int, int]]:
+    return list(struct.iter_unpack("PN", call.read(vector, 16 * min(count, 1024))))
+
+
+def _messages_of(call: Syscall) -> Iterator[tuple[bytes, list[tuple[int, int]]]]:
+    """The address and the buffers of each datagram that it sends."""
+    _, start, size, _, address, address_size = call.arguments
+    if call.name == "sendto":
+        yield _raw_address(call, address, address_size), [(start, size)]
+        return
+    for number in range(min(size & 0xFFFFFFFF, 1024) if call.name == "sendmmsg" else 1):
+        address, address_size, *vector = call.unpack(_MESSAGE, start + number * _MMSGHDR_BYTES)
+        yield _raw_address(call, address, address_size), _buffers(call, *vector)
+
+
+def _towards(own: socket.socket, port: int) -> Address:
+    """A port of ours, as this socket must name it."""
+    if own.family == socket.AF_INET:
+        return _LOOPBACK, port
+    with contextlib.suppress(OSError):  # it is bound already
+        own.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 0)
+    return f"::ffff:{_LOOPBACK}", port
+
+
+def _new_server() -> socket.socket:
+    return socket.create_server((_LOOPBACK, 0))
+
+
+def _is_in_use(kind: str, address: Address) -> bool:
+    family = socket.AF_INET6 if ":" in address[0] else socket.AF_INET
+    with socket.socket(family, socket.SOCK_STREAM if kind == "tcp" else socket.SOCK_DGRAM) as probe:
+        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, kind == "tcp")
+        try:
+            probe.bind(address)
+        except OSError as error:
+            return error.errno == errno.EADDRINUSE
+    return False

@@ -1,0 +1,80 @@
+"""The two kinds of process that opsim starts beside itself. Each has a link to opsim.
+
+A keeper runs commands. It becomes the parent of every process that one leaves behind, even after
+setsid. Its link closes however opsim ends, and it then kills them all. The messages are tuples:
+
+    from opsim                          from the keeper
+    ("start", ...ProcessTree's values)  ("failed", reason) if the command cannot start; otherwise
+                                        ("exited", status) when the command ends, and then
+                                        ("over", output, killed, cpu_s) when all its processes have
+    ("signal", number)                  nothing
+    ("take",)                           ("output", what was written since the last "take")
+
+The landlord holds the rooms, and removes opsim's scratch folder when its link closes. A message is
+the name of a method of `Landlord` with its arguments, and the answer is its result or its error.
+"""
+
+import contextlib
+import os
+import shutil
+import signal
+import sys
+from multiprocessing.connection import Connection
+from pathlib import Path
+
+from opsim.keeper.rooms import Landlord
+from opsim.keeper.trees import ProcessTree, adopt_orphans, supervise
+
+
+def _keep(link: Connection) -> None:
+    adopt_orphans(True)
+    # SIGCHLD writes to this pipe, so that `supervise` wakes as soon as a child ends.
+    wakeups, wake = os.pipe()
+    os.set_blocking(wake, False)
+    signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
+    signal.signal(signal.SIGCHLD, lambda *_: None)
+    while True:
+        kind, *details = link.recv()
+        if kind != "start":  # meant for a command that has ended since
+            continue
+        try:
+            tree = ProcessTree(*details)
+        except (OSError, ValueError) as error:
+            link.send(("failed", getattr(error, "strerror", str(error))))
+            continue
+        try:
+            supervise(tree, link, wakeups)
+        finally:
+            while tree.is_alive():
+                tree.send(signal.SIGKILL)
+
+
+def _let_rooms(link: Connection, scratch: Path) -> None:
+    landlord = None
+    try:
+        while True:
+            method, *arguments = link.recv()
+            try:
+                if method == "start":
+                    landlord, result = Landlord(scratch, *arguments), None
+                else:
+                    result = getattr(landlord, method)(*arguments)
+            except OSError as error:
+                result = error
+            link.send(result)
+    finally:
+        with contextlib.suppress(OSError):
+            if landlord:
+                landlord.leave()
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+def serve(link_fd: str, scratch: str) -> None:
+    """With a `scratch` folder, be the landlord."""
+    for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(stop, lambda *_: sys.exit())
+    with contextlib.suppress(EOFError, ConnectionError), Connection(int(link_fd)) as link:
+        if scratch:
+            _let_rooms(link, Path(scratch))
+        else:
+            _keep(link)
