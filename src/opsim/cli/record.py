@@ -56,7 +56,7 @@ def command(
         stack.callback(recording.replace_earlier)
         box = stack.enter_context(Sandbox(config=Config()))
         box.interceptor.discover = lambda origin: box.standin(recording.standin_for(origin))
-        with Attached(argv, confinement.place(box, hosts, os.environ)) as program:
+        with confinement.attached(argv, confinement.place(box, hosts, os.environ)) as program:
             _wait_for(program, box)
         box.settle(timeout_s=300)
     click.echo(mask("\n".join(_summary(recording, file, box, program.status))), err=True)

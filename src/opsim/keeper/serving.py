@@ -12,6 +12,7 @@ setsid. Its link closes however opsim ends, and it then kills them all. The mess
 
 The landlord holds the rooms, and removes opsim's scratch folder when its link closes. A message is
 the name of a method of `Landlord` with its arguments, and the answer is its result or its error.
+("watch", mark) names the processes, outside any keeper, that it is then to kill.
 """
 
 import contextlib
@@ -23,7 +24,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 
 from opsim.keeper.rooms import Landlord
-from opsim.keeper.trees import ProcessTree, adopt_orphans, supervise
+from opsim.keeper.trees import ProcessTree, adopt_orphans, kill_marked, supervise
 
 
 def _keep(link: Connection) -> None:
@@ -50,19 +51,23 @@ def _keep(link: Connection) -> None:
 
 
 def _let_rooms(link: Connection, scratch: Path) -> None:
-    landlord = None
+    landlord = watched = None
     try:
         while True:
             method, *arguments = link.recv()
             try:
                 if method == "start":
                     landlord, result = Landlord(scratch, *arguments), None
+                elif method == "watch":
+                    watched, result = arguments[0], None
                 else:
                     result = getattr(landlord, method)(*arguments)
             except OSError as error:
                 result = error
             link.send(result)
     finally:
+        if watched:
+            kill_marked(watched)
         with contextlib.suppress(OSError):
             if landlord:
                 landlord.leave()

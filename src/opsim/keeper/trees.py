@@ -147,3 +147,15 @@ def adopt_orphans(adopting: bool) -> None:
     """Become the parent of any descendant whose own parent ends. Only Linux can do this."""
     if sys.platform == "linux":
         libc("prctl", _PR_SET_CHILD_SUBREAPER, int(adopting), 0, 0, 0)
+
+
+def kill_marked(mark: str) -> None:
+    """Kill the processes that have this mark in OPSIM_RUN, and those that they have started."""
+    import psutil
+
+    for process in psutil.process_iter(["environ"]):
+        if (process.info["environ"] or {}).get("OPSIM_RUN") == mark:
+            with contextlib.suppress(psutil.Error):
+                for member in [process, *process.children(recursive=True)]:
+                    with contextlib.suppress(psutil.Error):
+                        member.kill()

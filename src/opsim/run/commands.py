@@ -144,9 +144,9 @@ class Command:
             cpu_s=processes.cpu_s,
         )
 
-    def _launch(self, life: Life) -> Processes | Attached:
+    def _launch(self, life: Life) -> contextlib.AbstractContextManager[Processes | Attached]:
         place = self._place(life.box, life.worker)
-        return (Attached if self.serve_admin else Processes)(self.argv, place)
+        return (self.confinement.attached if self.serve_admin else Processes)(self.argv, place)
 
     def _wait_for_background(self, processes: Processes | Attached, life: Life) -> _Background:
         """After the command has exited, wait while the processes that it left may still call."""

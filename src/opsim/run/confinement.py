@@ -3,6 +3,7 @@
 import atexit
 import contextlib
 import os
+import secrets
 import select
 import socket
 import sys
@@ -14,6 +15,7 @@ from typing import Any
 from opsim.errors import ExploreError
 from opsim.interception import Hosts, trusting_environment, without_proxies
 from opsim.keeper import OPENING, Seal
+from opsim.run.attached import Attached
 from opsim.run.processes import Keeper, Place, Processes
 from opsim.scratch import scratch_folder
 from opsim.world import Sandbox
@@ -84,6 +86,14 @@ class Confinement:
             return Place({**env, **box.interceptor.environment(hosts, worker)})
         env = without_proxies(env) | trusting_environment(os.environ)
         return Place(env, box.interceptor.seal(hosts, worker), room)
+
+    @contextlib.contextmanager
+    def attached(self, argv: Sequence[str], place: Place) -> Iterator[Attached]:
+        """Run a command in the terminal. It has no keeper, so the landlord stands in for one."""
+        self._ask("watch", mark := secrets.token_hex(8))
+        with Attached(argv, place._replace(env={**place.env, "OPSIM_RUN": mark})) as program:
+            yield program
+        self._ask("watch", None)
 
     def _ask(self, *message: object) -> Any:
         with self._lock:
