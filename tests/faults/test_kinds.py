@@ -154,7 +154,7 @@ def documented_symptoms():
     return {kind: [cell.strip(" `") for cell in cells.split("|")] for kind, cells in rows}
 
 
-@pytest.mark.parametrize("fault", RULE_FAULTS)
+@pytest.mark.parametrize("fault", [name for name in RULE_FAULTS if name != "refuse-recipient"])
 async def test_docs_say_what_each_client_sees(opsim_sandbox, fault):
     slow = {"latency": {"latency_ms": 5000}, "trickle": {"duration_ms": 1500}}
     slow["hold"] = {"times": None}

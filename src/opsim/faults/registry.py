@@ -5,15 +5,29 @@ import math
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, Protocol
 
 import attrs
 
+from opsim.errors import SetupError
 from opsim.faults.gates import Gate
 from opsim.faults.rules import Rule
 from opsim.journal import Record
-from opsim.model import Error, Fault, Hold, Operations, Phase, Schedule, Step, Target, matches_any
+from opsim.model import (
+    PLAIN,
+    Error,
+    Fault,
+    Hold,
+    Operations,
+    Phase,
+    Schedule,
+    Step,
+    Target,
+    Wire,
+    matches,
+    matches_any,
+)
 from opsim_contracts import InvalidInputError
 from opsim_contracts.constraints import quote
 
@@ -118,6 +132,8 @@ class Faults:
         self._operations = operations
         self._python_operations: frozenset[str] = frozenset()
         self._http_operations: frozenset[str] = frozenset()
+        self.wires: Mapping[str, Wire] = {}
+        """Of the operations that take other faults than HTTP does."""
         self._gates: list[Gate] = []
         self._closed = False
         self._lock = threading.Lock()
@@ -160,6 +176,11 @@ class Faults:
         if raises and (on == "*" or self._matches_only(on, self._http_operations)):
             problem = f"is for Python doubles, and {quote(on)} names only requests"
             raise InvalidInputError([("exception", f"{problem}; name a method, or give a status")])
+        named = [self.wires.get(name, PLAIN) for name in self._operations if matches(on, name)]
+        if on != "*" and all(rule.kind in wire.unsuited for wire in named or [PLAIN]):
+            name, phase = rule.kind
+            problem = f"{name} ({phase}) means nothing in the protocol of {quote(on)}"
+            raise InvalidInputError([("fault", f"{problem}; use drop, or an error before")])
 
     def _matches_only(self, pattern: str, names: frozenset[str]) -> bool:
         return matches_any(pattern, names) and not matches_any(pattern, {*self._operations} - names)
@@ -185,7 +206,10 @@ class Faults:
         self._targets = {target for target in targets if target.selector}
         # A workflow may add the double that has these operations only once it runs.
         self._operations.declare(map(str, targets))
-        return {self.install(Rule.of_step(step)).id: step for step in schedule.steps}
+        try:
+            return {self.install(Rule.of_step(step)).id: step for step in schedule.steps}
+        except InvalidInputError as error:
+            raise SetupError(f"cannot follow {schedule}: {error.problems[0][1]}") from None
 
     def remove(self, rule: ActiveRule | str) -> None:
         """Remove a rule, or the rule with this id."""
@@ -221,21 +245,26 @@ class Faults:
         with self._lock:
             return iter(list(self._rules.values()))
 
-    def pick(self, record: Record) -> Injection | None:
-        """The first rule that fires on a call to a served double."""
+    def pick(self, record: Record, unsuited: Container[tuple[str, Phase]]) -> Injection | None:
+        """The first rule that fires on a call to a served double. The `unsuited` only count it."""
         if not self._rules:
             return None
         call = record.call() if self._targets else None
         selected = (str(target) for target in self._targets if call and target.selects(call))
-        return self._pick((*record.names, *selected), record.tenant, is_method=False)
+        return self._pick((*record.names, *selected), record.tenant, unsuited, is_method=False)
 
     def pick_for_method(self, name: str, tenant: str | None) -> Injection | None:
         if self._closed or not self._rules:
             return None
-        return self._pick((name,), tenant, is_method=True)
+        return self._pick((name,), tenant, (), is_method=True)
 
     def _pick(
-        self, names: tuple[str, ...], tenant: str | None, *, is_method: bool
+        self,
+        names: tuple[str, ...],
+        tenant: str | None,
+        unsuited: Container[tuple[str, Phase]],
+        *,
+        is_method: bool,
     ) -> Injection | None:
         operation = names[0]
         with self._lock:
@@ -251,6 +280,8 @@ class Faults:
             for active in matching:
                 active.count(operation, tenant)
             for active in matching:
+                if active.rule.kind in unsuited:
+                    continue
                 if (delay_s := active.fire(operation, tenant)) is not None:
                     return Injection(active, delay_s, self.callers)
         return None

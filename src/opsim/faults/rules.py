@@ -78,6 +78,11 @@ class Rule:
         )
         return cls(when, step.kind())
 
+    @property
+    def kind(self) -> tuple[str, Phase]:
+        """The name of its fault, and the phase."""
+        return self.when.fault, self.when.phase
+
     def to_json(self) -> dict[str, Any]:
         fields = wire.to_json(self.when) | self.fault.to_json()
         return {name: value for name, value in fields.items() if value is not None}

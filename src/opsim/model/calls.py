@@ -9,6 +9,7 @@ import attrs
 
 from opsim.masking import USUAL, Masking, name_of_result
 from opsim.model.effects import Effect
+from opsim.model.faults import Phase
 from opsim.model.fields import Fields, flatten
 from opsim.model.operations import Kind, Operation
 from opsim_contracts.wire import format_instant
@@ -58,6 +59,12 @@ class Wire:
     """Reads the calls of one protocol. This one is for calls whose input is their arguments."""
 
     noun = "call"
+    unsuited = frozenset([("refuse-recipient", Phase.BEFORE)])
+    """The faults that mean nothing in this protocol."""
+
+    def unsuited_to(self, call: "Call") -> frozenset[tuple[str, Phase]]:
+        """Those, and any that mean nothing for this call."""
+        return self.unsuited
 
     def request(self, call: "Call") -> Request:
         return Request(flatten(call.input), {})

@@ -170,6 +170,15 @@ class Late(Fault):
     looks_like = "hang"
 
 
+@attrs.frozen(kw_only=True)
+class RefuseRecipient(Fault):
+    """The second of a mail's recipients is refused with `code`, and the others are taken."""
+
+    phases = tried = (Phase.BEFORE,)
+
+    code: int = attrs.field(default=450, validator=between(400, 599))
+
+
 class Hold(Fault):
     """The real reply, once the test has released the call."""
 
@@ -206,6 +215,7 @@ FAULTS: dict[str, type[Fault]] = {
     "trickle": Trickle,
     "late": Late,
     "soft-error": SoftError,
+    "refuse-recipient": RefuseRecipient,
     "hold": Hold,
     "crash": Crash,
     "pause": Pause,

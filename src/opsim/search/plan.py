@@ -222,7 +222,7 @@ class Plan:
         # To pause the last worker would change nothing, since no other is left to start.
         if site.worker and site.worker < options.workers:
             faults += ["pause", "pause-after"]
-        return list(dict.fromkeys(faults))
+        return [name for name in dict.fromkeys(faults) if split_fault(name) not in site.unsuited]
 
     def _plan_sweeps(self, singles: list[_Outcome]) -> list[Task]:
         """Use only the single faults that every shard has run, so that all plan the same sweeps.

@@ -7,7 +7,7 @@ from collections.abc import Hashable, Sequence
 import attrs
 
 from opsim.judge import Baseline
-from opsim.model import UNKNOWN, CallName, History, Kind, Target, name_calls
+from opsim.model import UNKNOWN, CallName, History, Kind, Phase, Target, name_calls
 
 
 @attrs.frozen
@@ -21,6 +21,8 @@ class Site:
     kind: Kind | None
     """None for a call to a Python double."""
     has_soft_errors: bool
+    unsuited: frozenset[tuple[str, Phase]]
+    """The faults that its wire cannot act out on it."""
     worker: int | None
     identity: Hashable
     """Its caller, operation and field values. Equal for the same call in another run."""
@@ -53,6 +55,7 @@ def path_of(history: History, baseline: Baseline) -> list[Site]:
             index=index,
             kind=call.kind if call.declared else None,
             has_soft_errors=bool(call.declared and call.declared.has_soft_errors),
+            unsuited=call.wire.unsuited_to(call),
             worker=call.worker,
             identity=(call.caller, call.operation, frozenset(fields.items())),
             shape=(call.caller, call.operation, frozenset(fields)),

@@ -32,9 +32,10 @@ class AccessLog:
         self._overflowed = False
 
     def add(self, served: Served) -> None:
+        if (request := served.request) is None:
+            return
         if self._flush_due is None:
             self._flush_soon()
-        request = served.request
         # Only noted here: formatting many lines at once costs each of them far less.
         self._lines.append(
             (

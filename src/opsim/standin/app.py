@@ -26,7 +26,7 @@ from opsim_contracts.constraints import quote
 
 MAX_BODY_BYTES = 64 * 2**20
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_.-]{0,63}")
-_TAKEN = ("ops", "opsim", "rail", "railstub")
+_TAKEN = ("ops", "opsim", "rail", "railstub", "smtp")
 
 
 class Standin:

@@ -13,6 +13,7 @@ from opsim.model import (
     Call,
     Fault,
     Kind,
+    RefuseRecipient,
     answer_to,
     legible_path,
     pairs,
@@ -28,7 +29,8 @@ _UUID = re.compile(r"(?<![0-9a-f])([0-9a-f]{4})(?:[0-9a-f]{4}-?){6}([0-9a-f]{4})
 def is_lost(call: Record | Call) -> bool:
     """Whether something changed, or may have, and the caller was never told."""
     may_have_acted = bool(call.effects) or _is_forwarded_write(call)
-    return may_have_acted and call.duration_ms is not None and not call.delivered
+    was_told = call.delivered or FAULTS.get(call.fault or "") is RefuseRecipient
+    return may_have_acted and call.duration_ms is not None and not was_told
 
 
 def _is_forwarded_write(call: Record | Call) -> bool:

@@ -27,6 +27,10 @@ class Dependency:
         assert self._app is not None
         await port.serve(self._app)
 
+    async def start_for_worker(self, port: Listener, worker: int, first: Listener) -> None:
+        """Serve at a port of this worker's own too. `first` is the port that `start` got."""
+        await port.serve_like(first, worker)
+
     def variables(self, url: str) -> dict[str, str]:
         """What leads a child process to it. Each worker has a `url` of its own."""
         return {}
@@ -36,6 +40,9 @@ class Dependency:
 
     async def state(self) -> Any:
         """What it holds now."""
+
+    async def aclose(self) -> None:
+        """End what closing its ports has not ended."""
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} at {self.url}>"

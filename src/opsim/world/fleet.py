@@ -52,7 +52,9 @@ class Fleet:
         """The double at a port of this worker's own."""
         if (name, worker) not in self.listeners:
             listener = self.listen(name, worker)
-            self._run(listener.serve_like(self.listeners[name, 1], worker))
+            self._run(
+                self.doubles[name].start_for_worker(listener, worker, self.listeners[name, 1])
+            )
         return self.listeners[name, worker].url
 
     def start(self, name: str, new_double: Callable[[str], R]) -> R:
@@ -98,6 +100,8 @@ class Fleet:
     async def aclose(self) -> None:
         for listener in reversed(self.listeners.values()):
             await listener.aclose()
+        for double in list(self.doubles.values()):
+            await double.aclose()
 
 
 class Addresses:

@@ -17,10 +17,12 @@ from opsim.journal import Journal, Verifier
 from opsim.masking import remember
 from opsim.scratch import new_scratch
 from opsim.wire.http import Listener, Rig, accept_waiting, double_of
+from opsim.wire.smtp import SEND, SMTP
 from opsim.world.dependencies import Dependency, ServedStandin
 from opsim.world.fleet import Addresses, Fleet
 from opsim.world.host import this_host
 from opsim.world.interceptor import Interceptor
+from opsim.world.mail import Mail
 from opsim.world.mcp_config import write_mcp_config
 from opsim.world.ops import SEEDED_TENANT, Ops
 from opsim.world.rail import RAIL_OPERATIONS, Rail, Statement
@@ -60,7 +62,9 @@ class Sandbox:
         self.rig = Rig(clock or Clock(SEED_INSTANT), journal)
         self.clock, self.faults, self.journal = self.rig.clock, self.rig.faults, self.rig.journal
         self.verify = Verifier(self.journal)
-        self.journal.operations.declare([*OPERATIONS, *RAIL_OPERATIONS])
+        self.journal.operations.declare([*OPERATIONS, *RAIL_OPERATIONS, SEND.name])
+        self.faults.wires = {SEND.name: SMTP}
+        self.faults.declare(served=[SEND.name])
         self._host = this_host()
         self._resources: contextlib.ExitStack | None = None
         self._fleet = Fleet(self._host, self._open, self._run, self.rig.crashes.append)
@@ -109,6 +113,11 @@ class Sandbox:
         return self._fleet.start("ops", lambda url: Ops(url, self.rig, borrow, self._run))
 
     @property
+    def mail(self) -> Mail:
+        on_rejected = self.interceptor.refusals.certificate_rejected.setdefault
+        return self._fleet.start(SEND.double, lambda url: Mail(url, self.rig, on_rejected))
+
+    @property
     def env(self) -> dict[str, str]:
         """For a child process: `env=os.environ | box.env`."""
         return self.environment(ops=True)
@@ -120,10 +129,10 @@ class Sandbox:
         return Path(self.environment(ops=not has_standins)["OPSIM_MCP_CONFIG"])
 
     def start_doubles(self, *, ops: bool) -> None:
-        """Start the rail and the configured stand-ins; with `ops`, the operations API too."""
+        """Start the rail, mail and the configured stand-ins; with `ops`, the operations API too."""
         for standin in self.config.standins:
             self._standin(standin, standin.name or "standin")
-        _ = self.rail, ops and self.ops  # reading these starts them
+        _ = self.rail, self.mail, ops and self.ops  # reading these starts them
 
     def environment(
         self, *, ops: bool, worker: int = 1, tenant: str = SEEDED_TENANT
@@ -177,6 +186,7 @@ class Sandbox:
         standins = {name: held[name] for name in self._standins}
         return {
             "payments": held.get("rail", []),
+            "mail": held.get(SEND.double, []),
             "tenants": held.get("ops", {}),
             "standins": standins,
         }

@@ -1,12 +1,13 @@
 """Serving an application on a port."""
 
 import asyncio
+import contextlib
 import copy
 import functools
 import select
 import socket
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, Self
 
 from aiohttp import web
@@ -81,6 +82,7 @@ class Listener:
         self.url = f"http://{name}:{self.socket.getsockname()[1]}"
         self._serving: asyncio.Server | None = None
         self._runner: web.AppRunner | None = None
+        self._hands_over = False
 
     async def serve(self, app: web.Application) -> Self:
         self._runner = web.AppRunner(app, shutdown_timeout=_SHUTDOWN_GRACE_S)
@@ -98,6 +100,19 @@ class Listener:
         self._serving = await loop.create_server(connect, sock=self.socket, backlog=_BACKLOG)
         return self
 
+    def hand_over(self, serve: Callable[[socket.socket], object]) -> None:
+        """For another protocol than HTTP: give each new connection to `serve`, on this loop."""
+
+        def accept() -> None:
+            with contextlib.suppress(OSError):
+                client, _ = self.socket.accept()
+                client.setblocking(False)
+                serve(client)
+
+        self.socket.setblocking(False)
+        asyncio.get_running_loop().add_reader(self.socket.fileno(), accept)
+        self._hands_over = True
+
     @property
     def server(self) -> web.Server:
         """What answers the requests to its application."""
@@ -112,6 +127,8 @@ class Listener:
         return duplicate
 
     async def aclose(self) -> None:
+        if self._hands_over:
+            asyncio.get_running_loop().remove_reader(self.socket.fileno())
         if self._serving:
             self._serving.close()
         if self._runner:

@@ -7,15 +7,15 @@ import math
 import secrets
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
 from opsim.journal import Journal, Record
+from opsim.wire.faulted import Backlog
 from opsim.wire.http.double import Double
 from opsim.wire.http.exchange import Exchange
-from opsim.wire.http.faults import Backlog
 from opsim.wire.http.listener import Connection
 from opsim.wire.http.replies import CORRELATION_ID
 from opsim.wire.http.transport import Hangup
@@ -23,9 +23,10 @@ from opsim_contracts import CorrelationId, TenantId
 
 
 class Served(NamedTuple):
-    """A request that is over."""
+    """A call or a page that is over."""
 
-    request: web.Request
+    request: web.Request | None
+    """None for another protocol than HTTP."""
     record: Record | None
     """None for the double's own pages."""
     tenant: str | None
@@ -120,9 +121,16 @@ class _Renewal(NamedTuple):
     over: asyncio.Event
 
 
+class _InFlight(Protocol):
+    record: Record
+
+    def end(self) -> asyncio.Event:
+        """Cut the call short. The event is set once it can touch nothing any more."""
+
+
 class Traffic:
     def __init__(self) -> None:
-        self.in_flight: set[Exchange] = set()
+        self.in_flight: set[_InFlight] = set()
         self.renewal: _Renewal | None = None
         self.is_closed = False
         """While set, calls are dropped and not journalled: their client counts as crashed."""

@@ -5,13 +5,12 @@ the close or the last byte, until `write_eof`. A caller then never finds its own
 """
 
 import asyncio
-import socket
-import struct
 from itertools import pairwise
 
 from aiohttp import web
 from aiohttp.abc import AbstractStreamWriter
 
+from opsim.wire.faulted import reset_on_close
 from opsim.wire.http.replies import body_sent
 
 _TRICKLE_PIECES = 20
@@ -19,14 +18,6 @@ _TRICKLE_PIECES = 20
 
 def caller_has_left(request: web.BaseRequest) -> bool:
     return request.transport is None or request.transport.is_closing()
-
-
-async def until_caller_leaves(request: web.BaseRequest) -> None:
-    # aiohttp tells a handler of a disconnect only by cancelling it, which is switched off.
-    pause_s = 0.002
-    while not caller_has_left(request):
-        await asyncio.sleep(pause_s)
-        pause_s = min(pause_s * 1.2, 0.1)
 
 
 class Hangup(web.StreamResponse):
@@ -46,10 +37,7 @@ class Hangup(web.StreamResponse):
         if transport is None or transport.is_closing():
             return
         if self._reset:
-            # Without a linger of zero, even abort() ends in an orderly FIN.
-            transport.get_extra_info("socket").setsockopt(
-                socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0)
-            )
+            reset_on_close(transport)
         elif transport.get_extra_info("sslcontext"):
             transport.close()  # without TLS's close_notify, the client would report a TLS error
             return
