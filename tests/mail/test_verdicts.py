@@ -78,7 +78,7 @@ def test_finding_shows_sender_recipients_and_subject(workflow, check, fault):
 
 @pytest.mark.parametrize(("to", "more"), [(TEAM[:1], set()), (TEAM, {"refuse-recipient"})])
 def test_only_the_faults_that_suit_a_message_are_tried(to, more):
-    report = explore(lambda box: send(box, to), depth=1, fault=["truncate", "error-after"])
+    report = explore(lambda box: send(box, to), depth=1, faults=["truncate", "error-after"])
     tried = {str(trial.schedule).partition("=")[2] for trial in report.trials} - {""}
     assert tried == {"error", "drop", "drop-after", *more}
 

@@ -176,7 +176,8 @@ class Faults:
         if raises and (on == "*" or self._matches_only(on, self._http_operations)):
             problem = f"is for Python doubles, and {quote(on)} names only requests"
             raise InvalidInputError([("exception", f"{problem}; name a method, or give a status")])
-        named = [self.wires.get(name, PLAIN) for name in self._operations if matches(on, name)]
+        glob = Target.parse(on).operation
+        named = [self.wires.get(name, PLAIN) for name in self._operations if matches(glob, name)]
         if on != "*" and all(rule.kind in wire.unsuited for wire in named or [PLAIN]):
             name, phase = rule.kind
             problem = f"{name} ({phase}) means nothing in the protocol of {quote(on)}"

@@ -1,5 +1,6 @@
 """A mail as a value, and what it means."""
 
+import copy
 import email.policy
 import functools
 import hashlib
@@ -52,21 +53,21 @@ class Message:
 
     @property
     def subject(self) -> str:
-        return _valid(str(self.email.get("Subject", "")))
+        return str(self._content["subject"])
 
     @property
     def text(self) -> str:
         """Its plain text, with `\\n` between lines and none at the end."""
-        return str(self._content().get("text", ""))
+        return str(self._content.get("text", ""))
 
     @property
     def html(self) -> str:
-        return str(self._content().get("html", ""))
+        return str(self._content.get("html", ""))
 
     def to_json(self) -> dict[str, Any]:
         """What its sender means. Date, Message-ID, boundaries and encodings are no part of that."""
         envelope = {"sender": _valid(self.sender), "recipients": list(map(_valid, self.recipients))}
-        return envelope | {"subject": self.subject} | self._content()
+        return envelope | copy.deepcopy(self._content)
 
     def effects(self) -> list[Effect]:
         meant = self.to_json()
@@ -78,8 +79,15 @@ class Message:
             for to in meant.pop("recipients")
         ]
 
+    @functools.cached_property
     def _content(self) -> dict[str, Any]:
-        content: dict[str, Any] = {}
+        try:
+            return self._read_content()
+        except Exception:  # Python's parser fails on some malformed headers, in no fixed way
+            return {"subject": "", "text": _decoded(self.raw, "utf-8")}
+
+    def _read_content(self) -> dict[str, Any]:
+        content: dict[str, Any] = {"subject": _valid(str(self.email.get("Subject", "")))}
         for part in self.email.walk():
             if not isinstance(body := part.get_payload(decode=True), bytes):
                 continue  # it only holds other parts
