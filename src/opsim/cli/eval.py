@@ -15,7 +15,7 @@ from opsim.cli.verdicts import (
     EXIT_STATUS,
     UNFINISHED,
     ReportFiles,
-    interrupt_on_signals,
+    interruptible,
     unknown_from,
 )
 from opsim.config import Group, Options
@@ -76,29 +76,29 @@ def command(
     --pass. opsim exits with 0 if every scenario reaches --min-pass, 1 if one does not, and 2 if
     there is no verdict. By default, trials run one at a time and for up to 300 s each.
     """
-    interrupt_on_signals()
     options, files, scores = Options(**flags), ReportFiles(scores_junit, scores_page), Scores()
     try:
-        config = load_config(context, run_timeout=_TRIAL_TIMEOUT_S)
-        options = config.options
-        files.write(Scores(unknown=UNFINISHED), options)  # a bad path fails before the trials
-        if not (argv := context.meta["argv"]):
-            raise click.UsageError("give the agent's command after --")
-        agent = client_for(config, argv)
-        vocabulary = Vocabulary(config, ops=options.ops is not False)
-        scenarios = read_scenarios(paths, vocabulary)
-        if agent.must_run_alone and (options.jobs or 1) > 1:
-            click.echo("Running one job: --before-each and --service share state.", err=True)
-        evaluation = Evaluation(
-            command=agent,
-            config=config,
-            vocabulary=vocabulary,
-            trials=trials,
-            min_pass=min_pass,
-            on_score=lambda score: click.echo(score_text(score), err=options.json),
-        )
-        with contextlib.closing(agent):
-            evaluation.run(scenarios, scores.scenarios)
+        with interruptible():
+            config = load_config(context, run_timeout=_TRIAL_TIMEOUT_S)
+            options = config.options
+            files.write(Scores(unknown=UNFINISHED), options)  # a bad path fails before the trials
+            if not (argv := context.meta["argv"]):
+                raise click.UsageError("give the agent's command after --")
+            agent = client_for(config, argv)
+            vocabulary = Vocabulary(config, ops=options.ops is not False)
+            scenarios = read_scenarios(paths, vocabulary)
+            if agent.must_run_alone and (options.jobs or 1) > 1:
+                click.echo("Running one job: --before-each and --service share state.", err=True)
+            evaluation = Evaluation(
+                command=agent,
+                config=config,
+                vocabulary=vocabulary,
+                trials=trials,
+                min_pass=min_pass,
+                on_score=lambda score: click.echo(score_text(score), err=options.json),
+            )
+            with contextlib.closing(agent):
+                evaluation.run(scenarios, scores.scenarios)
     except (KeyboardInterrupt, Exception) as error:
         scores.unknown = unknown_from(error)
         click.echo(f"Error: {scores_unknown(scores)}", err=True)

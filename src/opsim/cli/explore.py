@@ -16,7 +16,7 @@ from opsim.cli.verdicts import (
     EXIT_STATUS,
     UNFINISHED,
     ReportFiles,
-    interrupt_on_signals,
+    interruptible,
     outputs_in,
     unknown_from,
 )
@@ -58,32 +58,34 @@ def command(context: click.Context, /, argv: tuple[str, ...], **flags: Any) -> N
     "all done", and any other "I gave up". opsim exits with 0 if it held, 1 if it is broken, and 2
     if that is unknown.
     """
-    interrupt_on_signals()
     options, files, tally = Options(**flags), ReportFiles(report_junit, render_page), None
     try:
-        config = load_config(context)
-        options = config.options
-        # A bad path fails before the search.
-        files.write(_with_command(Report(unknowns=[UNFINISHED]), context), options)
-        replayed = itertools.chain(*as_flags(options.replayed(given_flags(context))))
-        client = client_for(config, argv, replay_options=list(replayed))
-        if client.must_run_alone and (options.jobs or 1) > 1:
-            why = (
-                "there is one --service"
-                if options.service
-                else "--before-each would reset state under the others"
-            )
-            click.echo(f"Running one job: {why}.", err=True)
-        is_replay = options.replay is not None
-        with (
-            contextlib.closing(client),
-            showing_progress(is_replay=is_replay, as_json=options.json) as progress,
-        ):
-            with as_usage_errors():
-                runner = Runner(client, config)
-                search = Search(options, Tally(options, client, partial(_show, options)), progress)
-            tally = search.tally
-            report, failure = run_search(search, runner), None
+        with interruptible():
+            config = load_config(context)
+            options = config.options
+            # A bad path fails before the search.
+            files.write(_with_command(Report(unknowns=[UNFINISHED]), context), options)
+            replayed = itertools.chain(*as_flags(options.replayed(given_flags(context))))
+            client = client_for(config, argv, replay_options=list(replayed))
+            if client.must_run_alone and (options.jobs or 1) > 1:
+                why = (
+                    "there is one --service"
+                    if options.service
+                    else "--before-each would reset state under the others"
+                )
+                click.echo(f"Running one job: {why}.", err=True)
+            is_replay = options.replay is not None
+            with (
+                contextlib.closing(client),
+                showing_progress(is_replay=is_replay, as_json=options.json) as progress,
+            ):
+                with as_usage_errors():
+                    runner = Runner(client, config)
+                    search = Search(
+                        options, Tally(options, client, partial(_show, options)), progress
+                    )
+                tally = search.tally
+                report, failure = run_search(search, runner), None
     except (KeyboardInterrupt, Exception) as error:
         failure = unknown_from(error)
         if tally:

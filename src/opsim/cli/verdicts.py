@@ -1,11 +1,16 @@
 """What the commands that give a verdict, `opsim explore` and `opsim eval`, have in common."""
 
+import contextlib
+import os
 import signal
+import sys
+import threading
+import time
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import attrs
 import click
@@ -21,12 +26,45 @@ T = TypeVar("T")
 EXIT_STATUS = {Verdict.HELD: 0, Verdict.BROKEN: 1, Verdict.UNKNOWN: 2}
 UNFINISHED = Unknown(reason="opsim has not ended, or was killed", settle="Let it end.")
 """Written to the report files at the start, so that an old report is never taken for a new one."""
+_CLEAN_UP_S = 5
+_RETRY_S = 0.01
 
 
-def interrupt_on_signals() -> None:
-    """Turn the signals that ask for an exit into KeyboardInterrupt, so that a report follows."""
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, signal.default_int_handler)
+@contextlib.contextmanager
+def interruptible() -> Iterator[None]:
+    """In this block, the first signal that asks for an exit raises KeyboardInterrupt.
+
+    From then on, and after the block, opsim is only cleaning up and reporting, which a signal
+    does not disturb. If that has taken too long, a signal ends the process at once.
+    """
+    ending_since_s: float | None = None
+    usual_hook = sys.unraisablehook
+
+    def on_signal(number: int, _frame: object) -> None:
+        nonlocal ending_since_s
+        if ending_since_s is None:
+            ending_since_s = time.monotonic()
+            raise KeyboardInterrupt
+        if time.monotonic() - ending_since_s > _CLEAN_UP_S:
+            signal.signal(number, signal.SIG_DFL)
+            signal.raise_signal(number)
+
+    def on_unraisable(unraisable: Any) -> None:
+        nonlocal ending_since_s
+        if unraisable.exc_type is not KeyboardInterrupt:
+            usual_hook(unraisable)
+        else:  # it was raised in a finalizer, where Python drops it, so raise it again later
+            ending_since_s = None
+            threading.Timer(_RETRY_S, os.kill, [os.getpid(), signal.SIGINT]).start()
+
+    try:
+        sys.unraisablehook = on_unraisable
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            signal.signal(number, on_signal)
+        yield
+    finally:
+        ending_since_s = ending_since_s or time.monotonic()
+        sys.unraisablehook = usual_hook
 
 
 def unknown_from(error: BaseException) -> Unknown:

@@ -5,20 +5,21 @@ import atexit
 import contextlib
 import functools
 import os
-import secrets
 import threading
-from collections.abc import Coroutine, Iterator
+from collections.abc import Coroutine
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
 import uvloop
 
 from opsim.backend import Pool, Reseeder
-from opsim.postgres import Database, PostgresError, start_server
+from opsim.postgres import Database, start_server
 from opsim.threads import SharedThread
 from opsim.wire.http import RefusalError
 
 T = TypeVar("T")
+
+_WIND_DOWN_S = 10
 
 
 class Loan:
@@ -95,44 +96,37 @@ class Host:
         with self._resources:
             # On this thread: Python 3.12 starts no other at exit.
             if self.running.thread is None:
-                for loan in self._idle:
-                    self._loop.run_until_complete(loan.aclose())
+                self._loop.run_until_complete(self._wind_down())
                 self._loop.close()
+
+    async def _wind_down(self) -> None:
+        """Also end what is left of a sandbox whose closing was interrupted."""
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_WIND_DOWN_S):
+                while self._idle:
+                    await self._idle.pop().aclose()
+                while tasks := asyncio.all_tasks() - {asyncio.current_task()}:
+                    for task in tasks:
+                        task.cancel()
+                    await asyncio.gather(*tasks, return_exceptions=True)
 
     def _new_database(self) -> Pool:
         with contextlib.ExitStack() as made:
             starting = None if self._server else made.enter_context(start_server())
-            from opsim.postgres.migrations import migrate  # slow, so while the server starts
+            # These are slow to import, so that is done while the server starts.
+            from opsim.postgres.migrations import migrate
+            from opsim.world.databases import claiming_ours, drop_abandoned, own_database
 
             server = starting.database() if starting else self._server
             assert server is not None
-            database = made.enter_context(_own_database(server))
+            if starting and os.environ.get("SIM_DB_URL"):
+                drop_abandoned(server)
+                made.enter_context(claiming_ours(server))
+            database = made.enter_context(own_database(server))
             migrate(database)
             self._server = server
             self._resources.push(made.pop_all())
         return Pool(database)
-
-
-@contextlib.contextmanager
-def _own_database(server: Database) -> Iterator[Database]:
-    import psycopg
-
-    from opsim.postgres.migrations import connect
-
-    name = f"opsim_sandbox_{secrets.token_hex(8)}"
-    with connect(server) as connection:
-        try:
-            connection.execute(f"CREATE DATABASE {name} TEMPLATE template0")
-        except psycopg.errors.InsufficientPrivilege:
-            raise PostgresError(
-                f"a sandbox makes a database of its own beside {server}, so SIM_DB_URL's role "
-                "needs CREATEDB. Grant it, or unset SIM_DB_URL to use a private server"
-            ) from None
-    try:
-        yield server.named(name)
-    finally:
-        with connect(server) as connection:
-            connection.execute(f"DROP DATABASE IF EXISTS {name} WITH (FORCE)")
 
 
 _hosts = functools.cache(lambda _pid: Host())

@@ -7,10 +7,10 @@ import functools
 import select
 import socket
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Coroutine, Iterable
 from typing import Any, Self
 
-from aiohttp import web
+from aiohttp import StreamReader, web
 from aiohttp.http import HttpProcessingError
 
 from opsim.errors import SetupError
@@ -25,10 +25,24 @@ _SHUTDOWN_GRACE_S = 0.2
 class Connection(web.RequestHandler):
     """A connection of ours. Its handler is never cancelled because the caller left."""
 
-    __slots__ = ("opened_s", "worker")
+    __slots__ = ("opened_s", "unread", "worker")
     opened_s: float
     worker: int
     """In the explorer, the worker that is calling. Each has ports of its own."""
+    unread: StreamReader | None
+    """The body of a request that was answered before all of it had come."""
+
+    def finish_response(
+        self, request: web.BaseRequest, resp: web.StreamResponse, start_time: float | None
+    ) -> Coroutine[Any, Any, tuple[web.StreamResponse, bool]]:
+        self.unread = None if request.content.is_eof() else request.content
+        return super().finish_response(request, resp, start_time)
+
+    def connection_lost(self, exc: BaseException | None) -> None:
+        # aiohttp would wait ten seconds for the rest, in a task that not even its shutdown ends.
+        if self.unread:
+            self.unread.feed_eof()
+        super().connection_lost(exc)
 
     def log_exception(self, *args: Any, **kwargs: Any) -> None:
         # aiohttp reads the rest of a body that we refused as undecodable, and fails on it again.
@@ -60,7 +74,7 @@ def new_connection(server: web.Server, worker: int) -> Connection:
         keepalive_timeout=IDLE_TIMEOUT_S,
         tcp_keepalive=False,  # TCP's first probe would come hours after the idle timeout
     )
-    connection.worker, connection.opened_s = worker, time.time()
+    connection.worker, connection.opened_s, connection.unread = worker, time.time(), None
     return connection
 
 
