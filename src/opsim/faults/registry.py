@@ -246,7 +246,7 @@ class Faults:
         with self._lock:
             return iter(list(self._rules.values()))
 
-    def pick(self, record: Record, unsuited: Container[tuple[str, Phase]]) -> Injection | None:
+    def pick(self, record: Record, unsuited: Container[tuple[str, Phase]] = ()) -> Injection | None:
         """The first rule that fires on a call to a served double. The `unsuited` only count it."""
         if not self._rules:
             return None

@@ -10,8 +10,10 @@ from collections.abc import Iterator
 import psutil
 import psycopg
 
-from opsim.postgres import Database, PostgresError
+from opsim.postgres.address import Database, PostgresError
 from opsim.postgres.migrations import connect
+
+__all__ = ["claiming_ours", "drop_abandoned", "own_database"]
 
 _NAME = re.compile(r"opsim_sandbox_(?P<pid>\d{1,9})_(?P<mark>\d+)_[0-9a-f]{16}")
 _LOCKS = int.from_bytes(b"opsb")
