@@ -119,3 +119,30 @@ def test_schedule_with_a_fault_that_does_not_suit_mail_is_refused(tmp_path):
     done = search("--replay", "smtp:send#1=error-after", cwd=tmp_path)
     assert "error (after) means nothing" in done.stderr
     assert "Traceback" not in done.stderr
+
+
+SERVICE = """
+import os, smtplib
+address = os.environ["SMTP_URL"].removeprefix("smtp://")
+while True:
+    open("jobs").read()
+    with open("answers", "w") as answer:
+        for _ in range(2):
+            try:
+                with smtplib.SMTP(address, local_hostname="a.test") as link:
+                    link.sendmail("desk@example.com", ["ann@example.com"], "Subject: Rota")
+                answer.write("sent")
+                break
+            except smtplib.SMTPException:
+                pass
+"""
+
+
+def test_service_keeps_its_address_from_run_to_run(tmp_path):
+    (tmp_path / "service.py").write_text(SERVICE)
+    service = f"rm -f jobs answers; mkfifo jobs answers; {sys.executable} service.py"
+    flags = "--no-ops", "--json", "--depth", "1", "--settle", "0.3", "--service", service
+    trigger = "until [ -p answers ]; do sleep 0.01; done; echo > jobs; grep -q sent answers"
+    done = run("opsim", "explore", *flags, "--", "sh", "-c", trigger, cwd=tmp_path)
+    findings = json.loads(done.stdout)["findings"]
+    assert [each["schedule"] for each in findings] == ["smtp:send#1=drop-after"]

@@ -1,5 +1,6 @@
 """What the commands that give a verdict, `opsim explore` and `opsim eval`, have in common."""
 
+import atexit
 import contextlib
 import os
 import signal
@@ -61,6 +62,8 @@ def interruptible() -> Iterator[None]:
         sys.unraisablehook = on_unraisable
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             signal.signal(number, on_signal)
+            # As it exits, Python removes handlers, and a signal would replace the verdict's status.
+            atexit.register(signal.signal, number, signal.SIG_IGN)
         yield
     finally:
         ending_since_s = ending_since_s or time.monotonic()
