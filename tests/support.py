@@ -23,6 +23,11 @@ PAYOUT = {"clientRef": "p-1", "amountMinor": 4200, "currency": "EUR"}
 needs_local_postgres = pytest.mark.skipif(
     os.environ.get("SIM_POSTGRES") == "docker", reason="it is about the private server"
 )
+needs_namespaces = pytest.mark.skipif(
+    subprocess.run("unshare -rnm ip link set lo up", shell=True, capture_output=True).returncode
+    != 0,
+    reason="it needs user namespaces, unshare and ip",
+)
 
 
 def keyed(key, tenant="acme"):

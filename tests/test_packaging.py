@@ -87,6 +87,7 @@ def test_packages_are_entered_through_their_public_names():
             continue
         public = getattr(importlib.import_module(module), "__all__", None)
         is_inside = len(inner) > 1 and public is None and inner[0] != "wire"
-        if is_inside or not set(names) <= set(public or names):
+        packages = {name for name in names if (ROOT / "src/opsim" / inner[0] / name).is_dir()}
+        if is_inside or not set(names) - packages <= set(public or names):
             hidden.append(f"{path.name} takes {names} from {module}")
     assert not hidden, "\n".join(hidden)

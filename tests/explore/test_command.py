@@ -13,6 +13,8 @@ PAY = f"curl -sf $RAILSTUB_URL/submit -d {shlex.quote(json.dumps(PAYOUT))}"
 
 
 def explore(script, *options, **keywords):
+    """What the script writes in a `cwd` is kept, for the test to read."""
+    options += ("--share", ".") if "cwd" in keywords else ()
     return run("opsim", "explore", "--no-ops", *options, "--", "sh", "-c", script, **keywords)
 
 
@@ -159,6 +161,7 @@ def test_ctrl_c_leaves_nothing_running(tmp_path, jobs):
         "opsim",
         "explore",
         "--no-ops",
+        "--share=.",
         "--jobs",
         jobs,
         "--",

@@ -4,6 +4,7 @@ import json
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 
 import pytest
@@ -15,7 +16,7 @@ from opsim.run import limits
 from tests.explore.shop import UNCLEAR, Api, RefusedError, explore_shop, fresh, key, outcome, retry
 from tests.explore.test_command import PAY, found
 from tests.explore.test_command import explore as explore_script
-from tests.support import PAYOUT, eventually
+from tests.support import PAYOUT, eventually, needs_namespaces
 
 
 def order(shop, n, value):
@@ -143,13 +144,16 @@ def test_shards_are_even_and_add_up():
     assert abs(runs[1] - runs[2]) <= 1
 
 
-def test_runs_that_disturb_each_other_cause_no_false_alarm(tmp_path):
+@needs_namespaces
+def test_runs_that_disturb_each_other_cause_no_false_alarm(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     # Only after a fault does it use a lock that all runs share, so no clean run can show that.
     script = f"{PAY} || {{ mkdir lock || exit 0; sleep 0.2; rmdir lock; exit 1; }}"
-    done = explore_script(script, "--json", cwd=tmp_path)
+    done = explore_script(script, "--json")
     assert (done.returncode, found(done)) == (0, [])
 
 
+@needs_namespaces
 def test_client_that_sleeps_is_run_side_by_side(tmp_path):
     script = f"{PAY} || {{ echo + >> log; sleep 1; echo - >> log; exit 1; }}"
     assert explore_script(script, cwd=tmp_path).returncode == 0
@@ -230,10 +234,12 @@ def test_one_turn_of_a_loop_that_swallows_its_last_failure_is_found():
     assert outcome(explore_shop(client)) == "lost-effect"
 
 
-def test_lock_that_only_the_recovery_takes_hides_nothing(tmp_path):
+@needs_namespaces
+def test_lock_that_only_the_recovery_takes_hides_nothing(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     recovery = f"mkdir lock || exit 1; sleep 0.3; rmdir lock; [ $s = 52 ] && {PAY}"
     script = f"{PAY}; s=$?; [ $s = 0 ] && exit; {recovery}"
-    done = explore_script(script, "--json", "--depth", 1, "--jobs", 6, cwd=tmp_path)
+    done = explore_script(script, "--json", "--depth", 1, "--jobs", 6)
     assert [f["check"] for f in json.loads(done.stdout)["findings"]] == ["duplicate-effect"]
 
 
@@ -253,16 +259,20 @@ def test_fault_that_changes_the_rest_of_a_loop_does_not_multiply_the_schedules()
     assert (outcome(report), report.runs <= 460) == ("duplicate-effect", True)
 
 
-def test_lock_that_is_taken_only_after_a_second_fault_hides_nothing(tmp_path):
+@needs_namespaces
+def test_lock_that_is_taken_only_after_a_second_fault_hides_nothing(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     # Runs that meet at this lock all give up, so no lucky winner can show the bug.
     lock = "touch in.$$; sleep 0.1; n=$(ls | wc -l); sleep 0.1; rm in.$$; [ $n = 1 ] || exit 1"
     first = f"{PAY} || grep -q amountMinor $RAILSTUB_STATEMENT && exit"
     script = f"{first}; {PAY}; s=$?; [ $s = 0 ] && exit; {lock}; [ $s = 52 ] && {PAY}"
-    done = explore_script(script, "--json", "--jobs", 16, cwd=tmp_path)
+    done = explore_script(script, "--json", "--jobs", 16)
     assert [check for check, *_ in found(done)] == ["duplicate-effect"]
 
 
-def test_lock_that_is_taken_only_in_an_outage_hides_nothing(tmp_path):
+@needs_namespaces
+def test_lock_that_is_taken_only_in_an_outage_hides_nothing(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     # The other runs are slow, so the outage's run meets them. Alone, it would claim success.
     others = "[ $(ls | wc -l) = 1 ] || status=1"
     script = (
@@ -270,7 +280,7 @@ def test_lock_that_is_taken_only_in_an_outage_hides_nothing(tmp_path):
         f"grep -q amountMinor $RAILSTUB_STATEMENT || {PAY} || {{ {others}; }}; "
         "[ $status = 1 ] || sleep 1; fi; rm in.$$; exit $status"
     )
-    done = explore_script(script, "--json", "--depth", 1, "--jobs", 16, cwd=tmp_path)
+    done = explore_script(script, "--json", "--depth", 1, "--jobs", 16)
     assert [check for check, *_ in found(done)] == ["lost-effect"]
 
 
@@ -291,3 +301,10 @@ def test_one_turn_of_a_loop_that_mishandles_two_different_faults_is_found():
 
     [finding] = explore_shop(client).findings
     assert (finding.check, finding.schedule.count("createOrder")) == ("duplicate-effect", 2)
+
+
+def test_runs_that_share_their_files_go_one_at_a_time():
+    script = f"mkdir $TMPDIR/lock || exit 0; {PAY}; s=$?; sleep 0.05; rmdir $TMPDIR/lock; exit $s"
+    with tempfile.TemporaryDirectory() as folder:
+        done = explore_script(script, "--share", "/", env={"TMPDIR": folder})
+    assert (done.returncode, "not private: runs shared" in done.stdout) == (0, True)

@@ -7,7 +7,7 @@ import sys
 
 import psutil
 
-from opsim.run.processes import Processes
+from opsim.run.processes import Place, Processes
 from tests.explore.test_command import PAY, explore, found
 from tests.support import eventually, is_alive
 
@@ -42,7 +42,18 @@ def test_quiet_daemon_is_ended_and_the_verdict_says_so(tmp_path):
 
 def test_nothing_outlives_the_explorers_sigkill(tmp_path):
     script = f"{ESCAPE} 'echo $$ >> pids; exec sleep 600' & echo $$ >> pids; sleep 600"
-    command = [sys.executable, "-m", "opsim", "explore", "--no-ops", "--", "sh", "-c", script]
+    command = [
+        sys.executable,
+        "-m",
+        "opsim",
+        "explore",
+        "--no-ops",
+        "--share=.",
+        "--",
+        "sh",
+        "-c",
+        script,
+    ]
     with subprocess.Popen(command, cwd=tmp_path) as explorer:
         eventually(lambda: (tmp_path / "pids").exists() and len(pids(tmp_path)) == 2)
         family = [child.pid for child in psutil.Process(explorer.pid).children(recursive=True)]
@@ -53,7 +64,7 @@ def test_nothing_outlives_the_explorers_sigkill(tmp_path):
 
 def test_only_the_last_whole_lines_of_a_chatty_client_are_kept():
     script = "yes chatter | head -c 20000000; echo; echo the end"
-    with Processes(["sh", "-c", script], {}) as processes:
+    with Processes(["sh", "-c", script], Place({})) as processes:
         while not processes.is_over:
             processes.wait(None)
     assert processes.output.startswith("chatter\n")

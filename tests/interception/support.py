@@ -3,7 +3,6 @@
 import contextlib
 import json
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
@@ -21,13 +20,6 @@ CURL = ["curl", "-fsS", "-d", "", f"{ORIGIN}/v1/charges"]
 
 def needs(program):
     return pytest.mark.skipif(not shutil.which(program), reason=f"{program} is not installed")
-
-
-needs_namespaces = pytest.mark.skipif(
-    subprocess.run("unshare -rnm ip link set lo up", shell=True, capture_output=True).returncode
-    != 0,
-    reason="it needs user namespaces, unshare and ip",
-)
 
 
 def python(library, origin=ORIGIN):

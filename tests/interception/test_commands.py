@@ -173,7 +173,7 @@ def test_secret_that_the_program_was_given_is_masked_under_any_name():
     ],
 )
 def test_command_that_would_undo_the_interception_is_not_run(verb, words, name):
-    result = invoke(verb, "--", *words)
+    result = invoke(verb, "--unsealed", "--", *words)
     assert (result.exit_code, Path("ran").exists()) == (2, False)
     assert f"replaces {name}" in result.stderr
 
@@ -181,7 +181,9 @@ def test_command_that_would_undo_the_interception_is_not_run(verb, words, name):
 def test_command_may_add_to_a_variable_that_intercepts_it():
     job = shlex.join([sys.executable, "job.py"])
     Path("job.py").write_text("import urllib3; print(urllib3.request('GET', 'a.test').status)")
-    done = run("opsim", "run", *API, "--", "sh", "-c", f'PYTHONPATH="src:$PYTHONPATH" {job}')
+    done = run(
+        "opsim", "run", "--unsealed", *API, "--", "sh", "-c", f'PYTHONPATH="src:$PYTHONPATH" {job}'
+    )
     assert done.stdout == "403\n"
 
 
@@ -250,7 +252,7 @@ def test_run_passes_on_a_signal():
     [
         (["--block", "a.test", "--pass", "A.test"], "both blocked and passed"),
         (["--block", "a.test/path"], "with no path"),
-        (["--service", "PYTHONPATH=. flask run"], "replaces PYTHONPATH"),
+        (["--unsealed", "--service", "PYTHONPATH=. flask run"], "replaces PYTHONPATH"),
         (["--ready", "localhost:1"], "--ready needs --service"),
     ],
 )

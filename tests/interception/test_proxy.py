@@ -71,9 +71,18 @@ def test_this_process_is_as_it_was_afterwards(box):
 def test_no_private_key_is_stored(box):
     with box.intercepting():
         requests.post(CHARGES)
-        files = list(Path(os.environ["SSL_CERT_FILE"]).parent.iterdir())
+        files = list(filter(Path.is_file, Path(os.environ["SSL_CERT_FILE"]).parent.rglob("*")))
     assert files
     assert not any(b"PRIVATE KEY" in file.read_bytes() for file in files)
+
+
+def test_requests_does_not_take_a_lost_reply_for_a_proxys_failure(box):
+    box.faults.add("drop", phase="after", times=1)
+    with box.intercepting(), requests.Session() as session:
+        session.mount("https://", requests.adapters.HTTPAdapter(max_retries=3))
+        with pytest.raises(requests.ConnectionError):
+            session.post(CHARGES)
+    assert len(box.journal.entries()) == 1
 
 
 def test_one_connection_to_the_proxy_serves_several_hosts(box):

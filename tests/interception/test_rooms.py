@@ -11,8 +11,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.interception.support import CURL, PAY, checks, explore, needs_namespaces
-from tests.support import eventually, run
+from tests.interception.support import CURL, PAY, checks, explore
+from tests.support import eventually, needs_namespaces, run
 
 pytestmark = needs_namespaces
 CHARGE = "curl -fsS -d '' https://api.pay.test/v1/charges"

@@ -28,6 +28,7 @@ def shop():
     port = free_port()
     service = shlex.join([sys.executable, str(CLIENTS / "shop.py"), str(port)])
     options = "--api", f"pay={PAY}", "--service", service, "--ready", f"127.0.0.1:{port}/up"
+    options += "--share", "."
 
     def arguments(page):
         settle = "1.5" if "later" in page else "0.5" if page == "batch" else "0.05"

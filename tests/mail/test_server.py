@@ -14,7 +14,7 @@ from email.utils import formatdate, make_msgid
 
 import pytest
 
-from opsim.interception.authority import get_authority
+from opsim.interception import get_authority
 from opsim.judge import repeats_among
 from opsim.masking import mask
 from opsim.model import line

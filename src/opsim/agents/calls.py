@@ -17,6 +17,8 @@ from opsim.json_text import dump_json
 from opsim.standin import is_json
 from opsim.wire.http import DroppedError, new_session
 
+__all__ = ["Caller"]
+
 _NEXT_LINK = re.compile(r"""<([^>]*)>[^,<]*;\s*rel=["']?next\b""")
 _ERROR_FIELDS = {"code", "message", "correlationId"}
 

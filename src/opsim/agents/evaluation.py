@@ -19,6 +19,8 @@ from opsim.standin import Config
 from opsim.world import SEEDED_TENANT, Sandbox
 from opsim_contracts import TenantId
 
+__all__ = ["Evaluation"]
+
 
 @attrs.define(kw_only=True)
 class _Agent:

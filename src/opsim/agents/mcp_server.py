@@ -14,6 +14,8 @@ from opsim.model import Kind
 from opsim_contracts import wire
 from opsim_contracts.constraints import quote
 
+__all__ = ["serve"]
+
 
 async def serve(tools: Sequence[Tool], caller: Caller) -> None:
     """Serve until the client closes standard input."""

@@ -17,6 +17,8 @@ from opsim.model import UNKNOWN, Hold, show
 from opsim_contracts import TenantState, wire
 from opsim_contracts.constraints import between, text
 
+__all__ = ["read_scenarios"]
+
 BUILTIN = "builtin"
 
 _SUFFIXES = (".yaml", ".yml", ".json")

@@ -8,6 +8,8 @@ import attrs
 from opsim.model import History
 from opsim.search import Run, Unknown, Verdict
 
+__all__ = ["Score", "Scores", "Trial"]
+
 
 @attrs.frozen(kw_only=True, eq=False)
 class Trial:

@@ -13,6 +13,8 @@ from opsim.model import Declarations, Kind
 from opsim.standin import FORM, Standin, bare_type, is_json, parameter_names
 from opsim.standin.openapi import Node, Operation, UnusableError, items, members
 
+__all__ = ["operations_api", "problem_with", "tools_of"]
+
 KEY = "idempotencyKey"
 TENANT_HEADER = "X-Tenant-Id"
 

@@ -17,6 +17,8 @@ from opsim.world import RAIL_OPERATIONS
 from opsim_contracts import SubmitCommand, wire
 from opsim_contracts.constraints import quote
 
+__all__ = ["Vocabulary"]
+
 _RAIL_FIELDS: Node = {wire.camel_case(field.name): {} for field in attrs.fields(SubmitCommand)}
 _NUMBER = re.compile(r"[-+]?\d+(\.\d+)?(e[-+]?\d+)?")
 _STEP = re.compile(r"\[\d+\]|[^.\[]+")

@@ -1,5 +1,6 @@
 """Redirects a program's calls to real hosts to the stand-ins, and refuses its other calls."""
 
+from opsim.interception.authority import get_authority
 from opsim.interception.destinations import Refusals
 from opsim.interception.environment import (
     check_command,
@@ -25,6 +26,7 @@ __all__ = [
     "Proxy",
     "Refusals",
     "check_command",
+    "get_authority",
     "host_of",
     "intercepting_here",
     "is_loopback",

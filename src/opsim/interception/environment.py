@@ -1,4 +1,4 @@
-"""The environment variables that make a program trust us and, where it is unsealed, use our proxy."""
+"""The variables that make a program trust us and, where it is unsealed, use our proxy."""
 
 import contextlib
 import os

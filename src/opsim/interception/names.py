@@ -1,4 +1,4 @@
-"""A sealed program's name server. Each name gets an address that stands for it, and leads nowhere."""
+"""A sealed program's name server. Each name gets an address that only stands for it."""
 
 import contextlib
 import functools
@@ -13,7 +13,7 @@ from opsim.interception.hosts import is_loopback
 DNS_PORT = 53
 
 _ADDRESSES = ipaddress.IPv4Network("198.18.0.0/15")
-"""Reserved for tests of networks, and never routed."""
+"""A sealed program's name server. Each name gets an address that only stands for it."""
 _HEADER = struct.Struct("!HHHHHH")
 _A, _AAAA, _INTERNET = 1, 28, 1
 _AN_ANSWER, _THE_QUESTIONS_NAME, _TTL_S = 0x8180, 0xC00C, 60

@@ -15,6 +15,8 @@ from yoyo.connections import parse_uri
 
 from opsim.postgres.address import Database, PostgresError
 
+__all__ = ["connect", "migrate"]
+
 FOLDER = Path(str(importlib.resources.files("opsim.sql")))
 _LOCK = int.from_bytes(b"opsimmig")
 _LOCK_WAIT_S = 15

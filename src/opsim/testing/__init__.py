@@ -1,5 +1,5 @@
 """The sandbox: one test's private doubles, faults and journal."""
 
-from opsim.world import Mail, Ops, Rail, Sandbox, sandbox
+from opsim.world import Ops, Rail, Sandbox, sandbox
 
-__all__ = ["Mail", "Ops", "Rail", "Sandbox", "sandbox"]
+__all__ = ["Ops", "Rail", "Sandbox", "sandbox"]

@@ -12,6 +12,8 @@ from aiohttp.test_utils import BaseTestServer, TestClient
 from multidict import CIMultiDict
 from yarl import URL
 
+__all__ = ["client_for"]
+
 
 class _RunningServer(BaseTestServer):
     def __init__(self, url: str) -> None:

@@ -3,7 +3,6 @@
 from opsim.world.dependencies import ServedStandin
 from opsim.world.fleet import Addresses
 from opsim.world.host import this_host
-from opsim.world.mail import Mail
 from opsim.world.ops import SEEDED_TENANT, Ops
 from opsim.world.rail import RAIL_OPERATIONS, Rail
 from opsim.world.sandbox import Sandbox, sandbox
@@ -12,7 +11,6 @@ __all__ = [
     "RAIL_OPERATIONS",
     "SEEDED_TENANT",
     "Addresses",
-    "Mail",
     "Ops",
     "Rail",
     "Sandbox",

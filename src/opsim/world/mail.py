@@ -7,7 +7,7 @@ from typing import Any
 
 from yarl import URL
 
-from opsim.interception.authority import get_authority
+from opsim.interception import get_authority
 from opsim.wire.http import Listener, Rig
 from opsim.wire.smtp import MailServer, Message
 from opsim.world.dependencies import Dependency

@@ -49,27 +49,29 @@ class Connection(smtp.SMTP):
         self._link: Any = None
         """The first transport. STARTTLS puts another on top of it."""
         self._transaction: Transaction | None = None
-        self._failed_handshake: BaseException | None = None
+        self.is_certificate_in_doubt = False
+        """From a handshake to the next command. Not every client says why it leaves."""
 
-    async def serve(
-        self, client: socket.socket, tls: ssl.SSLContext | None
-    ) -> BaseException | None:
-        """Until the connection is over. Returns the error of a handshake that failed."""
+    async def serve(self, client: socket.socket, tls: ssl.SSLContext | None) -> None:
+        """Until the connection is over."""
         with contextlib.suppress(OSError):  # it need not be TCP
             client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         try:
             await self.loop.connect_accepted_socket(lambda: self, client, ssl=tls)
             assert self._handler_coroutine
             await asyncio.wait([self._handler_coroutine])
-        except OSError as error:
-            return error
+        except OSError:
+            pass
         finally:
             if dialogue := self._handler_coroutine:
                 self.hang_up()
                 dialogue.cancel()
                 await asyncio.gather(dialogue, return_exceptions=True)
             self._end_transaction()
-        return self._failed_handshake
+
+    def data_received(self, data: bytes) -> None:
+        self.is_certificate_in_doubt = False
+        super().data_received(data)
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._link = self._link or transport
@@ -126,9 +128,7 @@ class Connection(smtp.SMTP):
     handle_QUIT = handle_RSET
 
     async def handle_exception(self, error: Exception) -> str:
-        if isinstance(error, smtp.TLSSetupException):
-            self._failed_handshake = error.__cause__
-        elif not isinstance(error, OSError | EOFError):
+        if not isinstance(error, OSError | EOFError | smtp.TLSSetupException):
             self._rig.crashes.append(error)
         self.hang_up()
         return ""

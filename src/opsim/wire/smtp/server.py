@@ -45,6 +45,7 @@ class MailServer:
 
         def choose_certificate(tls: Any, name: str | None, _context: object) -> int | None:
             nonlocal host
+            connection.is_certificate_in_doubt = True
             host = (name or host).lower().removesuffix(".")
             try:
                 tls.context = self._context_for(host)
@@ -55,7 +56,6 @@ class MailServer:
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         context.sni_callback = choose_certificate
         connection = Connection(self.rig, self.taken, worker, None if is_tls else context)
-        failure = await connection.serve(client, context if is_tls else None)
-        # A client that was killed in the handshake sends no alert, and has refused nothing.
-        if "ALERT" in str(getattr(failure, "reason", "")):
+        await connection.serve(client, context if is_tls else None)
+        if connection.is_certificate_in_doubt:
             self._on_rejected_certificate(host)
