@@ -14,12 +14,13 @@ import statistics
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 from scoreboard import Scoreboard, ratios
 
 from opsim.config import Options
-from opsim.run import Command, Runner
+from opsim.run import Command, Confinement, Runner
 from opsim.search import Search, Tally, run_search
 from opsim.standin import Config
 from opsim.testing import sandbox
@@ -99,7 +100,7 @@ def overhead(board, _whole):
     )
     config = Config(options)
 
-    def more_ms(env):
+    def more_ms(env, confinement):
         bare_runs = []
 
         def run_bare(*_):
@@ -107,7 +108,7 @@ def overhead(board, _whole):
             subprocess.run(command, env=env, check=True)
             bare_runs.append((started_s, time.perf_counter()))
 
-        subject = Command(argv=command, ops=False)
+        subject = Command(argv=command, ops=False, confinement=confinement)
         search = Search(options, Tally(options, subject), run_bare)
         report = run_search(search, Runner(subject, config))
         assert report.ok, report
@@ -117,10 +118,17 @@ def overhead(board, _whole):
             for (_, last_end_s), (start_s, end_s) in itertools.pairwise(bare_runs)
         )
 
+    confinements = {each: Confinement(is_sealed=each, shared=[]) for each in (False, True)}
+    confinements[True].set_up()
+    assert not confinements[True].why_not_private
     with sandbox() as box:
         env = os.environ | {"STANDIN_URL": box.standin(openapi=DOCUMENT).url}
-        rounds = [more_ms(env) for _ in range(board.rounds)]
-    board.target("ms more for a schedule than for the bare client", rounds, at_most=10)
+        rounds = board.interleave({k: partial(more_ms, env, c) for k, c in confinements.items()})
+    board.target(
+        "ms more for an unsealed schedule than for the bare client", rounds[False], at_most=10
+    )
+    added = [sealed - plain for plain, sealed in zip(rounds[False], rounds[True], strict=True)]
+    board.target("ms that the seal and the room add to that", added, at_most=15)
 
 
 SCENARIOS = {f.__name__: f for f in (schedules, verdict, back_off, overhead)}

@@ -129,7 +129,15 @@ def test_agent_that_varies_gets_its_share_and_pass_hat_k(scenario, tmp_path, min
     first_fails = f"mkdir {tmp_path}/once 2>/dev/null || {shlex.join(map(str, CAREFUL))}"
 
     exited, result = evaluate(
-        scenario(), "--min-pass", min_pass, "--jobs", 2, agent=["sh", "-c", first_fails], trials=4
+        scenario(),
+        "--min-pass",
+        min_pass,
+        "--jobs",
+        2,
+        "--share",
+        tmp_path,
+        agent=["sh", "-c", first_fails],
+        trials=4,
     )
 
     (score,) = result["scenarios"]
@@ -149,7 +157,9 @@ def test_pass_hat_k_is_the_share_of_draws_that_all_pass(outcomes):
 def test_own_check_gets_the_task_and_the_world_and_can_fail_a_trial(scenario, tmp_path):
     seen = tmp_path / "seen.json"
 
-    status, result = evaluate(scenario(), "--check", f"cat > {seen}; echo no; false", agent=CAREFUL)
+    status, result = evaluate(
+        scenario(), "--check", f"cat > {seen}; echo no; false", "--share", tmp_path, agent=CAREFUL
+    )
 
     evidence = json.loads(seen.read_text())
     assert (status, reasons(result)) == (1, ["--check exited with 1\nno"])
@@ -344,6 +354,7 @@ def test_interruption_ends_the_agents_and_gives_no_verdict(scenario, tmp_path):
     started = tmp_path / "pid"
     agent = f"echo $$ > {started}.$$; mv {started}.$$ {started}; exec sleep 60"
     command = [sys.executable, "-m", "opsim", "eval", scenario(), "--jobs=2", "--json"]
+    command += "--share", tmp_path
 
     with subprocess.Popen([*command, "--", "sh", "-c", agent], stdout=subprocess.PIPE) as opsim:
         while not started.exists() and opsim.poll() is None:

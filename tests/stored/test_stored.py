@@ -1,11 +1,13 @@
-"""What release 0.1.0 wrote, or read, still opens whole. Never regenerate or edit those files.
+"""What a release wrote, or read, still opens whole. Never regenerate or edit those files.
 
+In `53fbbdf`, `opsim record` wrote `opsim.yaml` and the recording from `order.sh`. In `0.1.0`,
 `database.sql` is a pg_dump of its database, made just after it gave the reply `created.json` and
 the tenant document `initech.json`.
 """
 
 import json
 import runpy
+import sys
 from pathlib import Path
 
 import pytest
@@ -13,9 +15,10 @@ import pytest
 from opsim.data.catalogue import Catalogue
 from opsim.simulation import Simulation
 from tests.postgres.support import query
-from tests.support import Served, keyed
+from tests.support import ROOT, Served, keyed, run
 
 STORED = Path(__file__).with_name("0.1.0")
+LATER = Path(__file__).with_name("53fbbdf")
 INITECH = json.loads((STORED / "initech.json").read_bytes())
 
 
@@ -64,3 +67,28 @@ def test_catalogue_keeps_its_exemplars_and_variation():
     lines = (STORED / "catalogue/slow/exemplars.jsonl").read_text().splitlines()
     assert list(slow.exemplars) == [json.loads(line) for line in lines]
     assert [mutator.name for mutator in slow.mutators] == ["peak"]
+
+
+def test_recording_with_gaps_answers_other_secrets_and_nonces():
+    done = run("opsim", "run", "--", "sh", "order.sh", cwd=LATER)
+    order = json.loads(done.stdout)
+    assert (done.returncode, order["id"], order["cents"]) == (0, "ord_17", 4200)
+
+
+def test_settings_mean_what_they_meant():
+    arguments = "--json", "--config", "settings.yaml", "--", "sh", "order.sh"
+    report = json.loads(run("opsim", "explore", *arguments, cwd=LATER).stdout)
+    (write,) = report["coverage"]["writes"]
+    assert (write["operation"], write["keyFields"]) == (
+        "shop:POST /orders",
+        ["headers.idempotency-key"],
+    )
+    assert (report["verdict"], report["runs"]) == ("held", 14)
+    assert report["coverage"]["checksOff"] == ["lost-effect"]
+
+
+@pytest.mark.parametrize(("agent", "status"), [("agent.py", 0), ("agent_broken.py", 1)])
+def test_scenario_still_tells_agents_apart(agent, status):
+    command = sys.executable, ROOT / "examples/agent" / agent
+    done = run("opsim", "eval", LATER / "scenario.yaml", "--trials", 1, "--", *command)
+    assert done.returncode == status, done.stdout

@@ -118,7 +118,7 @@ class Guard:
                         return self._tell_peer(call) if call.inode in self._peers else None
                     return None
         except PermissionError as error:
-            if error.filename:  # of /proc
+            if error.filename and call.is_waiting:  # /proc hides a dead process too
                 self._report("hidden", "", 0)
             return -errno.EACCES
         except OSError as error:
@@ -197,8 +197,9 @@ class Guard:
         if not self._room:
             return None
         # Through an overlay, a socket is only a file.
-        with call.borrow_socket() as own:
-            return -own.connect_ex(full)
+        with call.borrow_socket() as own, contextlib.ExitStack() as opened:
+            opened.callback(os.close, file := os.open(full, os.O_PATH))
+            return -own.connect_ex(f"/proc/self/fd/{file}")  # its whole path may be too long
 
     def _send(self, call: Syscall) -> int | None:
         protocol, flags = call.protocol, call.arguments[2 if call.name == "sendmsg" else 3]

@@ -25,8 +25,9 @@ _FILE_STATE, _MOUNTS, _IPC, _USERS, _NETWORK = 0x200, 0x20000, 0x8000000, 0x1000
 _BIND, _RECURSIVE, _SLAVE, _DETACH = 0x1000, 0x4000, 0x80000, 2
 _SET_FLAGS, _SET_ADDRESS, _UP = 0x8914, 0x8916, 1
 
-_SYSTEM_FOLDERS = {"/proc", "/sys", "/dev", "/run", "/usr", "/boot", "/snap", "/nix"}
+_SYSTEM_FOLDERS = {"/proc", "/sys", "/dev", "/run", "/usr", "/etc", "/boot", "/snap", "/nix"}
 _USUAL_FOLDERS = "/var/tmp", "/dev/shm", "/run/lock"
+_HOME = os.environ.get("HOME", ".")
 _DEPTH = 3
 _CACHES = {"__pycache__", "go-build", "node-compile-cache"}
 """Without these, each run would compile the program's libraries again."""
@@ -63,6 +64,8 @@ class Landlord:
         self._caches.mkdir(exist_ok=True)
         self._mount_points = _mount_points()
         _mount("tmpfs", self._caches, "tmpfs")
+        usual = (Path(os.path.realpath(each)) for each in (".", _HOME, tempfile.gettempdir()))
+        self._needed = [path for path in usual if _is_writable(path) and not self._is_shared(path)]
         self._folders = self._folders_to_cover()
         self._requests: dict[int, queue.SimpleQueue[Callable[[Path], Any] | None]] = {}
         self._results: queue.SimpleQueue[Any] = queue.SimpleQueue()
@@ -133,7 +136,11 @@ class Landlord:
             lower = f"{cache}:{real[path]}" if cache.exists() else real[path]
             options = f"lowerdir={lower},upperdir={upper},workdir={work}"
             options += ",redirect_dir=on" if self._is_privileged else ",userxattr"
-            _mount("overlay", path, "overlay", options=options)
+            try:
+                _mount("overlay", path, "overlay", options=options)
+            except OSError:  # not every file system can lie under an overlay
+                if any(each.is_relative_to(path) for each in self._needed):
+                    raise
         for path in self._shared:
             _mount(real[path], path, flags=_BIND)
         return layers / "upper"
@@ -143,8 +150,6 @@ class Landlord:
 
         Each has whether it gets an overlay, or is only put back as it is. Parents come first.
         """
-        needed = [path.resolve() for path in (Path.cwd(), Path.home(), Path(tempfile.gettempdir()))]
-        needed = [path for path in needed if _is_writable(path) and not self._is_shared(path)]
         covered: set[Path] = set()
 
         def is_covered(path: Path) -> bool:
@@ -154,7 +159,7 @@ class Landlord:
         for path in *self._writable_below(Path("/")), *map(Path, _USUAL_FOLDERS):
             if self._can_cover(path) and not is_covered(path):
                 covered.add(path)
-        for path in needed:
+        for path in self._needed:
             if not is_covered(path):
                 if not self._can_cover(path):
                     raise OSError(f"{path} has other file systems mounted in it")

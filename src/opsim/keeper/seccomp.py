@@ -28,7 +28,8 @@ _AT_NUMBER, _AT_ARCH, _AT_FIFTH_ARGUMENT = 0, 4, 48
 
 _NO_NEW_PRIVS, _SET_FILTER = 38, 1
 _KEEP_SPECULATION, _NEW_LISTENER, _NOT_INTERRUPTED = 4, 8, 32
-_RECEIVE, _SEND, _ADD_FD, _CONTINUE, _SET_FD = 0xC0502100, 0xC0182101, 0x40182103, 1, 1
+_RECEIVE, _SEND, _IS_WAITING, _ADD_FD = 0xC0502100, 0xC0182101, 0x40082102, 0x40182103
+_CONTINUE = _SET_FD = 1
 _NOTIFICATION = struct.Struct("QIIiIQ6Q")
 
 
@@ -84,6 +85,12 @@ class Syscall:
         value, error = max(result or 0, 0), min(result or 0, 0)
         reply = struct.pack("QqiI", self._id, value, error, _CONTINUE if result is None else 0)
         fcntl.ioctl(self._listener, _SEND, reply)
+
+    @property
+    def is_waiting(self) -> bool:
+        with contextlib.suppress(OSError):
+            return bool(fcntl.ioctl(self._listener, _IS_WAITING, struct.pack("Q", self._id)))
+        return False
 
     def read(self, address: int, size: int) -> bytes:
         with (self.process / "mem").open("rb", buffering=0) as memory:
