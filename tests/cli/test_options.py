@@ -12,7 +12,7 @@ from opsim.config import LISTS, OPTIONS, Options, as_flags, load_options
 from opsim.explore import explore
 from opsim_contracts import wire
 
-TEXTS = {"shard": "2/3", "ready": "http://localhost:1/up", "tenant": "a=/a.json"}
+TEXTS = {"share": "/a", "shard": "2/3", "ready": "http://localhost:1/up", "tenant": "a=/a.json"}
 FLAGS = [option.name for option in command.params if option.name in OPTIONS]
 
 

@@ -124,7 +124,9 @@ def test_markup_stays_text_and_credentials_stay_out(page, show):
         create_with("ab", MARKUP, Note=MARKUP, Authorization="Bearer hunter2")(box)
 
     report = explored(workflow, replay="incidents.create#1=drop-after")
-    replay = Command(argv=["client", "--password=hunter2", MARKUP]).replay_line("none")
+    replay = Command(argv=["client", "--password=hunter2", MARKUP], confinement=None).replay_line(
+        "none"
+    )
     unknown = Unknown(reason=MARKUP, settle=MARKUP)
     finding = attrs.evolve(report.findings[0], replay=replay, detail=MARKUP)
     assert "hunter2" not in show(attrs.evolve(report, findings=[finding], unknowns=[unknown]))

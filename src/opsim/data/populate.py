@@ -7,6 +7,7 @@ from typing import Any
 from opsim.corpus import Capture, Corpus, CorpusEntry, CorpusError
 from opsim.data.annotations import Deriver, Schema, object_schema
 from opsim.data.schemas import SchemaDataGenerator
+from opsim.masking import Placeholders
 from opsim.simulation import Method
 from opsim.values import freeze
 from opsim_contracts.wire import InvalidInputError
@@ -80,7 +81,7 @@ def save_corpus(corpus: Corpus, path: str | os.PathLike[str]) -> None:
                 "give it an input instead"
             )
     # A corpus answers by key any number of times. A capture's own default would use entries up.
-    capture = Capture(path, strategy="key-lookup")
+    capture = Capture(path, strategy="key-lookup", placeholders=Placeholders(is_made_up=True))
     for entry in corpus:
         capture.record(
             corpus.name,

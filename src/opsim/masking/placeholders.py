@@ -135,8 +135,9 @@ class Placeholders:
     held it, and from nothing of the secret.
     """
 
-    def __init__(self, masking: Masking = USUAL) -> None:
-        self.masking = masking
+    def __init__(self, masking: Masking = USUAL, *, is_made_up: bool = False) -> None:
+        """In data that `is_made_up`, to look random is no sign of a secret."""
+        self.masking, self._is_made_up = masking, is_made_up
         self._known = KnownSecrets()
         self._lock = threading.Lock()
         self._by_secret: dict[str, str] = {}
