@@ -173,7 +173,8 @@ class Placeholders:
 
     def hide(self, apply: Callable[[Walk], Any]) -> Any:
         """Call `apply` with a walk that masks, and return its result."""
-        return self._hide(apply, partial(_CaptureWalk, opaque=self._opaque))
+        strict = partial(_CaptureWalk, opaque=self._opaque)
+        return self._hide(apply, Walk if self._is_made_up else strict)
 
     def _hide(self, apply: Callable[[Walk], Any], make_walk: Callable[..., Walk]) -> Any:
         """`apply` is called up to three times: to find the new secrets, to mask them all with
