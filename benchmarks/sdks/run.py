@@ -160,7 +160,7 @@ def replay(case, fault):
     with tempfile.TemporaryDirectory() as home:
         # No variable or file of the user's may give a client credentials or retry settings.
         env = {"PATH": os.environ["PATH"], "HOME": home, "AWS_EC2_METADATA_DISABLED": "true"}
-        options = ["--replay", schedule, "--check", "cat > run.json"]
+        options = ["--replay", schedule, "--share", home, "--check", "cat > run.json"]
         command = [*NO_NETWORK, *explore, *options, "--", *client]
         done = subprocess.run(command, cwd=home, env=env, capture_output=True, text=True)
         if done.returncode not in (0, 1) or not done.stdout:

@@ -1,5 +1,7 @@
 """Each check, on histories that are written by hand: no socket, no process and no sleep."""
 
+import uuid
+
 import attrs
 import pytest
 from hypothesis import given
@@ -190,3 +192,16 @@ NAMES = st.sampled_from(["fee", "retry_fee", "attempt", "trace_id", "timestamp",
 def test_success_with_another_value_than_every_clean_run_sends_is_never_held(write, name, values):
     meant, other = (write("it", **{name: value}) for value in values)
     assert said(history(FAILED_READ, other), history(read(), meant), history(read(), meant))
+
+
+@pytest.mark.parametrize(("cents", "right"), [(450, []), (9, ["lost-effect"])])
+def test_one_row_of_a_long_list_counts_and_its_fresh_ids_do_not(cents, right):
+    def batch(cents):
+        rows = [{"id": str(uuid.uuid4()), "price": {"cents": n}} for n in range(1000)]
+        rows[450]["price"]["cents"] = cents
+        return act(rows=rows)
+
+    assert len(batch(450).request.meaning) == 10
+    assert (
+        said(history(FAILED_READ, batch(cents)), history(batch(450)), history(batch(450))) == right
+    )

@@ -84,8 +84,8 @@ class Baseline:
                 for run in self.runs
             )
         )
-        self.origins = functools.lru_cache(maxsize=64)(Origins)
-        self._intents = functools.lru_cache(maxsize=64)(self._read_intents)
+        self.origins = functools.lru_cache(maxsize=4)(Origins)
+        self._intents = functools.lru_cache(maxsize=4)(self._read_intents)
         self.noise = Noise([list(self._samples(run)) for run in self.runs])
         if self.is_concurrent:
             self.runs = tuple(map(self.named, self.runs))

@@ -1,5 +1,7 @@
 """wrong-state, where each write is as in a clean run, but they no longer fit together."""
 
+import functools
+import operator
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
@@ -17,13 +19,11 @@ _ITEM_ID = re.compile(r"(?!v\d+$).*\d")
 def broken_links(history: History, baseline: Baseline) -> Iterator[Violation | Doubt | Need]:
     """An id that two writes share in every clean run, and here do not."""
     ours = compare(history, baseline)
-    if not history.ending.done or ours.missing:
+    operations = {write.operation for write in ours.writes}
+    if not history.ending.done or ours.missing or len(operations) < 2:
         return
-    usual, *others = map(_links, ours.clean.left)
-    for other in others:
-        usual &= other
     gone = {id_ for thing in ours.things if thing.is_gone for id_ in _ids_of(thing.first)}
-    for pair in usual - _links(ours.left):
+    for pair in _usual_links(baseline) - _links(ours.left):
         writes = [w for thing in ours.left for w in thing.writes if w.call.operation in pair]
         if dangling := next((write for write in writes if gone & _ids_of(write)), None):
             yield Violation(
@@ -36,6 +36,12 @@ def broken_links(history: History, baseline: Baseline) -> Iterator[Violation | D
             yield from clean_runs_needed(pair[0], ours)
             reason = "With no fault, {} and {} share an id. Here they do not.".format(*pair)
             yield Doubt(pair[0], reason, Proposal.allow("wrong-state", pair[0], "they need not"))
+
+
+@functools.lru_cache(maxsize=4)
+def _usual_links(baseline: Baseline) -> Counter[tuple[str, str]]:
+    each = map(_links, compare(baseline.clean, baseline).clean.left)
+    return functools.reduce(operator.and_, each)
 
 
 def _ids_of(write: Write) -> set[str]:

@@ -11,7 +11,7 @@ from opsim.masking.given import given_secrets
 from opsim.masking.known import KnownSecrets, add_given
 from opsim.masking.names import Fields, secrecy_of
 from opsim.masking.short_options import passwords_in_arguments
-from opsim.masking.walk import MASK, Walk, replace_all
+from opsim.masking.walk import MASK, LearningWalk, Walk, replace_all
 
 # One for the process: a secret that any double saw is no less secret in another's output.
 SEEN = KnownSecrets(limit=20_000)
@@ -43,7 +43,7 @@ class Masking:
 
     def remember(self, value: object, name: str = "") -> None:
         """Remember the secrets in `value`, so that they are hidden wherever they appear later."""
-        Walk(self.fields, SEEN, lambda _: MASK).field(name, value)
+        LearningWalk(self.fields, SEEN, lambda _: MASK).field(name, value)
 
     def remember_credentials(self, headers: Mapping[str, str]) -> None:
         """Remember those of a request at once. Every call passes here, so it is quick."""

@@ -3,12 +3,12 @@
 import itertools
 import math
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence, Set
 from datetime import date, time
 from decimal import Decimal
 from enum import Enum
 from pathlib import PurePath
-from typing import Any
+from typing import Any, ClassVar
 from uuid import UUID
 
 from opsim.documents import MAX_DEPTH, parse_json
@@ -49,6 +49,7 @@ _FLAG = re.compile(r"--[\w-]{1,64}")
 _NAME_LABELS = ("name", "Name", "key", "Key", "field", "path", "type", "ParameterKey")
 _VALUE_LABELS = ("value", "Value", "ParameterValue")
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[^\s"\[\]{},:]++')
+_LONG_LIST = 1000
 
 Path = tuple[str, ...]
 
@@ -220,6 +221,20 @@ class Walk:
             return token[0] if old == new else dump_json(new).decode()
 
         return _JSON_TOKEN.sub(respell, text)
+
+
+class LearningWalk(Walk):
+    """Gives no result, and so can pass over a long list that it has met before, as in a resend."""
+
+    _met: ClassVar[dict[Hashable, None]] = {}
+
+    def _items(self, value: Any, name: str, path: Path, always: bool) -> list[Any]:
+        if len(value) > _LONG_LIST:
+            mark = hash(repr(value)), path, always, self._fields, self._known.forgotten
+            if mark in self._met:
+                return []
+            self._met[mark] = None
+        return super()._items(value, name, path, always)
 
 
 class KnownSecretsWalk(Walk):

@@ -19,19 +19,40 @@ TIME = re.compile(
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _MAX_TEXT = 65_536
+_BLOCK = 200
 _EMPTY: tuple[object, ...] = None, "", b"", [], {}
 
 
 def flatten(value: Any) -> Fields:
-    """Each innermost value as text, by its path. What is null or empty is left out."""
-    return {path: _text(leaf) for path, leaf in leaves(value) if leaf not in _EMPTY}
+    """Each innermost value as text, by its path. What is null or empty is left out.
+
+    A long list would make too many fields, so it gives one for each column of each block of rows.
+    """
+    fields: Fields = {}
+    for path, leaf in leaves(value, longest_list=_BLOCK):
+        if isinstance(leaf, list):
+            for start in range(0, len(leaf), _BLOCK):
+                fields |= _columns(leaf[start : start + _BLOCK], f"{path}[{start}:]")
+        elif leaf not in _EMPTY:
+            fields[path] = _text(leaf)
+    return fields
+
+
+def _columns(rows: list[Any], path: str) -> Fields:
+    if not set(map(type, rows)) <= {dict, type(None)}:
+        return {path: _text(rows)}
+    fields: Fields = {}
+    for name in {name for row in rows if row for name in row}:
+        fields |= _columns([row.get(name) if row else None for row in rows], f"{path}.{name}")
+    return fields
 
 
 def _text(value: Any) -> str:
-    text = value.decode("latin-1") if isinstance(value, bytes) else str(value)
-    if len(text) > _MAX_TEXT:
-        return f"<{hashlib.sha256(text.encode(errors='replace')).hexdigest()}>"
-    return text
+    content = value if isinstance(value, bytes) else str(value)
+    if len(content) > _MAX_TEXT:
+        data = content if isinstance(content, bytes) else content.encode(errors="replace")
+        return f"<{hashlib.sha256(data).hexdigest()}>"
+    return content.decode("latin-1") if isinstance(content, bytes) else content
 
 
 def words_of(name: str) -> list[str]:

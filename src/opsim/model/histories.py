@@ -37,6 +37,8 @@ class History:
     started_s: float = 0
     """By the real clock, as a Unix time."""
     duration_s: float = 0
+    size_bytes: int = 0
+    """Of its requests and replies."""
     hits: Mapping[int, Step] = attrs.field(factory=dict)
     """The step of the schedule that fired on each faulted call, by `seq`."""
     restarts: int = 0

@@ -126,6 +126,7 @@ class Runner:
             cut_short_for=supervisor.cut_short_for,
             started_s=started_s,
             duration_s=supervisor.exceeded_limit_s or ended_s - started_s,
+            size_bytes=sum(record.size_bytes for record in box.journal.records()),
             hits={call.seq: steps[call.rule] for call in calls if call.rule in steps},
             restarts=sum(len(worker.endings[1:]) for worker in supervisor.workers),
             reached=tuple(box.interceptor.refusals.reached),

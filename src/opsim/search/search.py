@@ -18,6 +18,9 @@ from opsim.search.report import Report
 from opsim.search.tally import Tally
 from opsim_contracts import wire
 
+_BYTES_AT_ONCE = 8 * 2**20
+"""Decoded, a body takes ten times its size or more."""
+
 Progress = Callable[[History, int, int], None]
 """Called with each run, the number of schedules done, and the number planned so far."""
 
@@ -198,6 +201,7 @@ def _width_for(jobs: int | None, clean_runs: Sequence[History]) -> Width:
     cores = len(os.sched_getaffinity(0))
     # A sandbox with the operations API takes a database, and its connections.
     running = MAX_JOBS * (1 if any(call.double == "ops" for call in clean.calls) else 2)
+    running = max(1, min(running, _BYTES_AT_ONCE // max(1, clean.size_bytes)))
     share_awake = min(1, max(clean.ending.cpu_s / clean.duration_s, 1 / MAX_JOBS))
     return Width(running, min(MAX_JOBS, max(2, math.ceil(cores / share_awake))))
 

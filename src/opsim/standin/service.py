@@ -178,7 +178,9 @@ def _effects(
     route: Route, view: Source, body: bytes, real: Reply | None, stored: Sequence[Stored]
 ) -> list[Effect]:
     operation, request, answer = route.operation, view(), _decoded(real) if real else None
-    request["body"] = bodies.request_body(body, str(request["headers"].get("content-type", "")))
+    if not isinstance(request["body"], dict | list):  # multipart, or text in another charset
+        content_type = str(request["headers"].get("content-type", ""))
+        request["body"] = bodies.request_body(body, content_type)
     if answer:
         answer["body"] = route.dialect.result(answer["body"])
     shape, sent = route.plan.fields, request["body"]

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 from collections.abc import Iterator, Mapping
 from datetime import date, time, timedelta
 from decimal import Decimal
@@ -19,8 +20,8 @@ ATOMS = frozenset({str, int, float, bool, bytes, type(None)})
 SCALARS = (str, int, float, bytes, date, time, timedelta, Decimal, UUID, PurePath, *_IP_TYPES)
 
 
-def leaves(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
-    """Each innermost value or empty container, with its path, such as `body.items[0].sku`."""
+def leaves(value: Any, path: str = "", longest_list: float = math.inf) -> Iterator[tuple[str, Any]]:
+    """Each innermost value, empty container or longer list, with a path such as `items[0].sku`."""
     if type(value) in ATOMS:  # the usual case, and much quicker to rule out than a Mapping
         yield path, value
     elif isinstance(value, (dict, Mapping)) and value:
@@ -29,10 +30,10 @@ def leaves(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
             if type(item) in ATOMS:  # spares a generator for each field
                 yield inner, item
             else:
-                yield from leaves(item, inner)
-    elif isinstance(value, list) and value:
+                yield from leaves(item, inner, longest_list)
+    elif isinstance(value, list) and 0 < len(value) <= longest_list:
         for index, item in enumerate(value):
-            yield from leaves(item, f"{path}[{index}]")
+            yield from leaves(item, f"{path}[{index}]", longest_list)
     else:
         yield path, value
 

@@ -30,6 +30,8 @@ _EXACT_NUMBER = re.compile(rb"[:,\[]\s*-?\d++(?:\.\d|[eE]|(?<=\d{19}))|^\s*-?\d"
 
 
 _READING_METHODS = "GET", "HEAD", "OPTIONS", "TRACE", "QUERY", "PROPFIND", "REPORT", "SEARCH"
+_MAX_ITEMS_SHOWN = 50
+_LARGE_BODY = 2**18
 _BOUNDARY = re.compile(r'boundary="?([^";]+)')
 _THIS_MACHINE = re.compile(r"(localhost|127(\.\d+){3}|\[::1\])(:\d+)?|")
 _LASTING_CREDENTIAL = re.compile(r"\w+ (?!eyJ)(\S+)")  # neither a signature nor a JWT
@@ -82,7 +84,14 @@ def reply_view(status: int, headers: str, body: bytes) -> dict[str, Any]:
 def _message(header_lines: str, body: bytes) -> dict[str, Any]:
     pairs = (line.partition(":") for line in header_lines.split("\n") if line)
     headers = grouped((name.lower(), value) for name, _, value in pairs)
-    return {"headers": headers, "body": body_view(body, str(headers.get("content-type")))}
+    view = _shared_view if len(body) > _LARGE_BODY else body_view
+    return {"headers": headers, "body": view(body, str(headers.get("content-type")))}
+
+
+@functools.lru_cache(maxsize=2)
+def _shared_view(body: bytes, content_type: str) -> Any:
+    """A search gets one large body in every attempt of every run. They all share this value."""
+    return body_view(body, content_type)
 
 
 def grouped(pairs: Iterable[tuple[str, str]]) -> dict[str, str | list[str]]:
@@ -191,6 +200,13 @@ def read_request(operation: Operation, request: Message) -> Request:
     return Request(meaning, known | possible, request["path"], credential[1] if credential else "")
 
 
+def _abridged(value: Any) -> Any:
+    """Without the ends of long lists, which no line has room for."""
+    if isinstance(value, dict):
+        return {name: _abridged(item) for name, item in value.items()}
+    return list(map(_abridged, value[:_MAX_ITEMS_SHOWN])) if isinstance(value, list) else value
+
+
 class HttpWire(Wire):
     noun = "request"
 
@@ -213,7 +229,7 @@ class HttpWire(Wire):
         return Outcome(Status.OK, is_replay=headers.get("idempotent-replayed") == "true")
 
     def arguments(self, call: Call) -> dict[str, Any]:
-        asked = call.masking.mask(call.input)
+        asked = call.masking.mask(_abridged(call.input))
         body, headers = asked["body"], asked["headers"]
         fields = body if isinstance(body, dict) else {} if body is None else {"body": body}
         # A path of two segments or more can hold an id, which the operation's name does not show.
