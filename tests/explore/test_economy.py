@@ -12,7 +12,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from opsim.explore import explore
+from opsim.model import Ending, History
 from opsim.run import limits
+from opsim.search.search import _width_for
 from tests.explore.shop import UNCLEAR, Api, RefusedError, explore_shop, fresh, key, outcome, retry
 from tests.explore.test_command import PAY, found
 from tests.explore.test_command import explore as explore_script
@@ -153,11 +155,13 @@ def test_runs_that_disturb_each_other_cause_no_false_alarm(tmp_path, monkeypatch
     assert (done.returncode, found(done)) == (0, [])
 
 
-@needs_namespaces
-def test_client_that_sleeps_is_run_side_by_side(tmp_path):
-    script = f"{PAY} || {{ echo + >> log; sleep 1; echo - >> log; exit 1; }}"
-    assert explore_script(script, cwd=tmp_path).returncode == 0
-    assert (tmp_path / "log").read_text().split()[:3] == ["+"] * 3
+def test_client_that_sleeps_gets_more_jobs_unless_it_shares_a_service_or_is_large():
+    def width(**fields):
+        ending = Ending(done=True, summary="", cpu_s=0.01)
+        return _width_for(None, [History(calls=[], ending=ending, duration_s=1, **fields)])
+
+    assert width() == (32, 16)
+    assert width(reached=("localhost:5432",)).running == width(size_bytes=2**24).running == 1
 
 
 def test_only_the_first_hang_is_waited_out_in_full(monkeypatch):

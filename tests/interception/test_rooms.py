@@ -124,7 +124,7 @@ import http.server, os, subprocess
 class Once(http.server.BaseHTTPRequestHandler):
     def do_GET(self):
         if self.path == "/pay" and not os.path.exists("paid"):
-            open("paid", "w").close()
+            os.mkdir("paid")
             subprocess.run({CURL})
         self.send_response(200)
         self.end_headers()
@@ -165,3 +165,21 @@ def test_sigkill_leaves_no_process_mount_or_folder(command, tmp_path, monkeypatc
 
     eventually(lambda: all(map(is_gone, members)))
     assert (list(temporary.iterdir()), Path("/proc/self/mountinfo").read_text()) == ([], mounts)
+
+
+def test_users_abstract_and_datagram_sockets_stay_reachable(tmp_path):
+    with (
+        socket.socket(socket.AF_UNIX) as server,
+        socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as log,
+    ):
+        server.bind(f"\0{tmp_path.name}")
+        server.listen()
+        log.bind("log.sock")
+        program = f"""
+import socket, subprocess
+socket.socket(socket.AF_UNIX).connect({server.getsockname()!r})
+socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM).sendto(b"paying", "log.sock")
+subprocess.run({CURL}, check=True)
+"""
+        report = explore(*SHALLOW, "--replay", "none", "--", sys.executable, "-c", program)
+        assert (report["verdict"], log.recv(9, socket.MSG_DONTWAIT)) == ("held", b"paying")

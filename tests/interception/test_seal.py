@@ -188,3 +188,36 @@ def test_without_a_seal_it_refuses_to_start_unless_told(tmp_path):
     assert not (tmp_path / "ran").exists()
     report = explored("without seccomp", script, "--unsealed", "--replay", "none")
     assert (report["verdict"], report["coverage"]["sealed"]) == ("held", False)
+
+
+FILES = """
+import os, socket, tempfile
+os.rename("inbox", "claimed")
+assert os.listdir("claimed") == ["job"] and not os.path.exists("inbox")
+os.replace(tempfile.mkstemp(dir="/var/tmp")[1], "claimed/job")
+os.replace("claimed/job", "shared")
+os.mkdir("volume/once")
+"""
+
+
+@pytest.mark.parametrize("user", ["root", "plain"])
+def test_program_can_rename_in_its_view_as_it_can_outside(user, tmp_path):
+    for folder in "inbox", "volume":
+        (tmp_path / folder).mkdir()
+    (tmp_path / "inbox/job").touch()
+    (tmp_path / "shared").write_text("old")
+    script = f"{sys.executable} -c '{FILES}' && curl -fsS -d '' {CHARGES}"
+    report = explored(user, script, "--share", "shared", "--replay", "none")
+    assert report["verdict"] == "held", report
+    assert sorted(path.name for path in tmp_path.rglob("*")) == ["inbox", "job", "shared", "volume"]
+    assert (tmp_path / "shared").read_text() == ""
+
+
+@pytest.mark.parametrize("user", USERS)
+def test_blocking_resolver_hears_from_the_server_that_it_asked(user):
+    ask = f"""s = socket(type=SOCK_DGRAM)
+s.sendto(bytes(5) + b"\\1" + bytes(6) + b"\\4shop\\4test\\0\\0\\17\\0\\1", ("{ADDRESS}", 53))
+answer, server = s.recvfrom(512)
+assert (server, answer[7]) == (("{ADDRESS}", 53), 1)"""
+    report = explored(user, f"{python(ask)} && curl -fsS -d '' {CHARGES}", "--replay", "none")
+    assert report["verdict"] == "held", report

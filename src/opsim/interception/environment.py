@@ -57,6 +57,7 @@ def trusting_environment(own: Mapping[str, str], **settings: object) -> dict[str
         **{name: authority.bundle_with(own.get(name) or bundle) for name in _BUNDLE_VARIABLES},
         _SETTINGS_VARIABLE: orjson.dumps({"authority": authority.file, **settings}).decode(),
         "PYTHONPATH": os.pathsep.join(filter(None, [str(_PRELOADS), own.get("PYTHONPATH")])),
+        "npm_config_update_notifier": "false",  # or `npm run` would call its registry
         "NODE_EXTRA_CA_CERTS": authority.bundle_with(own.get("NODE_EXTRA_CA_CERTS")),
         "NODE_OPTIONS": f"--require {script} {own.get('NODE_OPTIONS', '')}".strip(),
         "JAVA_TOOL_OPTIONS": f"{own_java} {_java_trust(bundle, own_java)}".strip(),

@@ -15,7 +15,7 @@ DNS_PORT = 53
 _ADDRESSES = ipaddress.IPv4Network("198.18.0.0/15")
 """A sealed program's name server. Each name gets an address that only stands for it."""
 _HEADER = struct.Struct("!HHHHHH")
-_A, _AAAA, _INTERNET = 1, 28, 1
+_A, _MX, _AAAA, _INTERNET = 1, 15, 28, 1
 _AN_ANSWER, _THE_QUESTIONS_NAME, _TTL_S = 0x8180, 0xC00C, 60
 
 # For the whole process, since a service keeps what it has looked up from one run to the next.
@@ -44,11 +44,14 @@ class Question(NamedTuple):
         return self.type in (_A, _AAAA)
 
     def answer(self) -> bytes:
-        """Every name has one IPv4 address, and no other record."""
-        record = b""
+        """Every name has one IPv4 address, takes its own mail, and has no other record."""
+        value = None
         if self.type == _A:
-            record = struct.pack("!HHHIH", _THE_QUESTIONS_NAME, _A, _INTERNET, _TTL_S, 4)
-            record += socket.inet_aton(_address_of(self.name))
+            value = socket.inet_aton(_address_of(self.name))
+        elif self.type == _MX:
+            value = struct.pack("!HH", 0, _THE_QUESTIONS_NAME)
+        start = struct.pack("!HHHIH", _THE_QUESTIONS_NAME, self.type, _INTERNET, _TTL_S, 4)
+        record = start + value if value else b""
         header = _HEADER.pack(int.from_bytes(self.query[:2]), _AN_ANSWER, 1, bool(record), 0, 0)
         return header + self.query[_HEADER.size :] + record
 

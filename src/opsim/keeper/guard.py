@@ -17,12 +17,14 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from opsim.keeper.linux import on_new_thread
 from opsim.keeper.relay import relay
-from opsim.keeper.rooms import enter_room
-from opsim.keeper.seccomp import Syscall, install_filter
+from opsim.keeper.renames import rename
+from opsim.keeper.rooms import enter_room, own_address
+from opsim.keeper.seccomp import RENAMES, Syscall, install_filter
 
 T = TypeVar("T")
 Address = tuple[str, int]
@@ -33,12 +35,14 @@ _LOOPBACK = "127.0.0.1"
 _MAX_DATAGRAM = 2**16
 _MAX_KEPT = 256
 _FLUSH_S = 1
+_ANSWER_WAIT_MS = 200
 _MESSAGE = "PIPN"
 """The start of a msghdr: the address and its size, and the buffers and their number."""
 _MMSGHDR_BYTES, _AT_FLAGS, _AT_SENT = 64, 48, 56
 _RESOLVERS = b"/nscd/socket", b"/io.systemd.Resolve", b"/avahi-daemon/socket"
 """These would look names up for the program. Without them, it asks a name server itself."""
-_SYSTEM_SOCKETS = b"/run/systemd/", b"/var/lib/sss/"
+_SYSTEM_SOCKETS = "/run/systemd/", "/var/lib/sss/"
+_CLOCK_TICK_S = 0.02
 
 
 class Seal(NamedTuple):
@@ -54,7 +58,7 @@ def start_confined(
 
     def start_inside() -> tuple[T, int | None]:
         enter_room(room)
-        listener = install_filter() if seal else None
+        listener = install_filter(is_in_room=bool(room)) if seal else None
         try:
             return start(), listener
         except BaseException:
@@ -98,11 +102,29 @@ class Guard:
                         if fd != self._listener:
                             self._pass_on_datagram(*self._doors[fd])
                         elif event & select.POLLIN:
-                            (call := Syscall(fd)).answer(self._result_of(call))
+                            self._answer(Syscall(fd))
         finally:
             os.close(self._listener)
             for each in *self._kept.values(), *(door for door, _ in self._doors.values()):
                 each.close()
+
+    def _answer(self, call: Syscall) -> None:
+        def answer_once_it_has_come() -> None:
+            with contextlib.suppress(OSError), self._socket_of(call) as own:
+                (poll := select.poll()).register(own, select.POLLIN)
+                poll.poll(_ANSWER_WAIT_MS)
+            with contextlib.suppress(OSError):
+                call.answer(self._result_of(call))
+
+        with contextlib.suppress(OSError):
+            is_read = call.name.startswith("recv") and not call.flags & socket.MSG_DONTWAIT
+            if is_read and self._is_redirected_datagram(call) and call.is_blocking:
+                threading.Thread(target=answer_once_it_has_come, daemon=True).start()
+                return
+        call.answer(self._result_of(call))
+
+    def _is_redirected_datagram(self, call: Syscall) -> bool:
+        return call.inode in self._peers and call.protocol.startswith("UDP")
 
     def _result_of(self, call: Syscall) -> int | None:
         try:
@@ -113,6 +135,8 @@ class Guard:
                     return self._connect(call)
                 case "sendto" | "sendmsg" | "sendmmsg":
                     return self._send(call)
+                case name if name in RENAMES:
+                    return self._inside(lambda: rename(call), only_network=False)
                 case _:
                     with contextlib.suppress(OSError):  # nothing leaves by these
                         return self._tell_peer(call) if call.inode in self._peers else None
@@ -129,7 +153,7 @@ class Guard:
     def _connect(self, call: Syscall) -> int | None:
         protocol, raw = call.protocol, _raw_address(call, *call.arguments[1:3])
         if protocol.startswith("UNIX"):
-            return self._connect_to_path(call, raw[2:].partition(b"\0")[0])
+            return self._connect_to_path(call, raw[2:])
         if protocol[:3] not in ("TCP", "UDP") or not any(raw[:2]):  # the latter disconnects
             return None
         kind, address = protocol[:3].lower(), _parse(raw)
@@ -150,7 +174,8 @@ class Guard:
 
     def _is_local(self, address: Address) -> bool:
         ip = ipaddress.ip_address(address[0])
-        return (ip.is_loopback or ip.is_unspecified) and address[1] not in self._seal.taken_ports
+        is_here = ip.is_loopback or ip.is_unspecified or address[0] == own_address()
+        return is_here and address[1] not in self._seal.taken_ports
 
     def _stays_inside(self, kind: str, address: Address) -> bool:
         """Whether the kernel can be left to it: it is local, and not cut off by a room."""
@@ -180,30 +205,47 @@ class Guard:
                 on_failure.pop_all()
         return result
 
-    def _connect_to_path(self, call: Syscall, path: bytes) -> int | None:
-        if path.endswith(_RESOLVERS):
+    def _connect_to_path(self, call: Syscall, name: bytes) -> int | None:
+        if name.startswith(b"\0"):
+            return self._connect_to_abstract(call, name) if self._room else None
+        if name.partition(b"\0")[0].endswith(_RESOLVERS):
             return -errno.ENOENT
-        folder = call.process.joinpath("cwd").readlink()
-        full = os.path.join(bytes(folder), path)  # noqa: PTH118
-        try:
-            real, seen = os.stat(full), os.stat(bytes(call.process) + b"/root" + full)  # noqa: PTH116
-        except OSError:
+        if (path := _outer_socket(call, name)) is None:
             return None
-        if not stat.S_ISSOCK(real.st_mode) or real.st_mtime_ns != seen.st_mtime_ns:
-            return None
-        is_users = real.st_mtime < self._started_s - 0.02 and not path.startswith(_SYSTEM_SOCKETS)
-        if is_users and call.protocol == "UNIX-STREAM":
-            self._report("local", os.fsdecode(full), 0)
+        is_users = path.stat().st_mtime < self._started_s - _CLOCK_TICK_S
+        if (
+            is_users
+            and call.protocol == "UNIX-STREAM"
+            and not str(path).startswith(_SYSTEM_SOCKETS)
+        ):
+            self._report("local", str(path), 0)
         if not self._room:
             return None
-        # Through an overlay, a socket is only a file.
-        with call.borrow_socket() as own, contextlib.ExitStack() as opened:
-            opened.callback(os.close, file := os.open(full, os.O_PATH))
-            return -own.connect_ex(f"/proc/self/fd/{file}")  # its whole path may be too long
+        with call.borrow_socket() as own, _short_name(path) as short:
+            return -own.connect_ex(short)
+
+    def _connect_to_abstract(self, call: Syscall, name: bytes) -> int:
+        """Such a name belongs to a network namespace: the room's, or else the machine's."""
+        with call.borrow_socket() as own, socket.socket(own.family, own.type) as outer:
+            if (result := own.connect_ex(name)) != errno.ECONNREFUSED:
+                return -result
+            outer.connect(name)
+            call.replace_socket(outer)
+        self._report("local", "@" + os.fsdecode(name.strip(b"\0")), 0)
+        return 0
+
+    def _send_to_path(self, call: Syscall) -> int | None:
+        _, start, size, _, *address = call.arguments
+        if (path := _outer_socket(call, _raw_address(call, *address)[2:])) is None:
+            return None
+        with call.borrow_socket() as own, _short_name(path) as short:
+            return own.sendto(call.read(start, size), call.flags, short)
 
     def _send(self, call: Syscall) -> int | None:
-        protocol, flags = call.protocol, call.arguments[2 if call.name == "sendmsg" else 3]
-        if protocol.startswith("TCP") and flags & socket.MSG_FASTOPEN:
+        protocol = call.protocol
+        if protocol == "UNIX" and self._room and call.name == "sendto":
+            return self._send_to_path(call)
+        if protocol.startswith("TCP") and call.flags & socket.MSG_FASTOPEN:
             return -errno.EOPNOTSUPP  # it would connect. Callers then do that the usual way
         if not protocol.startswith("UDP"):
             return None
@@ -234,19 +276,19 @@ class Guard:
             return _write_address(call, peer, *call.arguments[1:3]) if peer else None
         if not call.protocol.startswith("UDP"):
             return None
-        _, start, size, flags, place, size_place = call.arguments
+        _, start, size, _, place, size_place = call.arguments
         buffers = [(start, size)]
         if call.name == "recvmsg":
             place, _, vector, count = call.unpack(_MESSAGE, start)
-            flags, size_place, buffers = size, start + 8, _buffers(call, vector, count)
+            size_place, buffers = start + 8, _buffers(call, vector, count)
         with self._socket_of(call) as own:
             sender = own.recvfrom(1, socket.MSG_DONTWAIT | socket.MSG_PEEK)[1]
             meant = (
-                raw for door, raw in self._doors.values() if door.getsockname()[1] == sender[1]
+                raw for door, raw in [*self._doors.values()] if door.getsockname()[1] == sender[1]
             )
             if not (place and (raw := next(meant, None))):
                 return None
-            data = own.recv(sum(size for _, size in buffers), socket.MSG_DONTWAIT | flags & 0xFF)
+            data = own.recv(sum(size for _, size in buffers), socket.MSG_DONTWAIT | call.flags)
         rest = data
         for at, size in buffers:
             call.write(at, rest[:size])
@@ -274,9 +316,9 @@ class Guard:
                 self._kept.pop(next(iter(self._kept))).close()
         return new
 
-    def _inside(self, work: Callable[[], T]) -> T:
+    def _inside(self, work: Callable[[], T], *, only_network: bool = True) -> T:
         def enter_and_work() -> T:
-            enter_room(self._room, only_network=True)
+            enter_room(self._room, only_network=only_network)
             return work()
 
         return on_new_thread(enter_and_work) if self._room else work()
@@ -337,6 +379,27 @@ def _refusal_of_socket(family: int, type_: int, protocol: int) -> int | None:
     usual = {socket.SOCK_STREAM: socket.IPPROTO_TCP, socket.SOCK_DGRAM: socket.IPPROTO_UDP}
     is_usual = any(type_ & 0xF == kind and protocol in (0, usual[kind]) for kind in usual)
     return None if is_usual else -errno.EPROTONOSUPPORT
+
+
+def _outer_socket(call: Syscall, name: bytes) -> Path | None:
+    """Its path, if it was made outside any room. Through an overlay, it would be only a file."""
+    with contextlib.suppress(OSError):
+        path = (call.process / "cwd").readlink() / os.fsdecode(name.partition(b"\0")[0])
+        real, seen = path.stat(), Path(f"{call.process}/root{path}").stat()
+        return (
+            path if stat.S_ISSOCK(real.st_mode) and real.st_mtime_ns == seen.st_mtime_ns else None
+        )
+    return None
+
+
+@contextlib.contextmanager
+def _short_name(path: Path) -> Iterator[str]:
+    """A socket's address has room for few characters."""
+    file = os.open(path, os.O_PATH)
+    try:
+        yield f"/proc/self/fd/{file}"
+    finally:
+        os.close(file)
 
 
 def _raw_address(call: Syscall, start: int, size: int) -> bytes:

@@ -6,6 +6,8 @@ What a program writes in it goes to memory, and is gone with the room.
 
 import contextlib
 import fcntl
+import functools
+import itertools
 import os
 import queue
 import re
@@ -26,11 +28,24 @@ _BIND, _RECURSIVE, _SLAVE, _DETACH = 0x1000, 0x4000, 0x80000, 2
 _SET_FLAGS, _SET_ADDRESS, _UP = 0x8914, 0x8916, 1
 
 _SYSTEM_FOLDERS = {"/proc", "/sys", "/dev", "/run", "/usr", "/etc", "/boot", "/snap", "/nix"}
-_USUAL_FOLDERS = "/var/tmp", "/dev/shm", "/run/lock"
+_USUAL_FOLDERS = "/var/tmp", "/dev/shm", "/run", "/run/lock", f"/run/user/{os.getuid()}"
 _HOME = os.environ.get("HOME", ".")
 _DEPTH = 3
+_MAX_LOOKED_AT = 2000
 _CACHES = {"__pycache__", "go-build", "node-compile-cache"}
 """Without these, each run would compile the program's libraries again."""
+
+
+@functools.cache
+def own_address() -> str | None:
+    """The address that /etc/hosts gives this machine's name, if it is one of the machine's."""
+    with contextlib.suppress(OSError), socket.socket(type=socket.SOCK_DGRAM) as probe:
+        for line in Path("/etc/hosts").read_text(errors="replace").splitlines():
+            address, *names = line.partition("#")[0].split() or [""]
+            if socket.gethostname() in names and not re.match(r"127\.|.*:", address):
+                probe.bind((address, 0))
+                return address
+    return None
 
 
 def enter_room(room: int | None, *, only_network: bool = False) -> None:
@@ -59,7 +74,10 @@ class Landlord:
         """What is in `scratch` and `shared` is the same in every room, and outside them."""
         self._shared = [scratch, *map(Path, shared)]
         self._layers, self._caches = scratch / "layers", scratch / "caches"
+        own_address()  # while the machine's addresses are still in sight
+        strangers = _of_other_owners()
         self._is_privileged = _leave_mounts()
+        self._strangers = set() if self._is_privileged else strangers
         self._layers.mkdir(exist_ok=True)
         self._caches.mkdir(exist_ok=True)
         self._mount_points = _mount_points()
@@ -164,7 +182,21 @@ class Landlord:
                 if not self._can_cover(path):
                     raise OSError(f"{path} has other file systems mounted in it")
                 covered.add(path)
-        inside = (m for m in self._mount_points if not covered.isdisjoint(m.parents))
+        # Without root, an overlay cannot change what has another owner or group, nor what is in it.
+        here = Path.cwd()
+        if not self._is_shared(here):
+            for path in self._strangers:
+                if here in path.parents and os.access(path, os.W_OK):
+                    raise OSError(f"{path} has another owner or group")
+        for path in self._needed:
+            if any(
+                each in self._strangers and each not in covered and is_covered(each)
+                for each in path.parents
+            ):
+                covered.add(path)
+        inside = {m for m in self._mount_points if not covered.isdisjoint(m.parents)}
+        near = (m for m in inside if len(m.parts) <= _DEPTH + 1 or m.is_relative_to(here))
+        covered |= {m for m in near if m.is_dir() and self._can_cover(m)}
         return {path: path in covered for path in sorted({*covered, *inside})}
 
     def _is_shared(self, path: Path) -> bool:
@@ -204,9 +236,22 @@ def list_changes(written: Path) -> set[tuple[str, int, int]]:
     found = set()
     for folder, names, files in os.walk(written):
         names[:] = set(names) - _CACHES
+        found.add((folder, 0, 0))
         for path in (Path(folder, name) for name in files):
             with contextlib.suppress(OSError):
                 found.add((str(path), (info := path.lstat()).st_mtime_ns, info.st_size))
+    return found
+
+
+def _of_other_owners() -> set[Path]:
+    """Among the folders above the working one and the home, and the top of the working one."""
+    here, found = Path.cwd(), set()
+    nearby = itertools.islice(itertools.chain(here.glob("*"), here.glob("*/*")), _MAX_LOOKED_AT)
+    for path in *here.parents, *Path(_HOME).parents, *nearby:
+        with contextlib.suppress(OSError):
+            info = path.lstat()
+            if (info.st_uid, info.st_gid) != (os.geteuid(), os.getegid()) and not path.is_symlink():
+                found.add(path)
     return found
 
 
@@ -256,7 +301,9 @@ def _bring_up_network() -> None:
     with socket.socket(type=socket.SOCK_DGRAM) as any_socket:
         fcntl.ioctl(any_socket, _SET_FLAGS, struct.pack("16sh22x", b"lo", _UP))
         # With only 127.0.0.1, a resolver takes the machine to be offline.
-        address = struct.pack("HH4s16x", socket.AF_INET, 0, socket.inet_aton("192.0.2.1"))
+        address = struct.pack(
+            "HH4s16x", socket.AF_INET, 0, socket.inet_aton(own_address() or "192.0.2.1")
+        )
         fcntl.ioctl(any_socket, _SET_ADDRESS, struct.pack("16s", b"lo:1") + address)
     # Above the machine's own range, so that a port in here never hides a double's outside.
     with contextlib.suppress(OSError):

@@ -13,13 +13,15 @@ from opsim.keeper.linux import libc
 
 _HELD = "socket", "connect", "getpeername", "sendmsg", "sendmmsg", "recvmsg"
 _HELD_WITH_AN_ADDRESS = "sendto", "recvfrom"
+RENAMES = "renameat", "renameat2", "rename"
+"""Held only in a room."""
 # For each machine: its code in a filter, the number of `seccomp`, and those of the calls above.
 _MACHINES = {
-    "x86_64": (0xC000003E, 317, (41, 42, 52, 46, 307, 47, 44, 45)),
-    "aarch64": (0xC00000B7, 277, (198, 203, 205, 211, 269, 212, 206, 207)),
+    "x86_64": (0xC000003E, 317, (41, 42, 52, 46, 307, 47, 44, 45, 264, 316, 82)),
+    "aarch64": (0xC00000B7, 277, (198, 203, 205, 211, 269, 212, 206, 207, 38, 276)),
 }
 _ARCH, _SECCOMP, _NUMBERS = _MACHINES.get(os.uname().machine, (0, 0, ()))
-_NAMES = dict(zip(_NUMBERS, _HELD + _HELD_WITH_AN_ADDRESS, strict=False))
+_NAMES = dict(zip(_NUMBERS, _HELD + _HELD_WITH_AN_ADDRESS + RENAMES, strict=False))
 _IO_URING_SETUP, _PIDFD_OPEN, _PIDFD_GETFD, _FIRST_X32 = 425, 434, 438, 0x40000000
 
 _LOAD, _IF_EQUAL, _IF_AT_LEAST, _RETURN = 0x20, 0x15, 0x35, 0x06
@@ -33,7 +35,7 @@ _CONTINUE = _SET_FD = 1
 _NOTIFICATION = struct.Struct("QIIiIQ6Q")
 
 
-def _program() -> bytes:
+def _program(held: tuple[str, ...]) -> bytes:
     """Each line is an operation, how far to jump if true and if false, and an operand."""
     lines = [
         # Another architecture has other numbers, and io_uring sends without a system call.
@@ -42,9 +44,9 @@ def _program() -> bytes:
         (_RETURN, 0, 0, _NO_SUCH_CALL),
     ]
     for number, name in _NAMES.items():
-        if name in _HELD:
+        if name in held:
             lines += [(_IF_EQUAL, 0, 1, number), (_RETURN, 0, 0, _HOLD)]
-        else:  # with no address it is a plain `send` or `recv`, on a socket that we have connected
+        elif name in _HELD_WITH_AN_ADDRESS:  # without one, it is on a socket that we connected
             lines += [
                 (_IF_EQUAL, 0, 6, number),
                 *[(_LOAD, 0, 0, _AT_FIFTH_ARGUMENT), (_IF_EQUAL, 0, 3, 0)],
@@ -54,14 +56,14 @@ def _program() -> bytes:
     return b"".join(struct.pack("HBBI", *line) for line in [*lines, (_RETURN, 0, 0, _ALLOW)])
 
 
-def install_filter() -> int:
+def install_filter(*, is_in_room: bool) -> int:
     """Filter this thread and all that it starts. Their calls arrive at the descriptor returned.
 
     Once that is closed they fail, so nothing gets out even if opsim is gone.
     """
     if os.uname().sysname != "Linux" or not _ARCH:
         raise OSError("it takes Linux on x86-64 or ARM64")
-    code = ctypes.create_string_buffer(program := _program())
+    code = ctypes.create_string_buffer(program := _program(_HELD + RENAMES * is_in_room))
     header = struct.pack("HP", len(program) // 8, ctypes.addressof(code))
     libc("prctl", _NO_NEW_PRIVS, 1, 0, 0, 0)
     flags = _NEW_LISTENER | _KEEP_SPECULATION
@@ -85,6 +87,11 @@ class Syscall:
         value, error = max(result or 0, 0), min(result or 0, 0)
         reply = struct.pack("QqiI", self._id, value, error, _CONTINUE if result is None else 0)
         fcntl.ioctl(self._listener, _SEND, reply)
+
+    @property
+    def flags(self) -> int:
+        """Those of a call that sends or receives."""
+        return self.arguments[2 if self.name in ("sendmsg", "recvmsg") else 3] & 0xFFFFFFFF
 
     @property
     def is_waiting(self) -> bool:
@@ -118,6 +125,14 @@ class Syscall:
     def inode(self) -> int:
         return os.stat(f"{self.process}/fd/{self._fd}").st_ino  # noqa: PTH116
 
+    @property
+    def is_blocking(self) -> bool:
+        return not self._flags & os.O_NONBLOCK
+
+    @property
+    def _flags(self) -> int:
+        return int(self._field(f"fdinfo/{self._fd}", "flags"), 8)
+
     def borrow_socket(self) -> socket.socket:
         """The caller's own socket. Docker's default profile refuses this."""
         process = libc("syscall", _PIDFD_OPEN, int(self._field("status", "Tgid")), 0)
@@ -127,9 +142,8 @@ class Syscall:
             os.close(process)
 
     def replace_socket(self, new: socket.socket) -> None:
-        flags = int(self._field(f"fdinfo/{self._fd}", "flags"), 8)
-        os.set_blocking(new.fileno(), not flags & os.O_NONBLOCK)
-        request = self._id, _SET_FD, new.fileno(), self._fd, flags & os.O_CLOEXEC
+        os.set_blocking(new.fileno(), self.is_blocking)
+        request = self._id, _SET_FD, new.fileno(), self._fd, self._flags & os.O_CLOEXEC
         fcntl.ioctl(self._listener, _ADD_FD, struct.pack("QIIII", *request))
 
     def _field(self, file: str, name: str) -> bytes:

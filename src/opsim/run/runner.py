@@ -51,7 +51,8 @@ class Runner:
     @property
     def may_run_several(self) -> bool:
         has_upstream = any(standin.sources.url for standin in self._config.standins)
-        is_allowed = self._config.options.jobs or not self.client.why_not_private
+        options = self._config.options
+        is_allowed = options.jobs or not (self.client.why_not_private or options.share)
         return bool(is_allowed) and not (has_upstream or self.client.must_run_alone)
 
     def check_globs(self) -> None:
