@@ -86,18 +86,26 @@ class Rig:
 
     async def settle(self, timeout_s: float) -> None:
         """Let `late` writes land, and wait until no call is in flight. Raises TimeoutError."""
-        end_of_queue = self.journal.last_seq + _MAX_QUEUED_CALLS
+        journal, traffic = self.journal, self.traffic
+        end_of_queue = journal.last_seq + _MAX_QUEUED_CALLS
         async with asyncio.timeout(timeout_s):
-            while await self._read_queued_calls(end_of_queue) or self.traffic.in_flight:
-                await self.traffic.backlog.land(abandoned_only=False)
-                await asyncio.sleep(0.001)
+            while journal.last_seq < end_of_queue and (await self._has_read() or traffic.in_flight):
+                await self._let_calls_end()
+            # Steady traffic may have some call in flight at every moment.
+            awaited = set(traffic.in_flight)
+            while not awaited.isdisjoint(traffic.in_flight):
+                await self._let_calls_end()
 
-    async def _read_queued_calls(self, end_of_queue: int) -> bool:
-        """Let the loop read what callers have sent already, and say whether more may follow."""
+    async def _let_calls_end(self) -> None:
+        await self.traffic.backlog.land(abandoned_only=False)
+        await asyncio.sleep(0.001)
+
+    async def _has_read(self) -> bool:
+        """Let the loop read what callers have sent already, and say whether there was any."""
         last_seq = self.journal.last_seq
         for _ in range(_TURNS_TO_READ_A_REQUEST):
             await asyncio.sleep(0)
-        return last_seq < self.journal.last_seq < end_of_queue
+        return last_seq < self.journal.last_seq
 
     def check_no_crash(self) -> None:
         __tracebackhide__ = True
