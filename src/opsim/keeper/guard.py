@@ -11,23 +11,31 @@ import ipaddress
 import os
 import select
 import socket
-import stat
 import struct
-import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
-from pathlib import Path
+from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
+from opsim.keeper.arguments import (
+    AT_CONTROL_SIZE,
+    AT_SENT,
+    MESSAGE,
+    Address,
+    buffers_at,
+    messages_of,
+    parse_address,
+    raw_address,
+    write_address,
+)
 from opsim.keeper.linux import on_new_thread
 from opsim.keeper.relay import relay
 from opsim.keeper.renames import rename
 from opsim.keeper.rooms import enter_room, own_address
 from opsim.keeper.seccomp import RENAMES, Syscall, install_filter
+from opsim.keeper.unix import UnixSockets
 
 T = TypeVar("T")
-Address = tuple[str, int]
 
 OPENING, TAKEN = b"\0", b"+"
 
@@ -36,13 +44,6 @@ _MAX_DATAGRAM = 2**16
 _MAX_KEPT = 256
 _FLUSH_S = 1
 _ANSWER_WAIT_MS = 200
-_MESSAGE = "PIPN"
-"""The start of a msghdr: the address and its size, and the buffers and their number."""
-_MMSGHDR_BYTES, _AT_FLAGS, _AT_SENT = 64, 48, 56
-_RESOLVERS = b"/nscd/socket", b"/io.systemd.Resolve", b"/avahi-daemon/socket"
-"""These would look names up for the program. Without them, it asks a name server itself."""
-_SYSTEM_SOCKETS = "/run/systemd/", "/var/lib/sss/"
-_CLOCK_TICK_S = 0.02
 
 
 class Seal(NamedTuple):
@@ -73,7 +74,6 @@ def start_confined(
 class Guard:
     def __init__(self, listener: int, seal: Seal, room: int | None) -> None:
         self._listener, self._seal, self._room = listener, seal, room
-        self._started_s = time.time()
         self._poll = select.poll()
         self._poll.register(listener, select.POLLIN)
         self._peers: dict[int, bytes] = {}
@@ -84,6 +84,7 @@ class Guard:
         """The datagram sockets that we have put in the place of the program's, by inode."""
         self._unsent: list[threading.Event] = []
         self._report = functools.cache(self._report_now)
+        self._unix = UnixSockets(bool(room), lambda name: self._report("local", name, 0))
         self._thread = threading.Thread(target=self._serve, name="opsim-guard", daemon=True)
         self._thread.start()
 
@@ -151,12 +152,12 @@ class Guard:
             return -errno.EINVAL
 
     def _connect(self, call: Syscall) -> int | None:
-        protocol, raw = call.protocol, _raw_address(call, *call.arguments[1:3])
+        protocol, raw = call.protocol, raw_address(call, *call.arguments[1:3])
         if protocol.startswith("UNIX"):
-            return self._connect_to_path(call, raw[2:])
+            return self._unix.connect(call, raw[2:])
         if protocol[:3] not in ("TCP", "UDP") or not any(raw[:2]):  # the latter disconnects
             return None
-        kind, address = protocol[:3].lower(), _parse(raw)
+        kind, address = protocol[:3].lower(), parse_address(raw)
         if kind == "tcp" and call.inode in self._peers:  # some ask again, to learn how it went
             return -errno.EISCONN
         if self._stays_inside(kind, address):
@@ -205,52 +206,16 @@ class Guard:
                 on_failure.pop_all()
         return result
 
-    def _connect_to_path(self, call: Syscall, name: bytes) -> int | None:
-        if name.startswith(b"\0"):
-            return self._connect_to_abstract(call, name) if self._room else None
-        if name.partition(b"\0")[0].endswith(_RESOLVERS):
-            return -errno.ENOENT
-        if (path := _outer_socket(call, name)) is None:
-            return None
-        is_users = path.stat().st_mtime < self._started_s - _CLOCK_TICK_S
-        if (
-            is_users
-            and call.protocol == "UNIX-STREAM"
-            and not str(path).startswith(_SYSTEM_SOCKETS)
-        ):
-            self._report("local", str(path), 0)
-        if not self._room:
-            return None
-        with call.borrow_socket() as own, _short_name(path) as short:
-            return -own.connect_ex(short)
-
-    def _connect_to_abstract(self, call: Syscall, name: bytes) -> int:
-        """Such a name belongs to a network namespace: the room's, or else the machine's."""
-        with call.borrow_socket() as own, socket.socket(own.family, own.type) as outer:
-            if (result := own.connect_ex(name)) != errno.ECONNREFUSED:
-                return -result
-            outer.connect(name)
-            call.replace_socket(outer)
-        self._report("local", "@" + os.fsdecode(name.strip(b"\0")), 0)
-        return 0
-
-    def _send_to_path(self, call: Syscall) -> int | None:
-        _, start, size, _, *address = call.arguments
-        if (path := _outer_socket(call, _raw_address(call, *address)[2:])) is None:
-            return None
-        with call.borrow_socket() as own, _short_name(path) as short:
-            return own.sendto(call.read(start, size), call.flags, short)
-
     def _send(self, call: Syscall) -> int | None:
         protocol = call.protocol
         if protocol == "UNIX" and self._room and call.name == "sendto":
-            return self._send_to_path(call)
+            return self._unix.send(call)
         if protocol.startswith("TCP") and call.flags & socket.MSG_FASTOPEN:
             return -errno.EOPNOTSUPP  # it would connect. Callers then do that the usual way
         if not protocol.startswith("UDP"):
             return None
-        messages = list(_messages_of(call))
-        stay = [not raw or self._stays_inside("udp", _parse(raw)) for raw, _ in messages]
+        messages = list(messages_of(call))
+        stay = [not raw or self._stays_inside("udp", parse_address(raw)) for raw, _ in messages]
         if all(stay):
             return None
         # Only the first is sent. The caller sees that, and comes again with the others.
@@ -261,26 +226,26 @@ class Guard:
                 own.sendto(data, _towards(own, self._door_for(raw)))
                 self._peers.setdefault(call.inode, b"")
             elif raw:
-                own.sendto(data, _towards(own, _parse(raw)[1]))
+                own.sendto(data, _towards(own, parse_address(raw)[1]))
             else:
                 own.send(data)
         if call.name != "sendmmsg":
             return len(data)
-        call.write(call.arguments[1] + _AT_SENT, struct.pack("I", len(data)))
+        call.write(call.arguments[1] + AT_SENT, struct.pack("I", len(data)))
         return 1
 
     def _tell_peer(self, call: Syscall) -> int | None:
         """Give the address that was meant: a resolver ignores an answer from any other."""
         if call.name == "getpeername":
             peer = self._peers[call.inode]
-            return _write_address(call, peer, *call.arguments[1:3]) if peer else None
+            return write_address(call, peer, *call.arguments[1:3]) if peer else None
         if not call.protocol.startswith("UDP"):
             return None
         _, start, size, _, place, size_place = call.arguments
         buffers = [(start, size)]
         if call.name == "recvmsg":
-            place, _, vector, count = call.unpack(_MESSAGE, start)
-            size_place, buffers = start + 8, _buffers(call, vector, count)
+            place, _, vector, count = call.unpack(MESSAGE, start)
+            size_place, buffers = start + 8, buffers_at(call, vector, count)
         with self._socket_of(call) as own:
             sender = own.recvfrom(1, socket.MSG_DONTWAIT | socket.MSG_PEEK)[1]
             meant = (
@@ -294,8 +259,8 @@ class Guard:
             call.write(at, rest[:size])
             rest = rest[size:]
         if call.name == "recvmsg":
-            call.write(start + _AT_FLAGS - 8, struct.pack("Ni", 0, 0))  # no control data, no flags
-        _write_address(call, raw, place, size_place)
+            call.write(start + AT_CONTROL_SIZE, struct.pack("Ni", 0, 0))  # that, and no flags
+        write_address(call, raw, place, size_place)
         return len(data)
 
     def _socket_of(self, call: Syscall) -> socket.socket:
@@ -344,7 +309,7 @@ class Guard:
 
         data, sender = door.recvfrom(_MAX_DATAGRAM)
         with socket.create_connection((_LOOPBACK, self._seal.proxy_port)) as opened:
-            self._introduce(opened, "udp", *_parse(meant))
+            self._introduce(opened, "udp", *parse_address(meant))
             opened.sendall(data)
             opened.shutdown(socket.SHUT_WR)
             link = opened.dup()
@@ -379,61 +344,6 @@ def _refusal_of_socket(family: int, type_: int, protocol: int) -> int | None:
     usual = {socket.SOCK_STREAM: socket.IPPROTO_TCP, socket.SOCK_DGRAM: socket.IPPROTO_UDP}
     is_usual = any(type_ & 0xF == kind and protocol in (0, usual[kind]) for kind in usual)
     return None if is_usual else -errno.EPROTONOSUPPORT
-
-
-def _outer_socket(call: Syscall, name: bytes) -> Path | None:
-    """Its path, if it was made outside any room. Through an overlay, it would be only a file."""
-    with contextlib.suppress(OSError):
-        path = (call.process / "cwd").readlink() / os.fsdecode(name.partition(b"\0")[0])
-        real, seen = path.stat(), Path(f"{call.process}/root{path}").stat()
-        return (
-            path if stat.S_ISSOCK(real.st_mode) and real.st_mtime_ns == seen.st_mtime_ns else None
-        )
-    return None
-
-
-@contextlib.contextmanager
-def _short_name(path: Path) -> Iterator[str]:
-    """A socket's address has room for few characters."""
-    file = os.open(path, os.O_PATH)
-    try:
-        yield f"/proc/self/fd/{file}"
-    finally:
-        os.close(file)
-
-
-def _raw_address(call: Syscall, start: int, size: int) -> bytes:
-    return call.read(start, min(size & 0xFFFFFFFF, 128)) if start else b""
-
-
-def _parse(raw: bytes) -> Address:
-    port = int.from_bytes(raw[2:4], "big")
-    if int.from_bytes(raw[:2], sys.byteorder) != socket.AF_INET6:
-        return str(ipaddress.IPv4Address(raw[4:8])), port
-    ip = ipaddress.IPv6Address(raw[8:24])
-    return str(ip.ipv4_mapped or ip), port
-
-
-def _write_address(call: Syscall, raw: bytes, place: int, size_place: int) -> int:
-    size = 28 if int.from_bytes(raw[:2], sys.byteorder) == socket.AF_INET6 else 16
-    call.write(place, raw.ljust(size, b"\0")[: min(size, *call.unpack("I", size_place))])
-    call.write(size_place, struct.pack("I", size))
-    return 0
-
-
-def _buffers(call: Syscall, vector: int, count: int) -> list[tuple[int, int]]:
-    return list(struct.iter_unpack("PN", call.read(vector, 16 * min(count, 1024))))
-
-
-def _messages_of(call: Syscall) -> Iterator[tuple[bytes, list[tuple[int, int]]]]:
-    """The address and the buffers of each datagram that it sends."""
-    _, start, size, _, address, address_size = call.arguments
-    if call.name == "sendto":
-        yield _raw_address(call, address, address_size), [(start, size)]
-        return
-    for number in range(min(size & 0xFFFFFFFF, 1024) if call.name == "sendmmsg" else 1):
-        address, address_size, *vector = call.unpack(_MESSAGE, start + number * _MMSGHDR_BYTES)
-        yield _raw_address(call, address, address_size), _buffers(call, *vector)
 
 
 def _towards(own: socket.socket, port: int) -> Address:

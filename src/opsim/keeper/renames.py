@@ -21,12 +21,19 @@ def rename(call: Syscall) -> int | None:
     if flags not in (0, _NO_REPLACE) or (flags and os.path.lexists(target)):
         return None
     try:
+        _move(source, target)
+    except OSError as error:
+        return -(error.errno or errno.EXDEV)
+    return 0
+
+
+def _move(source: Path, target: Path) -> None:
+    try:
         source.rename(target)
     except OSError as error:
         if error.errno not in (errno.EXDEV, errno.EBUSY):
-            raise OSError(error.errno, error.strerror) from None
+            raise
         _move_by_copy(source, target)
-    return 0
 
 
 def _path(call: Syscall, folder: int, address: int) -> Path:

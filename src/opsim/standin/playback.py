@@ -119,10 +119,6 @@ class Playback:
                 names.append(name)
         return names
 
-    def is_steady(self, name: str) -> bool:
-        """Whether the same request always gets the same entry."""
-        return all(type(group.strategy) is KeyLookup for group in self._groups.get(name, ()))
-
     def _fills_gaps(self, shape: Outline, path: str) -> bool:
         """Whether the path fits the gaps: `/cards/search` must not match `/cards/<token>`."""
         if (fillings := fill(shape, path)) is None:
