@@ -183,3 +183,25 @@ subprocess.run({CURL}, check=True)
 """
         report = explore(*SHALLOW, "--replay", "none", "--", sys.executable, "-c", program)
         assert (report["verdict"], log.recv(9, socket.MSG_DONTWAIT)) == ("held", b"paying")
+
+
+@pytest.mark.parametrize("prepare", ["", "(poll := select.epoll()).register(link)"])
+def test_connection_out_of_a_room_keeps_its_options_its_data_and_its_reset(prepare):
+    program = f"""
+import os, select, socket, struct
+link, timeout = socket.socket(), struct.pack("ll", 9, 0)
+link.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, timeout)
+{prepare}
+link.connect(("127.0.0.1", int(os.environ["PAY_URL"].rpartition(":")[2])))
+assert link.getsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, 16) == timeout
+assert "poll" not in dir() or poll.poll(9)
+body = b"description=" + b"x" * 3_000_000
+link.sendall(b"POST /v1/charges HTTP/1.0\\r\\nContent-Length: %d\\r\\n\\r\\n%s" % (len(body), body))
+try:
+    assert b" 200 " in link.recv(99)
+except ConnectionResetError:
+    print("it was reset")
+"""
+    replay = "--replay", "pay:charge#1=rst-after"
+    done = run("opsim", "explore", *SHALLOW, *replay, "--", sys.executable, "-c", program)
+    assert (done.returncode, "it was reset" in done.stdout) == (0, True), done.stdout + done.stderr

@@ -22,7 +22,7 @@ def raw_address(call: Syscall, start: int, size: int) -> bytes:
 def parse_address(raw: bytes) -> Address:
     port = int.from_bytes(raw[2:4], "big")
     if int.from_bytes(raw[:2], sys.byteorder) != socket.AF_INET6:
-        return str(ipaddress.IPv4Address(raw[4:8])), port
+        return socket.inet_ntop(socket.AF_INET, raw[4:8]), port
     ip = ipaddress.IPv6Address(raw[8:24])
     return str(ip.ipv4_mapped or ip), port
 

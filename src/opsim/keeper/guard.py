@@ -7,7 +7,6 @@ with a line such as `\\0tcp 443 198.18.0.7`. The proxy answers with one byte, wh
 import contextlib
 import errno
 import functools
-import ipaddress
 import os
 import select
 import socket
@@ -42,6 +41,11 @@ OPENING, TAKEN = b"\0", b"+"
 _LOOPBACK = "127.0.0.1"
 _MAX_DATAGRAM = 2**16
 _MAX_KEPT = 256
+_CARRIED_OPTIONS = (
+    *((socket.SOL_SOCKET, option) for option in (socket.SO_RCVTIMEO, socket.SO_SNDTIMEO)),
+    *((socket.SOL_SOCKET, option) for option in (socket.SO_LINGER, socket.SO_KEEPALIVE)),
+    (socket.IPPROTO_TCP, socket.TCP_NODELAY),
+)
 _FLUSH_S = 1
 _ANSWER_WAIT_MS = 200
 
@@ -82,6 +86,10 @@ class Guard:
         """Our stand-in for each address that datagrams go to, by descriptor."""
         self._kept: dict[int, socket.socket] = {}
         """The datagram sockets that we have put in the place of the program's, by inode."""
+        self._entrance: socket.socket | None = None
+        """In a room, where the connections that we relay are led."""
+        self._outer: set[Address] = set()
+        """The local addresses that have been found outside the room."""
         self._unsent: list[threading.Event] = []
         self._report = functools.cache(self._report_now)
         self._unix = UnixSockets(bool(room), lambda name: self._report("local", name, 0))
@@ -106,7 +114,8 @@ class Guard:
                             self._answer(Syscall(fd))
         finally:
             os.close(self._listener)
-            for each in *self._kept.values(), *(door for door, _ in self._doors.values()):
+            doors = (door for door, _ in self._doors.values())
+            for each in filter(None, [self._entrance, *self._kept.values(), *doors]):
                 each.close()
 
     def _answer(self, call: Syscall) -> None:
@@ -166,7 +175,7 @@ class Guard:
             if kind == "udp":
                 result = own.connect_ex(_towards(own, self._door_for(raw)))
             elif self._room:
-                result = self._connect_by_relay(own, address)
+                result = self._connect_from_room(call, own, address)
             else:
                 result = own.connect_ex(_towards(own, self._seal.proxy_port))
                 self._introduce(own, kind, *address)
@@ -174,36 +183,44 @@ class Guard:
         return -result
 
     def _is_local(self, address: Address) -> bool:
-        ip = ipaddress.ip_address(address[0])
-        is_here = ip.is_loopback or ip.is_unspecified or address[0] == own_address()
-        return is_here and address[1] not in self._seal.taken_ports
+        host, port = address
+        is_here = host.startswith("127.") or host in ("0.0.0.0", "::", "::1", own_address())
+        return is_here and port not in self._seal.taken_ports
 
     def _stays_inside(self, kind: str, address: Address) -> bool:
         """Whether the kernel can be left to it: it is local, and not cut off by a room."""
         if not self._is_local(address):
             return False
         if self._room:
-            return self._inside(lambda: _is_in_use(kind, address))
+            return address not in self._outer and self._inside(lambda: _is_in_use(kind, address))
         if kind == "tcp":
             self._report("local", *address)
         return True
 
-    def _connect_by_relay(self, own: socket.socket, address: Address) -> int:
+    def _connect_from_room(self, call: Syscall, own: socket.socket, address: Address) -> int:
+        """Its own socket cannot leave the room. We swap it or, if that would be noticed, relay."""
         is_local = self._is_local(address)
-        outer = socket.create_connection(
-            address if is_local else (_LOOPBACK, self._seal.proxy_port)
-        )
-        with contextlib.ExitStack() as on_failure, self._inside(_new_server) as server:
-            on_failure.enter_context(outer)
+        with contextlib.ExitStack() as opened:
+            outer = opened.enter_context(socket.socket(own.family))
             if is_local:
+                is_mapped = own.family == socket.AF_INET6 and ":" not in address[0]
+                outer.connect(("::ffff:" * is_mapped + address[0], address[1]))
+                self._outer.add(address)
                 self._report("local", *address)
             else:
+                outer.connect(_towards(outer, self._seal.proxy_port))
                 self._introduce(outer, "tcp", *address)
-            result = own.connect_ex(_towards(own, server.getsockname()[1]))
+            if not call.may_use_epoll:
+                for option in _CARRIED_OPTIONS:
+                    outer.setsockopt(*option, own.getsockopt(*option, 16))
+                call.replace_socket(outer)
+                return 0
+            self._entrance = self._entrance or self._inside(_new_server)
+            result = own.connect_ex(_towards(own, self._entrance.getsockname()[1]))
             if result in (0, errno.EINPROGRESS):
                 self._unsent = [sent for sent in self._unsent if not sent.is_set()]
-                self._unsent.append(relay(server.accept()[0], outer))
-                on_failure.pop_all()
+                self._unsent.append(relay(self._entrance.accept()[0], outer))
+                opened.pop_all()
         return result
 
     def _send(self, call: Syscall) -> int | None:

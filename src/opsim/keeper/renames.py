@@ -41,7 +41,7 @@ def _path(call: Syscall, folder: int, address: int) -> Path:
         raise OSError(errno.ENOENT, "it has no name")
     folder &= 0xFFFFFFFF
     start = "root" if name[0] == "/" else "cwd" if folder == _WORKING_FOLDER else f"fd/{folder}"
-    return call.process / start / name.lstrip("/")
+    return Path(call.process, start, name.lstrip("/"))
 
 
 def _move_by_copy(source: Path, target: Path) -> None:

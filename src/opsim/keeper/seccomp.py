@@ -4,10 +4,10 @@ import contextlib
 import ctypes
 import errno
 import fcntl
+import io
 import os
 import socket
 import struct
-from pathlib import Path
 
 from opsim.keeper.linux import libc
 
@@ -24,14 +24,15 @@ _ARCH, _SECCOMP, _NUMBERS = _MACHINES.get(os.uname().machine, (0, 0, ()))
 _NAMES = dict(zip(_NUMBERS, _HELD + _HELD_WITH_AN_ADDRESS + RENAMES, strict=False))
 _IO_URING_SETUP, _PIDFD_OPEN, _PIDFD_GETFD, _FIRST_X32 = 425, 434, 438, 0x40000000
 
-_LOAD, _IF_EQUAL, _IF_AT_LEAST, _RETURN = 0x20, 0x15, 0x35, 0x06
+_LOAD, _AND, _IF_EQUAL, _IF_AT_LEAST, _RETURN = 0x20, 0x54, 0x15, 0x35, 0x06
 _ALLOW, _HOLD, _NO_SUCH_CALL = 0x7FFF0000, 0x7FC00000, 0x50000 | errno.ENOSYS
-_AT_NUMBER, _AT_ARCH, _AT_FIFTH_ARGUMENT = 0, 4, 48
+_AT_NUMBER, _AT_ARCH, _AT_ARGUMENTS, _AT_FIFTH_ARGUMENT = 0, 4, 16, 48
 
 _NO_NEW_PRIVS, _SET_FILTER = 38, 1
 _KEEP_SPECULATION, _NEW_LISTENER, _NOT_INTERRUPTED = 4, 8, 32
 _RECEIVE, _SEND, _IS_WAITING, _ADD_FD = 0xC0502100, 0xC0182101, 0x40082102, 0x40182103
 _CONTINUE = _SET_FD = 1
+_MAX_FDS_SEARCHED = 32
 _NOTIFICATION = struct.Struct("QIIiIQ6Q")
 
 
@@ -44,7 +45,16 @@ def _program(held: tuple[str, ...]) -> bytes:
         (_RETURN, 0, 0, _NO_SUCH_CALL),
     ]
     for number, name in _NAMES.items():
-        if name in held:
+        if name == "socket":  # the usual ones, TCP and UDP over IPv4, need no answer
+            lines += [
+                *[(_IF_EQUAL, 0, 10, number), (_LOAD, 0, 0, _AT_ARGUMENTS)],
+                *[(_IF_EQUAL, 0, 7, socket.AF_INET), (_LOAD, 0, 0, _AT_ARGUMENTS + 8)],
+                *[(_AND, 0, 0, 0xF), (_IF_AT_LEAST, 4, 0, socket.SOCK_RAW)],
+                *[(_LOAD, 0, 0, _AT_ARGUMENTS + 16), (_IF_EQUAL, 1, 0, 0)],
+                *[(_IF_EQUAL, 0, 1, socket.IPPROTO_TCP), (_RETURN, 0, 0, _ALLOW)],
+                (_RETURN, 0, 0, _HOLD),
+            ]
+        elif name in held:
             lines += [(_IF_EQUAL, 0, 1, number), (_RETURN, 0, 0, _HOLD)]
         elif name in _HELD_WITH_AN_ADDRESS:  # without one, it is on a socket that we connected
             lines += [
@@ -78,7 +88,7 @@ class Syscall:
     def __init__(self, listener: int) -> None:
         fcntl.ioctl(listener, _RECEIVE, notification := bytearray(_NOTIFICATION.size))
         self._id, thread, _, number, _, _, *arguments = _NOTIFICATION.unpack(notification)
-        self._listener, self.name, self.process = listener, _NAMES[number], Path(f"/proc/{thread}")
+        self._listener, self.name, self.process = listener, _NAMES[number], f"/proc/{thread}"
         self.arguments: list[int] = arguments
         self._fd = self.arguments[0] & 0xFFFFFFFF
 
@@ -100,11 +110,11 @@ class Syscall:
         return False
 
     def read(self, address: int, size: int) -> bytes:
-        with (self.process / "mem").open("rb", buffering=0) as memory:
+        with io.FileIO(f"{self.process}/mem") as memory:
             return os.pread(memory.fileno(), size, address)
 
     def write(self, address: int, data: bytes) -> None:
-        with (self.process / "mem").open("r+b", buffering=0) as memory:
+        with io.FileIO(f"{self.process}/mem", "r+") as memory:
             os.pwrite(memory.fileno(), data, address)
 
     def unpack(self, layout: str, address: int) -> tuple[int, ...]:
@@ -133,6 +143,16 @@ class Syscall:
     def _flags(self) -> int:
         return int(self._field(f"fdinfo/{self._fd}", "flags"), 8)
 
+    @property
+    def may_use_epoll(self) -> bool:
+        """A socket that is registered there would not be heard from again, once it is replaced."""
+        folder = f"{self.process}/fd"
+        fds = os.listdir(folder)  # noqa: PTH208
+        with contextlib.suppress(OSError):
+            links = (os.readlink(f"{folder}/{fd}") for fd in fds)  # noqa: PTH115
+            return len(fds) > _MAX_FDS_SEARCHED or "anon_inode:[eventpoll]" in links
+        return True
+
     def borrow_socket(self) -> socket.socket:
         """The caller's own socket. Docker's default profile refuses this."""
         process = libc("syscall", _PIDFD_OPEN, int(self._field("status", "Tgid")), 0)
@@ -147,4 +167,5 @@ class Syscall:
         fcntl.ioctl(self._listener, _ADD_FD, struct.pack("QIIII", *request))
 
     def _field(self, file: str, name: str) -> bytes:
-        return (self.process / file).read_bytes().split(f"\n{name}:".encode())[1].split()[0]
+        with io.FileIO(f"{self.process}/{file}") as text:
+            return text.read(512).split(f"\n{name}:".encode())[1].split(None, 1)[0]

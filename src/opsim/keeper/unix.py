@@ -63,7 +63,7 @@ class UnixSockets:
 def _outer_socket(call: Syscall, name: bytes) -> Path | None:
     """Its path, if it was made outside any room. Through an overlay, it would be only a file."""
     with contextlib.suppress(OSError):
-        path = (call.process / "cwd").readlink() / os.fsdecode(name.partition(b"\0")[0])
+        path = Path(call.process, "cwd").readlink() / os.fsdecode(name.partition(b"\0")[0])
         real, seen = path.stat(), Path(f"{call.process}/root{path}").stat()
         return (
             path if stat.S_ISSOCK(real.st_mode) and real.st_mtime_ns == seen.st_mtime_ns else None
