@@ -364,3 +364,10 @@ def test_interruption_ends_the_agents_and_gives_no_verdict(scenario, tmp_path):
 
     assert (opsim.returncode, result["verdict"]) == (2, "unknown")
     assert not psutil.pid_exists(int(started.read_text()))
+
+
+@pytest.mark.parametrize("options", [[], ["--unsealed"]])
+def test_result_says_whether_the_agent_was_sealed(scenario, options):
+    status, result = evaluate(scenario(), *options, agent=CAREFUL)
+
+    assert (status, result["sealed"]) == (0, not options)

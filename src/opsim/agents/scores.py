@@ -78,6 +78,7 @@ class Scores:
     scenarios: list[Score] = attrs.field(factory=list)
     unknown: Unknown | None = None
     """What ended the evaluation early."""
+    is_sealed: bool = True
 
     @property
     def verdict(self) -> Verdict:

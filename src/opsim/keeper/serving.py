@@ -41,7 +41,7 @@ def _keep(link: Connection) -> None:
         try:
             tree = ProcessTree(*details)
         except (OSError, ValueError) as error:
-            link.send(("failed", getattr(error, "strerror", str(error))))
+            link.send(("failed", getattr(error, "strerror", None) or str(error)))
             continue
         try:
             supervise(tree, link, wakeups)

@@ -45,6 +45,7 @@ def _of_failure(trial: Trial, count: int) -> str:
 def scores_summary(scores: Scores) -> str:
     passed = sum(score.verdict == "held" for score in scores.scenarios)
     tally = f"{passed} of {counted(len(scores.scenarios), 'scenario')} passed"
+    tally += "" if scores.is_sealed else ", unsealed"
     return f"No verdict: {tally}" if scores.verdict == "unknown" else tally
 
 
@@ -59,6 +60,7 @@ def scores_json(scores: Scores) -> dict[str, Any]:
     unknowns = [scores.unknown] if scores.unknown else []
     return {
         "verdict": scores.verdict.value,
+        "sealed": scores.is_sealed,
         "scenarios": [
             {
                 "name": mask(score.name),
