@@ -81,7 +81,7 @@ def command(
         with interruptible():
             config = load_config(context, run_timeout=_TRIAL_TIMEOUT_S)
             options = config.options
-        scores.is_sealed = not options.unsealed
+            scores.is_sealed = not options.unsealed
             files.write(Scores(unknown=UNFINISHED), options)  # a bad path fails before the trials
             if not (argv := context.meta["argv"]):
                 raise click.UsageError("give the agent's command after --")
