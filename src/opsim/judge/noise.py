@@ -17,7 +17,7 @@ from opsim.model import TIME, Call, Fields, History, flatten
 
 _TOKEN = re.compile(
     rf"(?P<made><made-\w+>)|(?P<id>[0-9a-fA-F]{{8}}(?:-[0-9a-fA-F]{{4}}){{3}}-[0-9a-fA-F]{{12}})"
-    rf"|(?<![^\W_])(?:{TIME.pattern})(?![a-z\d])|(?P<nonce>(?=[A-Za-z]*\d)[A-Za-z0-9]{{8,}})"
+    rf"|(?<![^\W_])(?:{TIME.pattern})(?![a-z\d])|(?P<nonce>(?=[A-Za-z]*\d|[a-f]{{8}})[A-Za-z0-9]{{8,}})"
 )
 _WORD = re.compile(r"<[\w+-]+>|[^\W_]+")
 _DAY_S = 86_400

@@ -32,7 +32,9 @@ def broken_links(history: History, baseline: Baseline) -> Iterator[Violation | D
                 "After making something again, use the new id everywhere.",
                 cited=frozenset([dangling.call.seq]),
             )
-        else:
+        elif (again := history.others.get(history.schedule)) is None:
+            yield Need(pair[0], history.schedule)  # by chance, an id may not look like one
+        elif pair in _usual_links(baseline) - _links(compare(again, baseline).left):
             yield from clean_runs_needed(pair[0], ours)
             reason = "With no fault, {} and {} share an id. Here they do not.".format(*pair)
             yield Doubt(pair[0], reason, Proposal.allow("wrong-state", pair[0], "they need not"))
