@@ -210,7 +210,7 @@ def test_one_row_of_a_long_list_counts_and_its_fresh_ids_do_not(cents, right):
 @pytest.mark.parametrize(("mailed", "right"), [("c3c3c3c3", []), ("d4d4d4d4", ["wrong-state?"])])
 def test_id_that_two_writes_no_longer_share_is_a_doubt_only_if_that_repeats(mailed, right):
     def run(stored, mailed, *more):
-        return history(*more, put("reset", token=stored), act("mail", token=mailed))
+        return history(*more, put("reset", token=stored), create("mail", token=mailed))
 
     first = run("e5e5e5e5", "f6f6f6f6", FAILED_READ)
     both = attrs.evolve(first, others={first.schedule: run("c3c3c3c3", mailed, FAILED_READ)})
