@@ -105,7 +105,9 @@ class Rig:
         last_seq = self.journal.last_seq
         for _ in range(_TURNS_TO_READ_A_REQUEST):
             await asyncio.sleep(0)
-        return last_seq < self.journal.last_seq
+            if last_seq < self.journal.last_seq:  # under steady traffic, a turn can take a second
+                return True
+        return False
 
     def check_no_crash(self) -> None:
         __tracebackhide__ = True
