@@ -89,7 +89,11 @@ class Rig:
         journal, traffic = self.journal, self.traffic
         end_of_queue = journal.last_seq + _MAX_QUEUED_CALLS
         async with asyncio.timeout(timeout_s):
-            while journal.last_seq < end_of_queue and (await self._has_read() or traffic.in_flight):
+            while journal.last_seq < end_of_queue:
+                if await self._has_read():
+                    continue
+                if not traffic.in_flight:
+                    return
                 await self._let_calls_end()
             # Steady traffic may have some call in flight at every moment.
             awaited = set(traffic.in_flight)
