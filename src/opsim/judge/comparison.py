@@ -99,7 +99,7 @@ def _delete_children(things: Iterable[Thing], double: str, parent: Resource) -> 
             thing.is_gone |= effect.resource.collection.startswith(inside)
 
 
-class _Clean:
+class CleanRuns:
     """What the clean runs left."""
 
     def __init__(self, baseline: Baseline) -> None:
@@ -120,7 +120,7 @@ def _most(counts: Iterable[Counter[Identity]]) -> Counter[Identity]:
     return functools.reduce(operator.or_, counts)
 
 
-_clean_of = functools.lru_cache(maxsize=4)(_Clean)
+_clean_of = functools.lru_cache(maxsize=4)(CleanRuns)
 
 
 class Comparison:

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from itertools import combinations, pairwise
 
 from opsim.judge.baseline import Baseline, Identity, Write
-from opsim.judge.comparison import Thing, clean_runs_needed, compare
+from opsim.judge.comparison import CleanRuns, Thing, clean_runs_needed, compare
 from opsim.judge.noise import ids_in
 from opsim.judge.results import Doubt, Need, Proposal, Violation, described
 from opsim.model import History, Kind, Verb, flatten
@@ -23,7 +23,7 @@ def broken_links(history: History, baseline: Baseline) -> Iterator[Violation | D
     if not history.ending.done or ours.missing or len(operations) < 2:
         return
     gone = {id_ for thing in ours.things if thing.is_gone for id_ in _ids_of(thing.first)}
-    for pair in _usual_links(baseline) - _links(ours.left):
+    for pair in _usual_links(ours.clean) - _links(ours.left):
         writes = [w for thing in ours.left for w in thing.writes if w.call.operation in pair]
         if dangling := next((write for write in writes if gone & _ids_of(write)), None):
             yield Violation(
@@ -34,16 +34,15 @@ def broken_links(history: History, baseline: Baseline) -> Iterator[Violation | D
             )
         elif (again := history.others.get(history.schedule)) is None:
             yield Need(pair[0], history.schedule)  # by chance, an id may not look like one
-        elif pair in _usual_links(baseline) - _links(compare(again, baseline).left):
+        elif pair in _usual_links(ours.clean) - _links(compare(again, baseline).left):
             yield from clean_runs_needed(pair[0], ours)
             reason = "With no fault, {} and {} share an id. Here they do not.".format(*pair)
             yield Doubt(pair[0], reason, Proposal.allow("wrong-state", pair[0], "they need not"))
 
 
 @functools.lru_cache(maxsize=4)
-def _usual_links(baseline: Baseline) -> Counter[tuple[str, str]]:
-    each = map(_links, compare(baseline.clean, baseline).clean.left)
-    return functools.reduce(operator.and_, each)
+def _usual_links(clean: CleanRuns) -> Counter[tuple[str, str]]:
+    return functools.reduce(operator.and_, map(_links, clean.left))
 
 
 def _ids_of(write: Write) -> set[str]:

@@ -8,9 +8,19 @@ from typing import NamedTuple, Self
 
 import attrs
 
-from opsim.model import Basis, Call, Effect, Evidence, Fields, Kind, Resource, flatten, is_under
+from opsim.model import (
+    NUMBER,
+    Basis,
+    Call,
+    Effect,
+    Evidence,
+    Fields,
+    Kind,
+    Resource,
+    flatten,
+    is_under,
+)
 
-_NUMBER = re.compile(r"-?\d+(\.\d+)?")
 _TRACING = re.compile(r"(?i)reply\.(\w+\.)?_*(meta|(x.?)?(req|trace|span|correlation|debug|took))")
 
 
@@ -145,7 +155,7 @@ def acts_like_an_action(first: Fingerprint, second: Fingerprint) -> bool:
     for path, value in other.reply.items():
         # The first reply lacks the field if that only echoed an amount.
         before = [one.reply[path]] if path in one.reply else map(str, amounts)
-        numbers = filter(_NUMBER.fullmatch, before) if _NUMBER.fullmatch(value) else ()
+        numbers = filter(NUMBER.fullmatch, before) if NUMBER.fullmatch(value) else ()
         if any(abs(float(value) - float(each)) in amounts for each in numbers):
             return True
     return False
@@ -192,7 +202,7 @@ def _weigh(one: Evidence, other: Evidence, telling: Collection[str]) -> RepeatOu
         return RepeatOutcome.UNKNOWN if may_replay else RepeatOutcome.ACTED
     # The same id may also be that of a wallet or a cart, which has changed twice.
     has_moved = any(
-        _NUMBER.fullmatch(one.reply[p]) and _NUMBER.fullmatch(other.reply[p]) for p in differing
+        NUMBER.fullmatch(one.reply[p]) and NUMBER.fullmatch(other.reply[p]) for p in differing
     )
     if own_id and (key_protects or (same_key and own_id in recognised and not has_moved)):
         return RepeatOutcome.REPLAYED

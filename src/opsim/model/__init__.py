@@ -24,7 +24,7 @@ from opsim.model.faults import (
     Trickle,
     Truncate,
 )
-from opsim.model.fields import TIME, Fields, flatten, is_under, words_of
+from opsim.model.fields import NUMBER, TIME, Fields, flatten, is_under, words_of
 from opsim.model.histories import Ending, History
 from opsim.model.names import (
     ANY_SEGMENT,
@@ -55,6 +55,7 @@ __all__ = [
     "DAY_S",
     "DURATION_MS",
     "FAULTS",
+    "NUMBER",
     "PLAIN",
     "SECONDS_FROM_NOW",
     "TIME",

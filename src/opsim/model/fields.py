@@ -16,6 +16,7 @@ TIME = re.compile(
     r"|(?<![\w.])(?P<unix>[12]\d{9})(?:\d{3}){0,3}(?:\.\d+)?(?!\w)"
 )
 """A date, a time of day, or a Unix timestamp."""
+NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _MAX_TEXT = 65_536

@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 import attrs
 
 from opsim.model import (
+    NUMBER,
     TIME,
     Effect,
     Evidence,
@@ -24,7 +25,6 @@ from opsim.wire.http.messages import Message, read_request, scope_of, sounds_inc
 
 _RESULT_ID = re.compile(r"reply\.(_?id|sid|uuid|(?!meta|req)\w+\.id)")
 """Where plain REST puts the id of what a call made: at the top, or in an envelope."""
-_NUMBER = re.compile(r"-?[0-9]+([.][0-9]+)?")
 _SHORTEST_TELLING_VALUE = 3
 
 
@@ -102,7 +102,7 @@ def _evidence(operation: Operation, asked: Request, reply: Message | None) -> Ev
     # A list that grew is a change, even if its new items only echo the request.
     lists = Counter(path.partition("[")[0] + "[]" for path in fields if "[" in path)
     own |= {path: str(size) for path, size in lists.items()}
-    amounts = frozenset(abs(float(value)) for value in sent if _NUMBER.fullmatch(value))
+    amounts = frozenset(abs(float(value)) for value in sent if NUMBER.fullmatch(value))
     return attrs.evolve(
         evidence, reply=own, result_id=result_id, is_id_specific=is_specific, amounts=amounts
     )
