@@ -221,3 +221,9 @@ answer, server = s.recvfrom(512)
 assert (server, answer[7]) == (("{ADDRESS}", 53), 1)"""
     report = explored(user, f"{python(ask)} && curl -fsS -d '' {CHARGES}", "--replay", "none")
     assert report["verdict"] == "held", report
+
+
+def test_call_to_a_stand_in_does_not_erase_a_refusal_at_the_same_address():
+    script = f"curl -s {ADDRESS}; curl -fsS -d '' --resolve api.pay.test:80:{ADDRESS} {CHARGES}"
+    (unknown,) = explored("root", script, "--replay", "none")["unknowns"]
+    assert f"called {ADDRESS}, for" in unknown["reason"]

@@ -100,7 +100,7 @@ class Proxy:
 
     async def _serve_web(self, client: socket.socket, host: str | None) -> None:
         """Hand a connection to the HTTP server or to a tunnel. `host` is what was dialled."""
-        if host:
+        if host and host not in self._refusals.unknown:  # an earlier refusal must stand
             self._note_if_unknown(host, None)
             self._dialled[client.getpeername()] = host
         start = await self._peek(client, lambda data: data not in _CONNECT[:-1])
