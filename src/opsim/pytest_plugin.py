@@ -101,7 +101,7 @@ def _opsim_clock_and_journal(request: pytest.FixtureRequest) -> Iterator[tuple[C
     from opsim_contracts.tenants import SEED_INSTANT
 
     clock, stash = Clock(SEED_INSTANT), request.node.stash
-    stash[_JOURNAL], stash[_CHECKS] = Journal(now=clock.now), []
+    stash[_JOURNAL], stash[_CHECKS] = Journal(clock=clock), []
     yield clock, stash[_JOURNAL]
     del stash[_JOURNAL], stash[_CHECKS]  # pytest keeps its items to the end of the run
 

@@ -20,7 +20,7 @@ from opsim.masking import mask
 from opsim.model import line
 from opsim.testing import sandbox
 from opsim.views.rows import row_of
-from opsim.world import Addresses, this_host
+from opsim.world import this_host
 from opsim_contracts import InvalidInputError
 from tests.support import eventually
 
@@ -242,18 +242,12 @@ def test_closing_ends_every_connection_and_leaves_no_task():
         assert this_host().run(tasks()) == before
 
 
-def test_each_worker_has_a_port_that_the_next_sandbox_keeps():
-    urls = []
-    with contextlib.closing(Addresses()) as addresses:
-        for _ in range(2):
-            with sandbox() as box:
-                box.take_over(addresses)
-                urls.append([box.environment(ops=False, worker=n)["SMTP_URL"] for n in (1, 2)])
-                assert urls[-1][0] == box.mail.url == f"smtp://127.0.0.1:{box.mail.port}"
-                with smtplib.SMTP(urls[-1][1].removeprefix("smtp://"), timeout=20) as link:
-                    link.sendmail(SHOP, [ANN], NOTE)
-                assert [record.worker for record in box.journal.records()] == [2]
-    assert urls[0] == urls[1]
+def test_each_worker_has_a_port_of_its_own(box):
+    first, second = (box.environment(ops=False, worker=n)["SMTP_URL"] for n in (1, 2))
+    assert first == box.mail.url == f"smtp://127.0.0.1:{box.mail.port}"
+    with smtplib.SMTP(second.removeprefix("smtp://"), timeout=20) as link:
+        link.sendmail(SHOP, [ANN], NOTE)
+    assert [record.worker for record in box.journal.records()] == [2]
 
 
 def test_aiosmtpd_is_not_loaded_until_a_connection_comes():

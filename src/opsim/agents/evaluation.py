@@ -1,6 +1,5 @@
 """Trials of an agent on scenarios, through the explorer's runner."""
 
-import contextlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -33,11 +32,12 @@ class _Agent:
     must_run_alone: bool = False
     is_sealed: bool = False
     why_not_private: str | None = None
+    can_fork: bool = False
     has_check: bool = False
 
-    def prepare(self, box: Sandbox) -> None:
-        self._command.prepare(box)
-        self.rules = list(map(box.faults.install, self._scenario.rules))
+    def prepare(self, life: Life) -> None:
+        self._command.prepare(life)
+        self.rules = list(map(life.box.faults.install, self._scenario.rules))
 
     def run(self, life: Life) -> Ending:
         return self._command.run(life)
@@ -64,11 +64,8 @@ class Evaluation:
         """Fill `scores` as the trials end."""
         commands = {scenario: self._command_for(scenario) for scenario in scenarios}
         scores += (Score(name=s.name, task=s.task, min_pass=self._min_pass) for s in scenarios)
-        with contextlib.ExitStack() as cleanup:
-            for command in commands.values():
-                cleanup.callback(command.close)
-            trials = self._inquire(commands, dict(zip(scenarios, scores, strict=True)))
-            drive(trials, Runner(self._command, self._config))
+        trials = self._inquire(commands, dict(zip(scenarios, scores, strict=True)))
+        drive(trials, Runner(self._command, self._config))
 
     def _inquire(
         self, commands: dict[Scenario, Command], scores: dict[Scenario, Score]
@@ -87,7 +84,6 @@ class Evaluation:
             score.add(judge_trial(scenario, history, tenant, agent.rules, self._vocabulary))
             if score.trials == self._trials:
                 score.is_complete = True
-                commands[scenario].close()
                 self._on_score(score)
 
     def _command_for(self, scenario: Scenario) -> Command:

@@ -1,6 +1,5 @@
 """`opsim eval`."""
 
-import contextlib
 from typing import Any
 
 import click
@@ -98,8 +97,7 @@ def command(
                 min_pass=min_pass,
                 on_score=lambda score: click.echo(score_text(score), err=options.json),
             )
-            with contextlib.closing(agent):
-                evaluation.run(scenarios, scores.scenarios)
+            evaluation.run(scenarios, scores.scenarios)
     except (KeyboardInterrupt, Exception) as error:
         scores.unknown = unknown_from(error)
         click.echo(f"Error: {scores_unknown(scores)}", err=True)

@@ -69,18 +69,16 @@ def command(context: click.Context, /, argv: tuple[str, ...], **flags: Any) -> N
             client = client_for(config, argv, replay_options=list(replayed))
             if client.must_run_alone and (options.jobs or 1) > 1:
                 why = (
-                    "there is one --service"
-                    if options.service
-                    else "--before-each would reset state under the others"
+                    "--before-each would reset state under the others"
+                    if options.before_each
+                    else "each --service would want the same port"
                 )
                 click.echo(f"Running one job: {why}.", err=True)
             is_replay = options.replay is not None
-            with (
-                contextlib.closing(client),
-                showing_progress(is_replay=is_replay, as_json=options.json) as progress,
-            ):
+            with as_usage_errors():
+                runner = Runner(client, config)
+            with showing_progress(runner, is_replay=is_replay, as_json=options.json) as progress:
                 with as_usage_errors():
-                    runner = Runner(client, config)
                     search = Search(
                         options, Tally(options, client, partial(_show, options)), progress
                     )

@@ -9,13 +9,14 @@ from collections.abc import Iterator
 import click
 
 from opsim.model import History, indented
+from opsim.run import Runner
 from opsim.search import Progress
 
 _LINE_EVERY_S = 10
 
 
 def showing_progress(
-    *, is_replay: bool, as_json: bool
+    runner: Runner, *, is_replay: bool, as_json: bool
 ) -> contextlib.AbstractContextManager[Progress]:
     def show_output(run: History, *_: int) -> None:
         run.remember_secrets()
@@ -24,18 +25,22 @@ def showing_progress(
 
     if is_replay:
         return contextlib.nullcontext(show_output)
-    return _progress_bar() if sys.stderr.isatty() else _progress_lines()
+    return _progress_bar(runner) if sys.stderr.isatty() else _progress_lines(runner)
 
 
 @contextlib.contextmanager
-def _progress_bar() -> Iterator[Progress]:
-    from rich import console, progress
+def _progress_bar(runner: Runner) -> Iterator[Progress]:
+    from rich import console, progress, text
 
     columns = progress.SpinnerColumn(), progress.BarColumn(), progress.MofNCompleteColumn()
-    schedule = progress.TextColumn("{task.description}", markup=False)
+
+    class Activity(progress.ProgressColumn):
+        def render(self, task: progress.Task) -> text.Text:
+            return text.Text(_awaited(runner) or task.description, no_wrap=True)
+
     with progress.Progress(
         *columns,
-        schedule,
+        Activity(),
         console=console.Console(stderr=True),
         transient=True,
         redirect_stdout=sys.stdout.isatty(),
@@ -47,7 +52,7 @@ def _progress_bar() -> Iterator[Progress]:
 
 
 @contextlib.contextmanager
-def _progress_lines() -> Iterator[Progress]:
+def _progress_lines(runner: Runner) -> Iterator[Progress]:
     """For a log. A thread prints the lines, so that they also come during one slow run."""
     started_s, counts, finished = time.monotonic(), [0, 0], threading.Event()
 
@@ -58,6 +63,7 @@ def _progress_lines() -> Iterator[Progress]:
             if done:
                 left_s = elapsed_s / done * (known - done)
                 state = f"{done} of {known} schedules, about {left_s:.0f} s left; more may follow"
+            state = "; ".join(filter(None, [state, _awaited(runner)]))
             click.echo(f"progress: {elapsed_s:.0f} s, {state}", err=True)
 
     def note(_run: History, done: int, known: int) -> None:
@@ -68,3 +74,11 @@ def _progress_lines() -> Iterator[Progress]:
         yield note
     finally:
         finished.set()
+
+
+def _awaited(runner: Runner) -> str:
+    """The oldest run that waits in real time."""
+    for schedule, why in runner.waiting:
+        name = str(schedule) if schedule.steps else "the run with no faults"
+        return indented(f"waiting for {name}, since {why}", "")
+    return ""

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import time
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from opsim.errors import ExploreError
 from opsim.interception import Hosts, check_command
 from opsim.masking import USUAL, mask
 from opsim.model import counted
-from opsim.run import Attached, Confinement, Life
+from opsim.run import SETTLE_S, Attached, Confinement
 from opsim.standin import Config, Recording
 from opsim.world import Sandbox
 
@@ -106,4 +107,8 @@ def _wait_for(program: Attached, box: Sandbox) -> None:
 
     while program.status is None:
         program.wait()
-    Life(box).wait(is_running, Options().settle)
+    called_s, last_seq = time.monotonic(), box.journal.last_seq
+    while is_running() and time.monotonic() - called_s < SETTLE_S:
+        program.wait()
+        if box.rig.traffic.is_awaited or box.journal.last_seq != last_seq:
+            called_s, last_seq = time.monotonic(), box.journal.last_seq

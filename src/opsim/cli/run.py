@@ -1,6 +1,5 @@
 """`opsim run`."""
 
-import contextlib
 from functools import partial
 from typing import Any
 
@@ -34,10 +33,8 @@ def command(context: click.Context, /, argv: tuple[str, ...], **_flags: Any) -> 
     with as_usage_errors():
         check_faults(config.options)
     serve_admin = partial(_serve_admin, config.options.admin_port or 0)
-    with contextlib.closing(client_for(config, argv, serve_admin=serve_admin)) as client:
-        history = drive(
-            _once(Schedule.parse(config.options.replay or "none")), Runner(client, config)
-        )
+    runner = Runner(client_for(config, argv, serve_admin=serve_admin), config)
+    history = drive(_once(Schedule.parse(config.options.replay or "none")), runner)
     history.remember_secrets()
     if history.ending.output:
         say(indented(history.ending.output, "  | ", max_lines=10_000))

@@ -28,7 +28,7 @@ def serve(server: Server, options: Options, clock: str | None, tenant_files: Ite
     ports = Ports(
         options.host, _DEFAULT_PORT if options.port is None else options.port, options.admin_port
     )
-    rig = Rig(time, Journal(options.journal_size, now=time.now))
+    rig = Rig(time, Journal(options.journal_size, clock=time))
     database = server.database()
     just_seeded = migrate(database)
 

@@ -125,7 +125,7 @@ class Options:
     )
     workers: int = _search("Race this many copies.", default=1, check=between(1, 16), replayed=True)
     pause: float = _search(
-        "Seconds for which a held worker stands still. Set it longer than your lease.",
+        "Seconds for which a held worker stands still, if opsim cannot move your lease's clock.",
         default=0,
         check=between(0, 86_400),
         replayed=True,
@@ -167,9 +167,8 @@ class Options:
         "URL",
         check=Must("be a URL such as http://localhost:8000/health", _is_url, {}),
     )
-    settle: float = _client(
-        "Seconds that a service, or a process left behind, may stay quiet.",
-        default=5,
+    settle: float | None = _client(
+        "Seconds that a retry can take, by a clock that opsim does not move.",
         check=between(0, 86_400),
     )
     ops: bool | None = _client("Serve the operations API.  [default: unless there is a stand-in]")

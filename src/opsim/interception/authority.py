@@ -9,6 +9,8 @@ import threading
 import warnings
 from pathlib import Path
 
+import certifi
+
 from opsim.scratch import scratch_folder
 
 _CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----.+?-----END CERTIFICATE-----", re.DOTALL)
@@ -26,6 +28,7 @@ class Authority:
         """The path of a PEM file that holds only the authority's certificate."""
         self.context_for = functools.lru_cache(maxsize=1024)(self._context_for)
         self.bundle_with = functools.cache(self._bundle_with)
+        self.private_bundle_with = functools.cache(self._private_bundle_with)
         self.java_store_with = functools.cache(self._java_store_with)
 
     def _context_for(self, host: str) -> ssl.SSLContext:
@@ -36,6 +39,15 @@ class Authority:
     def _bundle_with(self, other_bundle: str | None) -> str:
         """Write a bundle of our certificate and another bundle's, which passed hosts need."""
         return self._write(self._ca.cert_pem.bytes() + _read_or_empty(other_bundle), ".pem")
+
+    def _private_bundle_with(self, other_bundle: str | None) -> str:
+        """Likewise, but without the public roots. The others may be for the user's own services."""
+        public, given = (
+            _CERTIFICATE.findall(_read_or_empty(path)) for path in (certifi.where(), other_bundle)
+        )
+        known = {b"".join(each.split()) for each in public}
+        private = (each + b"\n" for each in given if b"".join(each.split()) not in known)
+        return self._write(self._ca.cert_pem.bytes() + b"".join(private), ".pem")
 
     def _java_store_with(self, bundle: str, store: str | None, password: str) -> str:
         """Write a Java trust store with the certificates of a bundle and of the user's store."""

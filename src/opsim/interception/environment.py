@@ -47,20 +47,27 @@ def without_proxies(own: Mapping[str, str]) -> dict[str, str]:
     return {name: value for name, value in own.items() if not _ANY_PROXY_VARIABLE.fullmatch(name)}
 
 
-def trusting_environment(own: Mapping[str, str], **settings: object) -> dict[str, str]:
-    """The variables that override the user's `own`, so that a program trusts our authority."""
+def trusting_environment(
+    own: Mapping[str, str], *, is_cut_off: bool = False, **settings: object
+) -> dict[str, str]:
+    """The variables that override the user's `own`, so that a program trusts our authority.
+
+    One that `is_cut_off` can reach no public host, and is spared the time to load their roots.
+    """
     authority = get_authority()
+    bundle_with = authority.private_bundle_with if is_cut_off else authority.bundle_with
     bundle = own.get("SSL_CERT_FILE") or ssl.get_default_verify_paths().cafile or certifi.where()
     script = orjson.dumps(str(_PRELOADS / "node.cjs")).decode()
     own_java = own.get("JAVA_TOOL_OPTIONS", "")
+    settings |= {"authority": authority.file, "isCutOff": is_cut_off}
     return {
-        **{name: authority.bundle_with(own.get(name) or bundle) for name in _BUNDLE_VARIABLES},
-        _SETTINGS_VARIABLE: orjson.dumps({"authority": authority.file, **settings}).decode(),
+        **{name: bundle_with(own.get(name) or bundle) for name in _BUNDLE_VARIABLES},
+        _SETTINGS_VARIABLE: orjson.dumps(settings).decode(),
         "PYTHONPATH": os.pathsep.join(filter(None, [str(_PRELOADS), own.get("PYTHONPATH")])),
         "npm_config_update_notifier": "false",  # or `npm run` would call its registry
-        "NODE_EXTRA_CA_CERTS": authority.bundle_with(own.get("NODE_EXTRA_CA_CERTS")),
+        "NODE_EXTRA_CA_CERTS": bundle_with(own.get("NODE_EXTRA_CA_CERTS")),
         "NODE_OPTIONS": f"--require {script} {own.get('NODE_OPTIONS', '')}".strip(),
-        "JAVA_TOOL_OPTIONS": f"{own_java} {_java_trust(bundle, own_java)}".strip(),
+        "JAVA_TOOL_OPTIONS": f"{own_java} {_java_trust(bundle_with(bundle), own_java)}".strip(),
     }
 
 
@@ -92,7 +99,7 @@ def _java_trust(bundle: str, own: str) -> str:
 
     authority = get_authority()
     store = authority.java_store_with(
-        authority.bundle_with(bundle),
+        bundle,
         ssl_property("trustStore"),
         ssl_property("trustStorePassword") or "",
     )

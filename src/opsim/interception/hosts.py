@@ -91,6 +91,10 @@ class Hosts:
                 raise SetupError(f"{pattern.glob} is both blocked and passed; choose one")
         return cls(tuple(sorted(rules.items(), key=lambda rule: _most_specific_first(rule[0]))))
 
+    @property
+    def passes_any(self) -> bool:
+        return any(treatment is Treatment.PASS for _, treatment in self.rules)
+
     def treatment(self, host: str, port: int | None = None) -> Treatment | None:
         return next(
             (treatment for pattern, treatment in self.rules if pattern.matches(host, port)), None

@@ -13,7 +13,7 @@ import attrs
 from opsim.clock import Clock
 from opsim.config import DEFAULT_JOURNAL_SIZE
 from opsim.masking import USUAL, Masking
-from opsim.model import PLAIN, Call, Effect, Operation, Operations, Wire, matches_any
+from opsim.model import PLAIN, Call, Effect, Line, Operation, Operations, Wire, matches_any
 
 DEFAULT_MAX_BYTES = 32 * 2**20
 _MAX_EVICTION_COUNTS = 10_000
@@ -28,13 +28,14 @@ class Record:
     """A call as a wire fills it in, between `Journal.begin` and `Journal.finish`."""
 
     seq: int
+    _clock: Clock
     at: datetime
+    arrived_s: float
     operation: str
     tenant: str | None
     input: Source
     simulated: bool
     size_bytes: int
-    arrived_s: float = attrs.field(factory=time.time)
     heard_s: float = attrs.field(factory=time.perf_counter)
     """When all of it had come. Rules count calls in this order."""
     declared: Operation | None = None
@@ -50,6 +51,9 @@ class Record:
     delivered: bool = False
     overlaps: bool = False
     worker: int = 1
+    opening: str = ""
+    """What its first bytes are known by, in the notes of the process that has sent them."""
+    source: tuple[Line, ...] | None = None
     kept: bool = True
     """False once the journal has evicted or cleared it."""
     verified: bool = False
@@ -63,7 +67,7 @@ class Record:
         return (self.operation, *self.declared.aliases) if self.declared else (self.operation,)
 
     def take_effect(self, effects: Callable[[], Iterable[Effect]]) -> None:
-        self.effects, self.took_effect_s = effects, time.time()
+        self.effects, self.took_effect_s = effects, self._clock.time()
 
     def call(self) -> Call:
         # Read first because it is written last: a finished call is never half filled in.
@@ -88,6 +92,7 @@ class Record:
             arrived_s=self.arrived_s,
             took_effect_s=self.took_effect_s,
             overlaps=self.overlaps,
+            source=self.source,
             wire=self.wire,
             masking=self.masking,
         )
@@ -100,7 +105,7 @@ class Journal:
         self,
         max_entries: int = DEFAULT_JOURNAL_SIZE,
         max_bytes: int = DEFAULT_MAX_BYTES,
-        now: Callable[[], datetime] | None = None,
+        clock: Clock | None = None,
     ) -> None:
         if max_entries < 1:
             raise ValueError(f"a journal holds at least 1 entry, not {max_entries}")
@@ -111,7 +116,7 @@ class Journal:
         """The `Faults` of the sandbox that has this journal, for Python doubles that share it."""
         self._max_entries = max_entries
         self._max_bytes = max_bytes
-        self._now = now or Clock().now
+        self._clock = clock or Clock()
         self._lock = threading.Lock()
         self._records: deque[Record] = deque()
         self._bytes = 0
@@ -137,7 +142,17 @@ class Journal:
         """Add a call as it arrives. `finish` completes it."""
         with self._lock:
             self._seq += 1
-            record = Record(self._seq, self._now(), operation, tenant, input, simulated, size_bytes)
+            record = Record(
+                self._seq,
+                self._clock,
+                self._clock.now(),
+                self._clock.time(),
+                operation,
+                tenant,
+                input,
+                simulated,
+                size_bytes,
+            )
             self._records.append(record)
             self._bytes += size_bytes
             self._evict()
@@ -157,7 +172,7 @@ class Journal:
     ) -> None:
         record.output = output
         record.delivered = delivered
-        record.duration_ms = max(0, int((time.time() - record.arrived_s) * 1e6)) / 1000
+        record.duration_ms = max(0, int((self._clock.time() - record.arrived_s) * 1e6)) / 1000
         if size_bytes:
             self.grow(record, size_bytes)
 

@@ -57,6 +57,12 @@ def repeated_action(history: History, baseline: Baseline) -> Iterator[Doubt]:
         fields = baseline.exact_intent(write, history) | keys
         return write.operation, write.effect.reference, frozenset(fields.items())
 
+    for call in history.habits:
+        if call.kind is Kind.ACTION:
+            proposal = Proposal.allow("repeated-action", call.operation, "that is meant")
+            yield Doubt(
+                call.operation, f"With no fault, {described(call)} recurs all day.", proposal
+            )
     actions = (thing.first for thing in compare(history, baseline).left if not thing.first.is_set)
     for first, *later in _grouped(actions, content).values():
         if later:

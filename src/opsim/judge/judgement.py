@@ -6,6 +6,7 @@ from typing import Self
 import attrs
 
 from opsim.judge.baseline import Baseline
+from opsim.judge.clocks import late_retry, with_clocks_in_mind
 from opsim.judge.duplicates import duplicate_effect, repeated_action
 from opsim.judge.endings import failed_assertion, failed_check, gave_up, no_end
 from opsim.judge.losses import lost_effect, wrong_state
@@ -31,6 +32,7 @@ CHECKS: dict[str, Check] = {
     "no-write": no_write,
     "retry-storm": retry_storm,
     "ignored-retry-after": ignored_retry_after,
+    "late-retry": late_retry,
     "no-end": no_end,
     "gave-up": gave_up,
     "assertion": failed_assertion,
@@ -101,6 +103,8 @@ def judge(history: History, baseline: Baseline, allowed: Allowed = Allowed()) ->
             if isinstance(result, Need):
                 found.needs.append((key, result))
                 continue
+            if isinstance(result, Violation):
+                result = with_clocks_in_mind(name, result, history)
             if (guess := guesses.get(result.operation)) and name in _MOOT_FOR[guess]:
                 result = _as_doubt(result, guess)
             known = found.results.get(key)

@@ -1,20 +1,28 @@
-"""What runs beside opsim, to hold a command's processes, seal them, and give them a room.
+"""What runs beside opsim, to hold a command's processes, seal them, give them a room, and see what
+they wait for.
 
 It imports nothing else of opsim, so that it starts quickly.
 """
 
+from opsim.keeper.forks import Libraries
 from opsim.keeper.guard import OPENING, TAKEN, Seal, start_confined
+from opsim.keeper.lookout import Look, Wait, can_look
 from opsim.keeper.probes import status_at
-from opsim.keeper.rooms import list_changes
 from opsim.keeper.serving import serve
-from opsim.keeper.trees import adopt_orphans
+from opsim.keeper.trees import Start, adopt_orphans
+from opsim.keeper.waits import Awaiting
 
 __all__ = [
     "OPENING",
     "TAKEN",
+    "Awaiting",
+    "Libraries",
+    "Look",
     "Seal",
+    "Start",
+    "Wait",
     "adopt_orphans",
-    "list_changes",
+    "can_look",
     "serve",
     "start_confined",
     "status_at",

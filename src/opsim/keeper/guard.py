@@ -60,6 +60,14 @@ def start_confined(
     start: Callable[[], T], seal: Seal | None, room: int | None
 ) -> tuple[T, "Guard | None"]:
     """Start a process behind a seal and in a room, if there is one of each."""
+    process, listener = start_filtered(start, seal, room)
+    return process, Guard(listener, seal, room) if seal and listener is not None else None
+
+
+def start_filtered(
+    start: Callable[[], T], seal: Seal | None, room: int | None
+) -> tuple[T, int | None]:
+    """Likewise, but its network calls wait at the descriptor returned until it has a guard."""
 
     def start_inside() -> tuple[T, int | None]:
         enter_room(room)
@@ -71,8 +79,7 @@ def start_confined(
                 os.close(listener)
             raise
 
-    process, listener = on_new_thread(start_inside)
-    return process, Guard(listener, seal, room) if seal and listener is not None else None
+    return on_new_thread(start_inside)
 
 
 class Guard:
@@ -80,6 +87,8 @@ class Guard:
         self._listener, self._seal, self._room = listener, seal, room
         self._poll = select.poll()
         self._poll.register(listener, select.POLLIN)
+        self._dismissal, self._dismissed = socket.socketpair()
+        self._poll.register(self._dismissed, select.POLLIN)
         self._peers: dict[int, bytes] = {}
         """For each socket that we have led elsewhere, by inode, the address that was meant."""
         self._doors: dict[int, tuple[socket.socket, bytes]] = {}
@@ -99,23 +108,27 @@ class Guard:
     def flush(self) -> None:
         """After the last process has ended: wait until opsim has all that they sent."""
         deadline_s = time.monotonic() + _FLUSH_S
+        self._dismissal.close()
         self._thread.join(_FLUSH_S)
         for sent in self._unsent:
             sent.wait(deadline_s - time.monotonic())
 
     def _serve(self) -> None:
         try:
-            while (ready := self._poll.poll()) != [(self._listener, select.POLLHUP)]:
-                for fd, event in ready:
+            # A hang-up comes once no process is behind the filter, or from `flush`.
+            while ready := [fd for fd, event in self._poll.poll() if not event & select.POLLHUP]:
+                for fd in ready:
                     with contextlib.suppress(OSError):  # the caller has died
-                        if fd != self._listener:
-                            self._pass_on_datagram(*self._doors[fd])
-                        elif event & select.POLLIN:
+                        if fd == self._listener:
                             self._answer(Syscall(fd))
+                        else:
+                            self._pass_on_datagram(*self._doors[fd])
         finally:
             os.close(self._listener)
             doors = (door for door, _ in self._doors.values())
-            for each in filter(None, [self._entrance, *self._kept.values(), *doors]):
+            for each in filter(
+                None, [self._dismissed, self._entrance, *self._kept.values(), *doors]
+            ):
                 each.close()
 
     def _answer(self, call: Syscall) -> None:

@@ -5,6 +5,7 @@ What a program writes in it goes to memory, and is gone with the room.
 """
 
 import contextlib
+import ctypes
 import fcntl
 import functools
 import itertools
@@ -26,6 +27,8 @@ from opsim.keeper.linux import libc
 _FILE_STATE, _MOUNTS, _IPC, _USERS, _NETWORK = 0x200, 0x20000, 0x8000000, 0x10000000, 0x40000000
 _BIND, _RECURSIVE, _SLAVE, _DETACH = 0x1000, 0x4000, 0x80000, 2
 _SET_FLAGS, _SET_ADDRESS, _UP = 0x8914, 0x8916, 1
+_CAPABILITIES_V3, _AMBIENT, _RAISE, _CHANGE_ROOT, _ADMINISTER = 0x20080522, 47, 2, 18, 21
+_KINDS = "net", "ipc", "mnt"
 
 _SYSTEM_FOLDERS = {"/proc", "/sys", "/dev", "/run", "/usr", "/etc", "/boot", "/snap", "/nix"}
 _USUAL_FOLDERS = "/var/tmp", "/dev/shm", "/run", "/run/lock", f"/run/user/{os.getuid()}"
@@ -52,7 +55,7 @@ def enter_room(room: int | None, *, only_network: bool = False) -> None:
     """For this thread alone."""
     if room:
         libc("unshare", _FILE_STATE)
-        for kind in ("net",) if only_network else ("net", "ipc", "mnt"):
+        for kind in _KINDS[:1] if only_network else _KINDS:
             _join(room, kind)
 
 
@@ -60,6 +63,24 @@ def become_tenant(room: int | None) -> None:
     """Gain the right to enter rooms. Only a process that has no other thread can."""
     if room and not Path("/proc/self/ns/user").samefile(f"/proc/{room}/ns/user"):
         _join(room, "user")
+
+
+def lend_rights() -> None:
+    """Let what this thread starts enter other rooms. `exec` would take that from a plain user."""
+    if os.geteuid():
+        header, sets = struct.pack("Ii", _CAPABILITIES_V3, 0), ctypes.create_string_buffer(24)
+        libc("capget", header, sets)
+        # All that is permitted becomes inheritable.
+        libc("capset", header, sets.raw[:8] + sets.raw[4:8] + sets.raw[12:])
+        for right in _CHANGE_ROOT, _ADMINISTER:
+            libc("prctl", _AMBIENT, _RAISE, right, 0, 0)
+
+
+@contextlib.contextmanager
+def namespaces_of(room: int | None) -> Iterator[list[int]]:
+    with contextlib.ExitStack() as opened:
+        paths = [Path(f"/proc/{room}/ns/{kind}") for kind in _KINDS] if room else []
+        yield [opened.enter_context(path.open("rb")).fileno() for path in paths]
 
 
 def _join(room: int, kind: str) -> None:
@@ -229,18 +250,6 @@ class Landlord:
                 shutil.copytree(written / path, kept / path, symlinks=True, dirs_exist_ok=True)
                 for each in path, *path.parents[:-1]:
                     _copy_rights(written / each, kept / each)
-
-
-def list_changes(written: Path) -> set[tuple[str, int, int]]:
-    """What has been written in a room, other than caches."""
-    found = set()
-    for folder, names, files in os.walk(written):
-        names[:] = set(names) - _CACHES
-        found.add((folder, 0, 0))
-        for path in (Path(folder, name) for name in files):
-            with contextlib.suppress(OSError):
-                found.add((str(path), (info := path.lstat()).st_mtime_ns, info.st_size))
-    return found
 
 
 def _of_other_owners() -> set[Path]:

@@ -2,60 +2,72 @@
 
 import contextlib
 import os
-import resource
 import signal
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from multiprocessing.connection import Connection, wait
+from pathlib import Path
+from typing import NamedTuple
 
-from opsim.keeper.guard import Seal, start_confined
+from opsim.keeper.forks import Libraries, Origin
+from opsim.keeper.guard import Guard, Seal, start_confined
 from opsim.keeper.linux import libc
-from opsim.keeper.rooms import become_tenant
+from opsim.keeper.lookout import Look, Lookout, can_look, children
 
 OUTPUT_TAIL_BYTES = 65_536
 _POLL_S = 0.05
 _PR_SET_CHILD_SUBREAPER = 36
 
 
+class Start(NamedTuple):
+    argv: list[str]
+    env: dict[str, str]
+    cwd: str
+    stdin: bytes
+    seal: Seal | None
+    room: int | None
+    clock_file: str | None
+    libraries: Libraries | None
+    """If it is to be forked. Only a keeper's first start needs them all."""
+
+
 class ProcessTree:
     """A command, and all the processes that it starts."""
 
-    def __init__(
-        self,
-        argv: list[str],
-        env: dict[str, str],
-        cwd: str,
-        stdin: bytes,
-        seal: Seal | None,
-        room: int | None,
-    ) -> None:
-        def start() -> "subprocess.Popen[bytes]":
-            return subprocess.Popen(
-                argv,
-                env=env,
-                cwd=cwd,
-                stdin=stdin_file,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-                start_new_session=True,
-            )
-
-        become_tenant(room)
-        with tempfile.TemporaryFile() as stdin_file:
+    def __init__(self, start: Start, origin: Origin | None) -> None:
+        """With an `origin`, it is forked from there."""
+        argv, env, cwd, stdin, seal, room, clock_file, _ = start
+        self._origin, self._program = origin, Path(argv[0]).name
+        self.status: int | None = None
+        self.lookout = Lookout(clock_file, origin.pid if origin else None)
+        self.pipe, output = os.pipe()
+        with tempfile.TemporaryFile() as stdin_file, open(output, "wb"):  # noqa: PTH123
             stdin_file.write(stdin)
             stdin_file.seek(0)
-            self._command, self.guard = start_confined(start, seal, room)
-        assert self._command.stdout
-        self.pipe = self._command.stdout.fileno()
+            if origin and seal:
+                self.guard: Guard | None = origin.guard(seal, room)
+                self._pid = origin.fork(env, cwd, stdin_file.fileno(), output, room)
+            else:
+                if task := env.get("OPSIM_FORK"):  # it tells the command from what that starts
+                    env = env | {"OPSIM_FORK": task.replace(" ", f" {os.getpid()} ", 1)}
+                streams = {"stdin": stdin_file, "stdout": output, "stderr": output}
+                run = partial(
+                    subprocess.Popen, argv, env=env, cwd=cwd, start_new_session=True, **streams
+                )
+                command, self.guard = start_confined(run, seal, room)
+                self._pid, command.returncode = command.pid, 0  # or it would reap the process
         os.set_blocking(self.pipe, False)
-        self.is_pipe_open = True
+        self.is_pipe_open, self.is_stopped = True, False
         self.killed: set[int] = set()
         self._tail, self._is_truncated = b"", False
 
     @property
-    def status(self) -> int | None:
-        return self._command.returncode
+    def sources(self) -> list[int]:
+        """The descriptors that become readable when it has something to tell."""
+        origin = [self._origin.link.fileno()] if self._origin and self.status is None else []
+        return origin + [self.pipe] * self.is_pipe_open
 
     def read_output(self) -> bool:
         """Take what is waiting in the pipe, and say whether there was any."""
@@ -78,21 +90,43 @@ class ProcessTree:
 
     def is_alive(self) -> bool:
         """Reap the processes that have ended, and say whether any are left."""
+        if self._origin and self.status is None:
+            try:
+                self.status = self._origin.exit_status()
+            except ConnectionError:  # the fork is ours now
+                self._origin = None
         try:
             while (ended := os.waitpid(-1, os.WNOHANG))[0]:
-                if ended[0] == self._command.pid:
-                    self._command.returncode = os.waitstatus_to_exitcode(ended[1])
-            return True
+                if ended[0] == self._pid:
+                    self.status = os.waitstatus_to_exitcode(ended[1])
         except ChildProcessError:
             # Only on Linux do we adopt orphans. Elsewhere, we can see only the process group.
             return sys.platform != "linux" and self._signal_group(0)
+        return not self._origin or self.status is None or children() != {self._origin.pid}
+
+    def look(self, skipped_s: float, ending: int | None) -> Look:
+        """First follow the clock, and end the wait of this thread."""
+        if self.is_stopped:
+            return Look(0, are_all_followers=True)
+        if not can_look():
+            return Look(0, hidden=frozenset([self._program]))
+        has_moved = skipped_s != self.lookout.skipped_s
+        if has_moved:
+            self.lookout.move(skipped_s)
+        if ending:
+            self.lookout.end(ending)
+        return self.lookout.settled() if has_moved or ending else self.lookout.look()
 
     def send(self, number: int) -> None:
+        if number == signal.SIGSTOP and not self.is_stopped and can_look():
+            self.lookout.settled()  # afterwards, the kernel no longer tells what they wait for
+        self.is_stopped = number == signal.SIGSTOP
         if self.status is None or sys.platform != "linux":
             self._signal_group(number)
         import psutil  # slow, and most commands leave nothing behind
 
         members = psutil.Process().children(recursive=True)
+        members = [each for each in members if not self._origin or each.pid != self._origin.pid]
         if number == signal.SIGKILL:
             self.killed.update(member.pid for member in members)
         for member in members:
@@ -101,16 +135,15 @@ class ProcessTree:
 
     def _signal_group(self, number: int) -> bool:
         try:
-            os.killpg(self._command.pid, number)
+            os.killpg(self._pid, number)
         except (ProcessLookupError, PermissionError):
             return False
         return True
 
 
-def supervise(tree: ProcessTree, link: Connection, wakeups: int) -> None:
+def supervise(tree: ProcessTree, link: Connection, looks: Connection, wakeups: int) -> None:
     """Collect output and answer opsim until the last process has ended."""
     has_reported_exit = is_killing = False
-    cpu_before_s = _cpu_s()
     while True:
         is_alive = tree.is_alive()
         if tree.status is not None and not has_reported_exit:
@@ -119,12 +152,12 @@ def supervise(tree: ProcessTree, link: Connection, wakeups: int) -> None:
         if not is_alive:
             if tree.guard:
                 tree.guard.flush()
-            link.send(("over", tree.take_output(), len(tree.killed), _cpu_s() - cpu_before_s))
+            link.send(("over", tree.take_output(), len(tree.killed)))
+            os.close(tree.pipe)
             return
         if is_killing:
             tree.send(signal.SIGKILL)  # again, for what was forked meanwhile
-        pipes = [wakeups, tree.pipe] if tree.is_pipe_open else [wakeups]
-        ready = wait([link, *pipes], _POLL_S)
+        ready = wait([link, looks, wakeups, *tree.sources], _POLL_S)
         if wakeups in ready:
             os.read(wakeups, 4096)
         if tree.pipe in ready:
@@ -136,11 +169,12 @@ def supervise(tree: ProcessTree, link: Connection, wakeups: int) -> None:
                     tree.send(number)
                 case _:
                     link.send(("output", tree.take_output()))
-
-
-def _cpu_s() -> float:
-    used = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return used.ru_utime + used.ru_stime
+        elif looks in ready:
+            look = tree.look(*looks.recv())
+            # A process that has just ended, or that waits for us to read, is not at rest.
+            is_over = not tree.is_alive() or (tree.status is not None and not has_reported_exit)
+            look = look._replace(has_exited=has_reported_exit)
+            looks.send(look._replace(turns=None) if tree.read_output() or is_over else look)
 
 
 def adopt_orphans(adopting: bool) -> None:

@@ -1,6 +1,6 @@
 """What every part talks about, as plain values: calls, effects, faults, schedules, histories."""
 
-from opsim.model.calls import PLAIN, Call, Outcome, Request, Selector, Status, Wire
+from opsim.model.calls import PLAIN, Call, Line, Outcome, Request, Selector, Status, Wire
 from opsim.model.effects import Effect, Evidence, Resource, Verb
 from opsim.model.faults import (
     DAY_S,
@@ -25,7 +25,7 @@ from opsim.model.faults import (
     Truncate,
 )
 from opsim.model.fields import NUMBER, TIME, Fields, flatten, is_under, words_of
-from opsim.model.histories import Ending, History
+from opsim.model.histories import LOOK_AHEAD_S, Ending, History
 from opsim.model.names import (
     ANY_SEGMENT,
     UNKNOWN,
@@ -55,6 +55,7 @@ __all__ = [
     "DAY_S",
     "DURATION_MS",
     "FAULTS",
+    "LOOK_AHEAD_S",
     "NUMBER",
     "PLAIN",
     "SECONDS_FROM_NOW",
@@ -78,6 +79,7 @@ __all__ = [
     "KeyRule",
     "Kind",
     "Late",
+    "Line",
     "Malformed",
     "Operation",
     "Operations",

@@ -18,6 +18,19 @@ Selector = tuple[tuple[str, str], ...]
 """Fields and values that tell a call from the others to its operation."""
 
 
+class Line(NamedTuple):
+    """A line of the program's own code."""
+
+    file: str
+    line: int
+
+    @classmethod
+    @functools.lru_cache(maxsize=4096)
+    def parse(cls, text: str) -> "Line":
+        file, _, line = text.rpartition(":")
+        return cls(file, int(line) if line.isdecimal() else 0)
+
+
 class Request(NamedTuple):
     """What a call asks for, as flat fields."""
 
@@ -120,8 +133,10 @@ class Call:
     """In the explorer, which run of a client that was restarted made it."""
     selector: Selector = ()
     """In the explorer, what names it if the client makes its calls at once."""
+    source: tuple[Line, ...] | None = None
+    """In the explorer, the frames that made it, innermost first. None unless in Python or Node."""
     arrived_s: float = 0
-    """By the real clock, as a Unix time. So is the next."""
+    """By the caller's clock, as a Unix time. So is the next."""
     took_effect_s: float = 0
     overlaps: bool = False
     """Whether it was on its way before the call before it had been answered."""

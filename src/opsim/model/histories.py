@@ -9,6 +9,9 @@ from opsim.model.calls import Call
 from opsim.model.operations import Kind
 from opsim.model.schedules import Schedule, Step
 
+LOOK_AHEAD_S = 86_460
+"""A day, and a little more for what is due after just a day."""
+
 
 @attrs.frozen(kw_only=True)
 class Ending:
@@ -24,7 +27,8 @@ class Ending:
     failed_assertion: str | None = None
     left_behind: int = 0
     """How many background processes were killed because they had stopped making calls."""
-    cpu_s: float = 0
+    awaited: tuple[str, ...] = ()
+    """The operations whose retry may have been still to come, by a clock that we do not move."""
 
 
 @attrs.frozen(kw_only=True, eq=False)
@@ -35,8 +39,18 @@ class History:
     cut_short_for: str | None = None
     """The check, `retry-storm` or `no-end`, for which the client was stopped."""
     started_s: float = 0
-    """By the real clock, as a Unix time."""
+    """As a Unix time."""
     duration_s: float = 0
+    """By the run's clock, without the look ahead that found nothing more."""
+    skipped_s: float = 0
+    """The part of that which took no real time."""
+    real_time: tuple[str, ...] = ()
+    """The programs and services in the run whose clocks opsim did not move."""
+    skew_s: float = 0
+    """How far those had fallen behind at the last call, or at the command's end."""
+    is_forked: bool = False
+    habits: tuple[Call, ...] = ()
+    """One of each call that recurs all day in the clean run. Those are not among `calls`."""
     size_bytes: int = 0
     """Of its requests and replies."""
     hits: Mapping[int, Step] = attrs.field(factory=dict)

@@ -5,11 +5,14 @@ from opsim.run.client import Client
 from opsim.run.commands import Command, mask_own_command
 from opsim.run.confinement import Confinement
 from opsim.run.life import Life
+from opsim.run.rest import SETTLE_S
 from opsim.run.runner import Order, Runner
 from opsim.run.service import Service
+from opsim.run.supervisor import Standstill
 from opsim.run.workflows import Workflow
 
 __all__ = [
+    "SETTLE_S",
     "Attached",
     "Client",
     "Command",
@@ -18,6 +21,7 @@ __all__ = [
     "Order",
     "Runner",
     "Service",
+    "Standstill",
     "Workflow",
     "mask_own_command",
 ]

@@ -25,7 +25,7 @@ class Attached:
     Enter it on the main thread, since it forwards the signals that would stop opsim.
     """
 
-    output, killed, cpu_s = "", 0, 0.0
+    output, killed = "", 0
 
     def __init__(self, argv: Sequence[str], place: Place) -> None:
         self._argv, self._place = argv, place

@@ -34,10 +34,14 @@ class Client(Protocol):
         """Why its runs do not have ports and files of their own. None if they do."""
 
     @property
+    def can_fork(self) -> bool:
+        """Whether its first run has shown how later ones can be forked."""
+
+    @property
     def has_check(self) -> bool:
         """Whether the user has given a check of their own."""
 
-    def prepare(self, box: Sandbox) -> None:
+    def prepare(self, life: Life) -> None:
         """Set up a run. Calls made here meet no faults, and are dropped from the journal."""
 
     def run(self, life: Life) -> Ending:

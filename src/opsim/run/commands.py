@@ -1,10 +1,10 @@
 """A client that is a command, in any language."""
 
 import contextlib
-import enum
 import os
 import shlex
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any, ClassVar
 
 import attrs
@@ -18,37 +18,27 @@ from opsim.model import Ending
 from opsim.run.attached import Attached
 from opsim.run.client import check_refusals
 from opsim.run.confinement import Confinement
+from opsim.run.forks import Forks
 from opsim.run.life import Life
 from opsim.run.processes import Place, Processes
-from opsim.run.rest import LateRetries
+from opsim.run.rest import Rest
 from opsim.world import SEEDED_TENANT, Sandbox
 from opsim_contracts import TenantId, TenantState, wire
 
-_IDLE_DAEMON_SETTLE_S = 0.1
 _EXIT_POLL_S = 0.1
 _POLL_S = 0.02
 _SCRIPT_TIMEOUT_S = 120
+_NODE_ROOTS = "NODE_EXTRA_CA_CERTS"
 # An address from the user's shell would lead to a double outside this run, and the client has no
 # need of opsim's own credentials.
 _NOT_INHERITED = (
-    *("OPSIM_URL", "OPSIM_TENANT", "RAILSTUB_URL", "STANDIN_URL"),
+    *("OPSIM_URL", "OPSIM_TENANT", "RAILSTUB_URL", "STANDIN_URL", "OPSIM_AGENT"),
     *("SIM_ADMIN_TOKEN", "SIM_DB_URL", "SIM_DB_USER", "SIM_DB_PASSWORD"),
 )
 
 
 def _inherited_variables() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if name not in _NOT_INHERITED}
-
-
-class _Background(enum.Enum):
-    """What the processes that a command left behind went on to do."""
-
-    ENDED = enum.auto()
-    """They ended by themselves, or there were none."""
-    IDLED = enum.auto()
-    """They neither called nor ended, like a build tool's daemon."""
-    CALLED = enum.auto()
-    """They made calls and kept running, like a queue worker."""
 
 
 @attrs.define(kw_only=True)
@@ -70,9 +60,10 @@ class Command:
     _inherited: dict[str, str] = attrs.field(factory=_inherited_variables, init=False, repr=False)
     _rooms: dict[Sandbox, int | None] = attrs.field(factory=dict, init=False, repr=False)
     _admin_url: str | None = attrs.field(default=None, init=False)
-    _usual_background: _Background | None = attrs.field(default=None, init=False)
-    """As seen in the first run, which in a search has no faults."""
-    _late_retries: LateRetries = attrs.field(factory=LateRetries, init=False)
+    _forks: Forks = attrs.field(factory=Forks, init=False)
+    _rest: Rest = attrs.field(
+        default=attrs.Factory(lambda self: Rest(self.options.settle), takes_self=True), init=False
+    )
 
     @property
     def must_run_alone(self) -> bool:
@@ -87,6 +78,10 @@ class Command:
         return self.confinement.why_not_private
 
     @property
+    def can_fork(self) -> bool:
+        return self._forks.are_possible
+
+    @property
     def has_check(self) -> bool:
         return self.options.check is not None
 
@@ -95,22 +90,20 @@ class Command:
         """The tenant that the client acts as."""
         return self.variables.get("OPSIM_TENANT", str(next(iter(self.tenants), SEEDED_TENANT)))
 
-    def close(self) -> None:
-        """Release what is kept between runs. Call this after the last one."""
+    def prepare(self, life: Life) -> None:
+        self._set_up(life.box)
+        life.box.enter(self._in_a_room(life.box))
+        self._start_services(life)
+        self._run_before_each(life.box)
 
-    def prepare(self, box: Sandbox) -> None:
-        self._set_up(box)
-        box.enter(self._in_a_room(box))
-        self._run_before_each(box)
+    def _start_services(self, life: Life) -> None:
+        """A plain command has none."""
 
     @contextlib.contextmanager
     def _in_a_room(self, box: Sandbox) -> Iterator[None]:
         with self.confinement.room() as self._rooms[box]:
             yield
         del self._rooms[box]
-
-    def _room_of(self, box: Sandbox) -> int | None:
-        return self._rooms[box]
 
     def _set_up(self, box: Sandbox) -> None:
         box.is_explored = self.serve_admin is None
@@ -128,52 +121,48 @@ class Command:
             raise ExploreError(f"--before-each {failure}", "Make --before-each succeed.")
 
     def run(self, life: Life) -> Ending:
-        with self._launch(life) as processes, life.watching(processes.kill):
-            life.processes = processes if isinstance(processes, Processes) else None
-            while processes.status is None:
-                processes.wait(_EXIT_POLL_S)
-            background = self._wait_for_background(processes, life)
-        self._usual_background = self._usual_background or background
-        self._late_retries.note_run(life.box)
-        return Ending(
-            done=processes.status == 0 and not life.stop_reason,
-            summary="was stopped" if life.stop_reason else f"exited with {processes.status}",
-            output=processes.output,
-            exit_code=processes.status,
-            left_behind=0 if life.stop_reason else processes.killed,
-            cpu_s=processes.cpu_s,
-        )
-
-    def _launch(self, life: Life) -> contextlib.AbstractContextManager[Processes | Attached]:
-        place = self._place(life.box, life.worker)
-        return (self.confinement.attached if self.serve_admin else Processes)(self.argv, place)
-
-    def _wait_for_background(self, processes: Processes | Attached, life: Life) -> _Background:
-        """After the command has exited, wait while the processes that it left may still call."""
-
         def is_running() -> bool:
             processes.wait(0)
             return not processes.is_over
 
-        usual, journal, settle_s = self._usual_background, life.box.journal, self.options.settle
-        seq_at_exit = journal.last_seq
-        processes.wait(_POLL_S)
-        if usual is _Background.IDLED and is_running() and not self._late_retries.awaited(life.box):
-            life.wait(is_running, min(_IDLE_DAEMON_SETTLE_S, settle_s))
-            if journal.last_seq == seq_at_exit:
-                return _Background.IDLED
-        # Processes that end by themselves cost nothing to wait for. Others cannot show that they
-        # have given up, so they are waited for only if the command has claimed success.
-        ends_itself = usual is _Background.ENDED
-        may_retry = ends_itself or (usual is _Background.CALLED and processes.status == 0)
-        self._late_retries.wait_for_rest(
-            life, is_running, settle_s, may_retry=may_retry, is_timed=ends_itself
-        )
-        while life.stop_reason and is_running():  # it is being killed
+        with self._launch(life) as processes, life.watching(processes.kill):
+            life.processes = processes if isinstance(processes, Processes) else None
+            with life.running(processes):
+                while processes.status is None:
+                    processes.wait(_EXIT_POLL_S)
             processes.wait(_POLL_S)
-        if processes.is_over:
-            return _Background.ENDED
-        return _Background.IDLED if journal.last_seq == seq_at_exit else _Background.CALLED
+            done = processes.status == 0
+            awaited = self._rest.wait(life, is_running, done=done, is_service=False)
+        return Ending(
+            done=done and not life.stop_reason,
+            summary="was stopped" if life.stop_reason else f"exited with {processes.status}",
+            output=processes.output,
+            exit_code=processes.status,
+            left_behind=0 if life.stop_reason else processes.killed,
+            awaited=tuple(awaited),
+        )
+
+    @contextlib.contextmanager
+    def _launch(self, life: Life) -> Iterator[Processes | Attached]:
+        if self.serve_admin:
+            with self.confinement.attached(self.argv, self._place(life.box)) as attached:
+                yield attached
+        else:
+            with self._processes(self.argv, life) as processes:
+                yield processes
+            self._forks.learn_from(processes, life)
+
+    def _processes(self, argv: Sequence[str], life: Life) -> Processes:
+        """They follow the run's clock, and are forked if they can be."""
+        place = self._place(life.box, life.worker)
+        if self.serve_admin:
+            return Processes(argv, place)
+        clock_file = life.timekeeper.notes.clock_file
+        env = {**place.env, "OPSIM_AGENT": str(clock_file.parent)}
+        if Path(argv[0]).name == "node" and _NODE_ROOTS not in self._inherited:
+            del env[_NODE_ROOTS]  # it makes Node load all of its roots at once, and we preload
+        place = place._replace(env=env, clock_file=str(clock_file))
+        return Processes(argv, self._forks.place(argv, place, life))
 
     def check(self, box: Sandbox, describe_run: Callable[[], dict[str, Any]]) -> str | None:
         if self.serve_admin is None:
@@ -196,10 +185,10 @@ class Command:
         if self.tenants:
             own["OPSIM_TENANT"] = self._tenant
         own |= {"OPSIM_ADMIN_URL": self._admin_url} if self._admin_url else {}
-        own |= self.variables
-        doubles = box.environment(ops=self.ops, worker=worker, tenant=self._tenant)
-        env = self._inherited | doubles | own
-        return self.confinement.place(box, box.config.hosts(), env, self._room_of(box), worker)
+        own = box.environment(ops=self.ops, worker=worker, tenant=self._tenant) | own
+        self._forks.run_variables.update(own)
+        env = self._inherited | own | dict(self.variables)
+        return self.confinement.place(box, box.config.hosts(), env, self._rooms[box], worker)
 
 
 def mask_own_command(words: Sequence[str], program: Sequence[str]) -> list[str]:
@@ -219,7 +208,8 @@ def mask_own_command(words: Sequence[str], program: Sequence[str]) -> list[str]:
 def _run_script(script: str, place: Place, stdin: bytes = b"") -> str | None:
     """Run a shell script. If it fails, return how it ended and what it wrote."""
     with Processes(["sh", "-c", script], place, stdin) as processes:
-        processes.wait(_SCRIPT_TIMEOUT_S)
+        while processes.status is None and processes.wait(_SCRIPT_TIMEOUT_S):
+            pass
         status = processes.status
     ending = "was stopped" if status is None else f"exited with {status}"
     return None if status == 0 else f"{ending}\n{processes.output}".strip()

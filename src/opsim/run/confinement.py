@@ -84,7 +84,8 @@ class Confinement:
     ) -> Place:
         if not self.is_sealed:
             return Place({**env, **box.interceptor.environment(hosts, worker)})
-        env = without_proxies(env) | trusting_environment(os.environ)
+        is_cut_off = not (box.interceptor.serves_unknown_hosts or hosts.passes_any)
+        env = without_proxies(env) | trusting_environment(os.environ, is_cut_off=is_cut_off)
         return Place(env, box.interceptor.seal(hosts, worker), room)
 
     @contextlib.contextmanager

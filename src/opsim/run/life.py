@@ -1,6 +1,7 @@
 """One execution of a client: its time limits, its stop, and the one wait for it to come to rest."""
 
 import contextlib
+import functools
 import math
 import threading
 import time
@@ -8,11 +9,14 @@ from collections.abc import Callable, Iterator
 
 import attrs
 
+from opsim.model import LOOK_AHEAD_S
+from opsim.run.attached import Attached
 from opsim.run.processes import Processes
+from opsim.run.timekeeper import Goal, Timekeeper
 from opsim.world import Sandbox
 
 _TICK_S = 0.1
-_POLL_S = 0.02
+_POLL_S = 0.01
 _CLEAN_UP_S = 0.1
 """How long a stopped client has for its `finally` blocks before it is interrupted again."""
 
@@ -20,12 +24,22 @@ _CLEAN_UP_S = 0.1
 @attrs.define(eq=False)
 class Life:
     box: Sandbox
+    timekeeper: Timekeeper
     worker: int = 1
     timeout_s: float = math.inf
     _silence_s: float = math.inf
     """How long it may go without a call."""
     _on_overdue: Callable[[float], object] = lambda _limit_s: None
     """Gets the limit that ran out."""
+    _span_s: float = LOOK_AHEAD_S
+    """How long its command may take by the run's clock."""
+    is_clean: bool = True
+    may_fork: bool = False
+    may_be_followed: bool = False
+    """Whether it is started again if it fails."""
+    patience_s: float = math.inf
+    """As in `Goal`."""
+    least_patience_s: float = 0
     stop_reason: str | None = None
     processes: Processes | None = None
     """The client's processes, if it is a command."""
@@ -46,6 +60,19 @@ class Life:
     def reset_timers(self) -> None:
         """Count both limits from now, because opsim has kept the client waiting."""
         self._started_s = self._last_call_s = time.monotonic()
+
+    @contextlib.contextmanager
+    def running(self, command: Processes | Attached) -> Iterator[None]:
+        """The clock moves while this command waits, unless it has the user's terminal."""
+        if isinstance(command, Attached):
+            yield
+            return
+        self.timekeeper.watch(command)
+        until_s = self.box.clock.monotonic() + self._span_s
+        overdue = functools.partial(self._on_overdue, self._span_s)
+        goal = Goal(until_s, command, overdue, max(self.patience_s, self.least_patience_s))
+        with self.timekeeper.pursuing(goal):
+            yield
 
     @contextlib.contextmanager
     def watching(self, interrupt: Callable[[], object]) -> Iterator[None]:
@@ -73,29 +100,15 @@ class Life:
             self.interrupted.set()
             self.ended.wait(_CLEAN_UP_S)
 
-    def wait(
-        self,
-        is_running: Callable[[], object],
-        limit_s: float,
-        *,
-        until_quiet: bool = True,
-        is_timed: bool = True,
-    ) -> bool:
+    def wait(self, is_running: Callable[[], object], limit_s: float = math.inf) -> bool:
         """Wait while `is_running`, and say whether `limit_s` ran out first.
 
-        With `until_quiet`, the limit counts from the last call. Unless `is_timed`, the wait does
-        not count against the run's own limits.
+        That is opsim's wait, and does not count against the run's own limits.
         """
-        journal, traffic = self.box.journal, self.box.rig.traffic
-        since_s, last_seq = time.monotonic(), journal.last_seq
+        deadline_s = time.monotonic() + limit_s
         while not self.stop_reason and is_running():
-            if until_quiet and (traffic.is_awaited or journal.last_seq != last_seq):
-                since_s, last_seq = time.monotonic(), journal.last_seq
-            elif time.monotonic() - since_s >= limit_s:
+            if time.monotonic() >= deadline_s:
                 return True
-            elif until_quiet:
-                self.reset_silence()  # what is idle has not hung
-            if not is_timed:
-                self.reset_timers()
+            self.reset_timers()
             time.sleep(_POLL_S)
         return False

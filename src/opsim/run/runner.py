@@ -1,5 +1,7 @@
 """One run of a client, in a clean world, under one schedule."""
 
+import contextlib
+import functools
 import math
 import time
 from typing import Any
@@ -12,8 +14,10 @@ from opsim.journal import Journal
 from opsim.judge import MAX_ATTEMPTS, Allowed, Baseline, retry_storm
 from opsim.model import Call, Ending, History, Operations, Schedule, UnknownOperationError
 from opsim.run.client import Client
+from opsim.run.life import Life
 from opsim.run.limits import Limits
-from opsim.run.supervisor import Supervisor, Worker
+from opsim.run.supervisor import Standstill, Supervisor, Worker
+from opsim.run.timekeeper import Habits, Timekeeper
 from opsim.standin import Config
 from opsim.world import Sandbox
 from opsim_contracts.tenants import SEED_INSTANT
@@ -31,6 +35,10 @@ class Order:
     """Without one it is a clean run: one worker, with one life."""
     client: Client | None = None
     """If it is not the runner's own."""
+    may_fork: bool = False
+    pause: Standstill = Standstill()  # noqa: RUF009
+    real_s: float = 0
+    """For so long, each silence is real, if a clock that we do not move has a part in the run."""
 
 
 class Runner:
@@ -40,13 +48,15 @@ class Runner:
         """What the doubles of the last clean run declared."""
         self._allowed = Allowed.parse(config.options.allow)
         self._limits = Limits(config.options.run_timeout)
-        self._running: set[Supervisor] = set()
+        self._habits = Habits()
+        self._running: dict[Supervisor, Schedule] = {}
         self._abandoned: ExploreError | None = None
 
     @property
-    def sleeping(self) -> int:
-        """How many runs are backing off or paused, and so need no core."""
-        return sum(supervisor.is_sleeping for supervisor in list(self._running))
+    def waiting(self) -> list[tuple[Schedule, str]]:
+        """The runs that wait in real time, and so need no core, each with its reason."""
+        reasons = ((each, by.why_waiting) for by, each in list(self._running.items()))
+        return [(schedule, why) for schedule, why in reasons if why]
 
     @property
     def may_run_several(self) -> bool:
@@ -79,9 +89,19 @@ class Runner:
 
     def run(self, order: Order) -> History:
         clock, options = Clock(SEED_INSTANT), self._config.options
-        journal = Journal(_MAX_CALLS, _MAX_JOURNAL_BYTES, now=clock.now)
+        journal = Journal(_MAX_CALLS, _MAX_JOURNAL_BYTES, clock)
         client, is_clean = order.client or self.client, order.baseline is None
         with Sandbox(clock=clock, journal=journal, config=self._config) as box:
+            timekeeper = Timekeeper(box, self._habits, is_clean=is_clean)
+            new_life = functools.partial(
+                Life,
+                box,
+                timekeeper,
+                is_clean=is_clean,
+                may_fork=order.may_fork,
+                patience_s=math.inf if is_clean else self._limits.patience_s,
+                least_patience_s=max(order.real_s, options.settle or 0),
+            )
             supervisor = Supervisor(
                 client=client,
                 box=box,
@@ -89,14 +109,17 @@ class Runner:
                 workers=[Worker(n + 1) for n in range(1 if is_clean else options.workers)],
                 # A worker may be started once for each fault, and then twice more.
                 max_lives=options.depth + 2 if options.restart and not is_clean else 1,
-                pause_s=options.pause,
-                silence_s=self._limits.silence_s(order.schedule),
+                standstill=order.pause,
+                silence_s=self._limits.silence_s(order.schedule) + order.real_s,
+                new_life=new_life,
+                timekeeper=timekeeper,
             )
-            self._running.add(supervisor)
+            self._running[supervisor] = order.schedule
             try:
-                history = self._run_client(order, supervisor)
+                with contextlib.closing(timekeeper):
+                    history = self._run_client(order, supervisor)
             finally:
-                self._running.discard(supervisor)
+                del self._running[supervisor]
             if not order.schedule.steps:
                 self._operations = journal.operations
             self._limits.note(history)
@@ -106,27 +129,34 @@ class Runner:
     def _run_client(self, order: Order, supervisor: Supervisor) -> History:
         box, schedule, options = supervisor.box, order.schedule, self._config.options
         self._check_not_abandoned()
-        supervisor.client.prepare(box)
+        supervisor.client.prepare(supervisor.new_life())
         box.journal.clear()
         steps = box.faults.follow(schedule)
         box.rig.watchers.append(supervisor.on_served)
         box.faults.callers = supervisor
         if order.baseline:
             supervisor.is_storming = _StormWatch(supervisor, order.baseline, self._allowed)
-        started_s = time.time()
+        timekeeper, started_s, skipped_s = supervisor.timekeeper, time.time(), box.clock.skipped_s
         ending = supervisor.run()
-        ended_s, box.faults.callers = time.time(), None
+        real_s, box.faults.callers = time.time() - started_s, None
+        timekeeper.close()
+        started_s, skipped_s = started_s + skipped_s, max(0, timekeeper.skipped_s - skipped_s)
         self._check_not_abandoned()
         _settle(box, schedule)
         box.faults.clear()
-        calls = _calls_of(supervisor)
+        calls, habits = _calls_of(supervisor), filter(timekeeper.is_habit, box.journal.records())
         history = History(
             schedule=schedule,
             calls=calls,
             ending=ending,
             cut_short_for=supervisor.cut_short_for,
             started_s=started_s,
-            duration_s=supervisor.exceeded_limit_s or ended_s - started_s,
+            duration_s=supervisor.exceeded_limit_s or real_s + skipped_s,
+            skipped_s=skipped_s,
+            real_time=tuple(sorted(timekeeper.all_unmoved)),
+            skew_s=timekeeper.skew_s,
+            is_forked=order.may_fork,
+            habits=tuple(each.call() for each in {r.operation: r for r in habits}.values()),
             size_bytes=sum(record.size_bytes for record in box.journal.records()),
             hits={call.seq: steps[call.rule] for call in calls if call.rule in steps},
             restarts=sum(len(worker.endings[1:]) for worker in supervisor.workers),
@@ -143,11 +173,13 @@ class Runner:
 def _calls_of(supervisor: Supervisor) -> list[Call]:
     """The run's calls so far, each with its worker and its life."""
     last_seq = math.inf if supervisor.last_seq is None else supervisor.last_seq
-    records = [record for record in supervisor.box.journal.records() if record.seq <= last_seq]
+    timekeeper, journal = supervisor.timekeeper, supervisor.box.journal
+    records = [r for r in journal.records() if r.seq <= last_seq and not timekeeper.is_habit(r)]
     # A call whose body is slow is listed before one that the rules count first.
     as_counted = sorted(records, key=lambda record: record.heard_s)
     calls, declarations = [], supervisor.box.config.declarations
     for listed, record in zip(records, as_counted, strict=True):
+        record.source = timekeeper.source_of(record)
         call, worker = record.call(), supervisor.workers[record.worker - 1]
         number = worker.number if len(supervisor.workers) > 1 else None
         life = worker.life_of(call.seq) if len(worker.life_starts) > 1 else None
@@ -183,6 +215,8 @@ class _StormWatch:
             self._counted_seq + 1 + max(0, self._counted_seq - 2 * MAX_ATTEMPTS) // 4
         )  # or it would be quadratic
         calls = [call for call in _calls_of(self._supervisor) if call.seq <= self._counted_seq]
+        if not calls:
+            return False
         so_far = History(
             calls=calls, ending=Ending(done=False, summary=""), started_s=calls[0].arrived_s
         )

@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from pathlib import Path
+from typing import NamedTuple
 
 import attrs
 
@@ -19,14 +20,25 @@ from opsim.run.client import Client
 from opsim.run.life import Life
 from opsim.run.limits import Limits
 from opsim.run.processes import Processes
+from opsim.run.timekeeper import Timekeeper
 from opsim.wire.http import Served
 from opsim.wire.python import Stopped
 from opsim.world import Sandbox
 
 CRASH = "crash"
 _TICK_S = 0.05
+_PAUSE_POLL_S = 0.005
 _BUSY_WAIT_FACTOR = 10
 _BACKING_OFF_AFTER_S = 0.04
+
+
+class Standstill(NamedTuple):
+    """For how long a held worker stands still before the next one starts."""
+
+    length_s: float = 0
+    is_real: bool = True
+    is_between_all: bool = False
+    """Whether that time passes even if the worker has ended, to see what time alone does."""
 
 
 @attrs.define(eq=False)
@@ -50,6 +62,9 @@ class Worker:
         """Which of its lives, counted from 1, made this call."""
         return max(1, sum(start < seq for start in self.life_starts))
 
+    def is_asleep(self, skipped_s: float) -> bool:
+        return bool(self.processes and self.processes.look(skipped_s).turns is not None)
+
     def send(self, number: signal.Signals) -> None:
         if self.processes:
             self.processes.send(number)
@@ -62,28 +77,30 @@ class Supervisor:
     limits: Limits
     workers: list[Worker]
     max_lives: int
-    pause_s: float
+    standstill: Standstill
     silence_s: float
+    new_life: Callable[..., Life]
+    timekeeper: Timekeeper
     is_storming: Callable[[], bool] = bool
     cut_short_for: str | None = None
     """Why the run was stopped: `retry-storm`, `no-end` or `abandoned`."""
     last_seq: int | None = None
     """If the run was stopped, the `seq` of the last call that counts."""
     exceeded_limit_s: float = 0
-    _failed_at_s: float = math.inf
-    """When the latest call ended, if it failed."""
+    _is_standing_still: bool = False
 
     @property
-    def is_sleeping(self) -> bool:
-        """Whether the client is backing off after a failed call, or is paused."""
-        is_backing_off = time.monotonic() - self._failed_at_s > _BACKING_OFF_AFTER_S
-        return is_backing_off or any(worker.pause_ended for worker in self.workers)
+    def why_waiting(self) -> str | None:
+        """If the run is waiting in real time, and so needs no core."""
+        if self._is_standing_still:
+            return f"a held worker stands still for {self.standstill.length_s:g} s"
+        is_quiet = time.monotonic() - self.timekeeper.called_s > _BACKING_OFF_AFTER_S
+        return self.timekeeper.why_waiting if is_quiet else None
 
     def on_served(self, served: Served) -> None:
         if record := served.record:
             worker = self.workers[record.worker - 1]
             worker.writes += record.effects is not None
-            self._failed_at_s = math.inf if record.delivered else time.monotonic()
             self._on_call(worker)
 
     def before_python_call(self) -> None:
@@ -135,16 +152,20 @@ class Supervisor:
 
     def pause(self, worker: int) -> threading.Event:
         paused = self.workers[worker - 1]
+        self.timekeeper.most_skipped_s = self.box.clock.skipped_s
         paused.send(signal.SIGSTOP)
         # Concurrent calls of one worker share the event.
         paused.pause_ended = pause_ended = paused.pause_ended or threading.Event()
         if len(self.workers) == 1 or self.cut_short_for:  # `_take_turns` will not resume it
-            threading.Timer(self.pause_s, self._resume, [paused]).start()
+            threading.Timer(
+                self.standstill.length_s * self.standstill.is_real, self._resume, [paused]
+            ).start()
         return pause_ended
 
     def wake(self, worker: int) -> None:
         if not self.workers[worker - 1].pause_ended:
             self.workers[worker - 1].send(signal.SIGCONT)
+            self.timekeeper.most_skipped_s = math.inf
 
     def _on_overdue(self, limit_s: float) -> None:
         self.exceeded_limit_s = self.exceeded_limit_s or limit_s
@@ -163,8 +184,13 @@ class Supervisor:
         """Run the worker, and restart it after a failure, up to `max_lives` times in all."""
         while len(worker.endings) < self.max_lives:
             worker.life_starts.append(self.box.journal.last_seq)
-            worker.life = life = Life(
-                self.box, worker.number, self.limits.total_s, self.silence_s, self._on_overdue
+            worker.life = life = self.new_life(
+                worker=worker.number,
+                timeout_s=self.limits.total_s,
+                silence_s=self.silence_s,
+                on_overdue=self._on_overdue,
+                span_s=self.limits.span_s,
+                may_be_followed=len(worker.endings) + 1 < self.max_lives,
             )
             if self.cut_short_for:
                 life.stop(self.cut_short_for)
@@ -190,7 +216,9 @@ class Supervisor:
             if waiting and not self.cut_short_for:
                 # The pause runs its length first, so that a lease of the paused worker can expire.
                 is_newest_paused = paused and paused[-1] is list(running)[-1]
-                self._sleep_uncounted(self.pause_s if is_newest_paused else 0)
+                if is_newest_paused or (running and self.standstill.is_between_all):
+                    self._stand_still()
+                self._reset_timers()
                 running[waiting[0]] = threads.submit(self._run_lives, waiting[0])
             elif paused:
                 self._resume(paused[0])
@@ -201,33 +229,39 @@ class Supervisor:
 
     def _wait_until_blocked(self, running: dict[Worker, Future[None]]) -> None:
         """Wait until each worker has ended, is paused, or seems to wait for a paused one."""
-        idle_s, since_s, writes = 0.0, time.monotonic(), 0
+        clock, waiting_s = self.box.clock, self.limits.waiting_s
+        idle_s, since_s, writes, skipped_s = 0.0, time.monotonic(), 0, clock.skipped_s
         while active := {
             worker: future
             for worker, future in running.items()
             if not (worker.pause_ended or future.done())
         }:
-            wait(active.values(), _TICK_S)
             if not any(worker.pause_ended for worker in running):
+                wait(active.values(), _PAUSE_POLL_S)
                 continue
+            self.timekeeper.most_skipped_s = skipped_s + waiting_s
+            wait(active.values(), _TICK_S)
             self._reset_timers()
             if (writes_now := sum(worker.writes for worker in active)) != writes:
-                writes, idle_s = writes_now, 0
+                writes, idle_s, skipped_s = writes_now, 0, clock.skipped_s
             # Only time spent asleep counts, so that a busy machine does not change the order.
-            if all(worker.processes and worker.processes.is_asleep() for worker in active):
+            if all(worker.is_asleep(clock.skipped_s) for worker in active):
                 idle_s += _TICK_S
-            is_busy_waiting = time.monotonic() - since_s > _BUSY_WAIT_FACTOR * self.limits.waiting_s
-            if idle_s > self.limits.waiting_s or is_busy_waiting:
+                if idle_s + clock.skipped_s - skipped_s > waiting_s:
+                    return
+            if time.monotonic() - since_s > _BUSY_WAIT_FACTOR * waiting_s:
                 return
 
-    def _sleep_uncounted(self, duration_s: float) -> None:
-        """Sleep without using up the workers' time limits."""
-        deadline_s = time.monotonic() + duration_s
-        while True:
+    def _stand_still(self) -> None:
+        """Without using up the workers' time limits."""
+        if not self.standstill.is_real:
+            self.timekeeper.skip(self.standstill.length_s)
+            return
+        self._is_standing_still, deadline_s = True, time.monotonic() + self.standstill.length_s
+        while not self.cut_short_for and (left_s := deadline_s - time.monotonic()) > 0:
             self._reset_timers()
-            if self.cut_short_for or (left_s := deadline_s - time.monotonic()) <= 0:
-                return
             time.sleep(min(left_s, _TICK_S))
+        self._is_standing_still = False
 
     def _reset_timers(self) -> None:
         for worker in self.workers:
@@ -249,6 +283,7 @@ class Supervisor:
             deciding,
             done=deciding.done and not self.cut_short_for,
             output="\n".join(f"[{name} {e.summary}]\n{e.output}".rstrip() for name, e in lives),
+            awaited=tuple({name: None for ending in lasts for name in ending.awaited}),
             left_behind=max(ending.left_behind for _, ending in lives),
         )
 

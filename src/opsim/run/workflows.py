@@ -30,6 +30,7 @@ T = TypeVar("T")
 class Workflow:
     is_command: ClassVar[bool] = False
     must_run_alone: ClassVar[bool] = True
+    can_fork: ClassVar[bool] = False
     is_sealed: ClassVar[bool] = False
     why_not_private: ClassVar[str | None] = "it runs in this process"
 
@@ -42,9 +43,9 @@ class Workflow:
     def has_check(self) -> bool:
         return self._check is not None
 
-    def prepare(self, box: Sandbox) -> None:
+    def prepare(self, life: Life) -> None:
         """A workflow sets up its own world."""
-        box.is_explored = True
+        life.box.is_explored = True
 
     def run(self, life: Life) -> Ending:
         def call_workflow() -> object:

@@ -2,6 +2,8 @@
 
 import contextlib
 from collections import Counter
+from collections.abc import Callable, Hashable
+from typing import Any
 
 import attrs
 
@@ -20,6 +22,7 @@ from opsim.judge import (
     judge,
 )
 from opsim.model import (
+    LOOK_AHEAD_S,
     UNKNOWN,
     CallName,
     History,
@@ -32,8 +35,8 @@ from opsim.model import (
     name_calls,
     timeline,
 )
-from opsim.run import Order
-from opsim.search.loop import Ask, Inquiry
+from opsim.run import Order, Standstill
+from opsim.search.loop import Ask, Inquiry, Width
 from opsim.search.sweeps import Sweep, schedule_of, shrink
 from opsim.search.tally import Tally
 
@@ -46,6 +49,10 @@ _TRIES_TO_FIRE = 3
 _NEED_NO_BASELINE = "duplicate-effect", "reused-key", "check"
 # What these miss in one of two runs may be something that the client does only sometimes.
 _MAY_BE_CHANCE = "lost-effect", "wrong-state"
+_PAUSES_S = LOOK_AHEAD_S, 7200, 600
+_MAX_REAL_S = 60
+"""The longest wait that is repeated in real time, to see if only a skew has caused a finding."""
+_MARGIN_S = 5
 _RESET_STATE = (
     "If the client keeps state of its own, keep it in OPSIM_STATE_DIR, "
     "or reset it with --before-each COMMAND, or at the start of the workflow."
@@ -67,8 +74,11 @@ class Investigator:
     _selectors: dict[tuple[tuple[Step, ...], CallName], Selector] = attrs.field(factory=dict)
     """What each call was about, by the faults that had come before it and by its name."""
 
-    def learn_baseline(self) -> Inquiry[None]:
-        first, second = (yield from self._clean_run(is_first=True)), (yield from self._clean_run())
+    def learn_baseline(self, can_fork: Callable[[], bool], *, may_share: bool) -> Inquiry[None]:
+        first = yield from self._clean_run(is_first=True)
+        trial = [Order(may_fork=True)] if can_fork() and self._options.replay is None else []
+        width = Width(2, 2) if may_share and not first.reached else Width()
+        second = yield from self._clean_run(Ask(Order(), trial, width))
         first, second = Baseline([first, second]).runs
         self.baseline = Baseline([first])
         self._tally.set_clean_run(first)
@@ -76,6 +86,48 @@ class Investigator:
         with contextlib.suppress(StartAgainError):  # nothing has started yet
             for run in self.baseline.runs:
                 self.note_order(run)
+        for order in trial:
+            with contextlib.suppress(ExploreError):
+                self._tally.is_forking = self._is_like_a_cold_run((yield Ask(order)))
+
+    def _is_like_a_cold_run(self, forked: History) -> bool:
+        baseline = self.baseline
+
+        def requests(run: History) -> Counter[Hashable]:
+            return Counter(
+                (
+                    call.operation,
+                    call.source,
+                    *baseline.steady(call.request.fields, call, run).items(),
+                )
+                for call in run.calls
+            )
+
+        forked = baseline.named(forked)
+        is_the_same = requests(forked) in map(requests, baseline.runs)
+        return is_the_same and forked.ending.done and not forked.failed_check
+
+    def choose_pause(self) -> Inquiry[None]:
+        """The longest for which a worker can be held, at no cost, so that its lease runs out.
+
+        A job that is meant to run again tomorrow would then be accused. So first see what that
+        time does between workers of which none is held.
+        """
+        clean, given_s = self.baseline.clean, self._options.pause
+        is_real = bool(clean.real_time or clean.reached) or any(
+            c.source is None for c in clean.calls
+        )
+        self._tally.pause = Standstill(given_s, is_real)
+        for length_s in () if is_real or given_s else _PAUSES_S:
+            pause = Standstill(length_s, is_real=False, is_between_all=True)
+            spaced = yield Ask(attrs.evolve(self.order(Schedule()), pause=pause))
+            if spaced.ending.done and not self.judge(spaced).results:
+                self._tally.pause = pause._replace(is_between_all=False)
+                return
+
+    def order(self, schedule: Schedule) -> Order:
+        tally = self._tally
+        return Order(schedule, self.baseline, may_fork=tally.is_forking, pause=tally.pause)
 
     def another_clean_run(self) -> Inquiry[None]:
         yield from self._learn_from((yield from self._clean_run()))
@@ -99,14 +151,17 @@ class Investigator:
                 raise StartAgainError
             fired += (history.hits[call.seq],) if call.seq in history.hits else ()
 
-    def run(self, schedule: Schedule, made: History | None = None) -> Inquiry[History]:
-        """Run a schedule, unless it was `made` already. Retry if a fault missed its call."""
+    def run(self, schedule: Schedule, made: History | None = None, **how: Any) -> Inquiry[History]:
+        """Run a schedule, unless it was `made` already. Retry if a fault missed its call.
+
+        `how` has fields of its `Order`.
+        """
         # A write that the client makes only sometimes takes more tries to hit.
         rare = self.baseline.optional_writes | self.rare_writes
         is_rare = any(step.operation in rare for step in schedule.steps)
         tries = MAX_SAMPLES if is_rare else _TRIES_TO_FIRE
         for _ in range(tries if self._options.replay is None or self.baseline.varies else 1):
-            history, made = made or (yield Ask(Order(schedule, self.baseline))), None
+            history, made = made or (yield Ask(attrs.evolve(self.order(schedule), **how))), None
             self.note_order(history)
             if not history.unfired or history.cut_short_for:
                 break
@@ -114,7 +169,7 @@ class Investigator:
 
     def run_sweep(self, sweep: Sweep, made: History | None = None) -> Inquiry[History]:
         """The client may give up partway, so the history keeps only the faults that fired."""
-        history = made or (yield Ask(Order(schedule_of(sweep), self.baseline)))
+        history = made or (yield Ask(self.order(schedule_of(sweep))))
         return history.without_unfired()
 
     def judge(self, history: History) -> Judgement:
@@ -129,6 +184,8 @@ class Investigator:
         More clean runs are made only for what is about to be reported.
         """
         is_root = history is self.baseline.clean
+        if not is_root and 0 < history.skew_s <= _MAX_REAL_S and self._is_in_doubt_by_skew(history):
+            history = yield from self.run(history.schedule, real_s=history.skew_s + _MARGIN_S)
         while True:
             history = self.baseline.clean if is_root else history
             found = self.judge(history)
@@ -143,12 +200,24 @@ class Investigator:
             else:
                 return history, found
 
+    def _is_in_doubt_by_skew(self, history: History) -> bool:
+        in_step = attrs.evolve(history, skew_s=0)
+        return self.judge(in_step).broken() != self.judge(history).broken()
+
     def judge_and_record(self, history: History) -> Inquiry[Judgement]:
         """Record what is new: each finding with whether a second run repeats it."""
         history, found = yield from self.judge_fully(history, is_for_report=True)
-        if new := [key for key in self.unreported_in(found) if key in found.broken()]:
-            rerun = yield from self.run(history.schedule, history.others.get(history.schedule))
+        unreported = self.unreported_in(found)
+        new = [key for key in unreported if key in found.broken()]
+        if new or (unreported and history.is_forked):
+            made = None if history.is_forked else history.others.get(history.schedule)
+            rerun = yield from self.run(history.schedule, made, may_fork=False)
             _, again = yield from self.judge_fully(rerun)
+            if history.is_forked and not all(
+                type(again.results.get(key)) is type(found.results[key]) for key in unreported
+            ):
+                self._tally.is_forking = False
+                raise StartAgainError
             flukes = {key for key in new if key[0] in _MAY_BE_CHANCE} - again.results.keys()
             for _ in range(MAX_SAMPLES):
                 if flukes.isdisjoint(found.results):
@@ -192,8 +261,8 @@ class Investigator:
         yield from shrink(sweep, has_result)
         return smallest
 
-    def _clean_run(self, *, is_first: bool = False) -> Inquiry[History]:
-        run = yield Ask(Order())
+    def _clean_run(self, ask: Ask | None = None, *, is_first: bool = False) -> Inquiry[History]:
+        run = yield ask or Ask(Order())
         for key, result in judge(run, Baseline([run]), self._allowed).results.items():
             is_new = key[0] in _NEED_NO_BASELINE and self._tally.is_unreported(key, result)
             if is_new and isinstance(result, Violation) and (run.ending.done or key[0] != "check"):

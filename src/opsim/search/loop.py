@@ -52,7 +52,12 @@ def drive(inquiry: Inquiry[T], runner: Runner) -> T:
         try:
             ask = next(inquiry)
             while True:
-                ask = inquiry.send(jobs.answer(ask))
+                try:
+                    history = jobs.answer(ask)
+                except ExploreError as error:
+                    ask = inquiry.throw(error)
+                else:
+                    ask = inquiry.send(history)
         except StopIteration as end:
             result: T = end.value
             return result
@@ -94,7 +99,7 @@ class _Jobs:
 
     def _has_room(self) -> bool:
         count, width = len(self._running()), self._width
-        is_busy = count >= width.running or count - self._runner.sleeping >= width.awake
+        is_busy = count >= width.running or count - len(self._runner.waiting) >= width.awake
         return not is_busy and len(self._started) < _MAX_UNDELIVERED
 
     def _drain(self) -> None:

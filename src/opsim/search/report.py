@@ -1,7 +1,8 @@
 """What a search found, and how far it looked."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from enum import StrEnum
+from typing import NamedTuple
 
 import attrs
 
@@ -50,6 +51,15 @@ class Trial:
     """The command that runs it again. None if it held."""
 
 
+class Blamed(NamedTuple):
+    """A line of the program's own code, and its part in a finding."""
+
+    file: str
+    line: int
+    code: str
+    role: str
+
+
 @attrs.frozen(kw_only=True, repr=False)
 class Finding:
     check: str
@@ -65,6 +75,9 @@ class Finding:
     run: Run
     repeated: frozenset[int]
     """The `seq` of each call that repeated an earlier effect."""
+    source: Sequence[Blamed] = ()
+    also: Sequence[str] = ()
+    """The other operations in which the same line breaks the same check."""
     clean_run: Run | None = None
     """For a lost effect: a run with no faults that has it."""
 
@@ -144,6 +157,12 @@ class Coverage:
     why_not_private: str | None = None
     not_judged: list[str] = attrs.field(factory=list)
     """The user's own services, and the passed hosts, that the client called."""
+    real_time: list[str] = attrs.field(factory=list)
+    """The programs and services whose clocks opsim did not move."""
+    recurring: list[str] = attrs.field(factory=list)
+    """The operations that a timer calls all day. Those calls are left out."""
+    is_forked: bool = False
+    is_pause_real: bool = True
     restart: bool = False
     workers: int = 1
     pause_s: float = 0

@@ -10,7 +10,7 @@ from opsim.config import MAX_JOBS, Options
 from opsim.errors import ExploreError
 from opsim.judge import Allowed
 from opsim.model import FAULTS, Crash, History, Pause, Schedule, split_fault
-from opsim.run import Order, Runner
+from opsim.run import Runner
 from opsim.search.investigator import Investigator, StartAgainError
 from opsim.search.loop import Inquiry, Width, asks_for, drive
 from opsim.search.plan import Plan, Task
@@ -37,7 +37,10 @@ def run_search(search: "Search", runner: Runner) -> Report:
     try:
         if limit_s:
             timer.start()
-        drive(search.inquire(runner.check_globs, may_share=runner.may_run_several), runner)
+        inquiry = search.inquire(
+            runner.check_globs, lambda: runner.client.can_fork, may_share=runner.may_run_several
+        )
+        drive(inquiry, runner)
     except _StoppedEarlyError as stop:
         tally.mark_incomplete(f"The search stopped {stop.reason}", stop.settle)
     except ExploreError as error:
@@ -64,15 +67,21 @@ class Search:
         """Whether a run has made a call that no clean run made, before its first fault."""
 
     def inquire(
-        self, check_globs: Callable[[], object] = bool, *, may_share: bool = False
+        self,
+        check_globs: Callable[[], object] = bool,
+        can_fork: Callable[[], bool] = bool,
+        *,
+        may_share: bool = False,
     ) -> Inquiry[None]:
         """`may_share` says that the client's runs can go on side by side."""
         options, tally, investigator = self.options, self.tally, self._investigator
-        yield from investigator.learn_baseline()
+        yield from investigator.learn_baseline(can_fork, may_share=may_share and options.jobs != 1)
         check_globs()
         yield from investigator.judge_and_record(investigator.baseline.clean)
         if may_share:
             self._width = _width_for(options.jobs, investigator.baseline.runs)
+        if options.workers > 1:
+            yield from investigator.choose_pause()
         while True:
             with contextlib.suppress(StartAgainError):
                 yield from self._run_rounds()
@@ -102,7 +111,7 @@ class Search:
         options, tally, investigator = self.options, self.tally, self._investigator
         planned = len(tally.trials) + sum(task.is_in_shard for task in tasks)
         tasks = list(self._within_max_runs(tasks))
-        orders = [Order(task.schedule, investigator.baseline) for task in tasks]
+        orders = [investigator.order(task.schedule) for task in tasks]
         for task, ask in zip(tasks, asks_for(orders, self._width), strict=True):
             history = yield from self._run_task(task, (yield ask))
             if history.reached and self._width != Width() and not options.jobs:
@@ -194,7 +203,7 @@ class Search:
 
 
 def _width_for(jobs: int | None, clean_runs: Sequence[History]) -> Width:
-    """More jobs than cores for a client that mostly sleeps. A service of the user's is shared."""
+    """Runs that wait in real time go side by side. A service of the user's is shared."""
     if jobs or any(run.reached for run in clean_runs):
         return Width(jobs or 1, jobs or 1)
     clean = clean_runs[-1]
@@ -202,8 +211,7 @@ def _width_for(jobs: int | None, clean_runs: Sequence[History]) -> Width:
     # A sandbox with the operations API takes a database, and its connections.
     running = MAX_JOBS * (1 if any(call.double == "ops" for call in clean.calls) else 2)
     running = max(1, min(running, _BYTES_AT_ONCE // max(1, clean.size_bytes)))
-    share_awake = min(1, max(clean.ending.cpu_s / clean.duration_s, 1 / MAX_JOBS))
-    return Width(running, min(MAX_JOBS, max(2, math.ceil(cores / share_awake))))
+    return Width(running, min(MAX_JOBS, cores + 1))
 
 
 def check_faults(options: Options) -> None:

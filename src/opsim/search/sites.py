@@ -27,7 +27,10 @@ class Site:
     identity: Hashable
     """Its caller, operation and field values. Equal for the same call in another run."""
     shape: Hashable
-    """Its caller, operation and field names. Calls of one shape count as turns of one loop."""
+    """Its caller, operation and source lines. Calls of one shape count as turns of one loop.
+
+    Where the lines are not known, the names of its fields stand in for them.
+    """
 
     @property
     def name(self) -> CallName:
@@ -58,7 +61,12 @@ def path_of(history: History, baseline: Baseline) -> list[Site]:
             unsuited=call.wire.unsuited_to(call),
             worker=call.worker,
             identity=(call.caller, call.operation, frozenset(fields.items())),
-            shape=(call.caller, call.operation, frozenset(fields)),
+            shape=(
+                call.caller,
+                call.operation,
+                call.source,
+                frozenset(call.request.keys if call.source else fields),
+            ),
         )
         sites.append(site)
     return sites

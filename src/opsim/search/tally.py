@@ -18,7 +18,8 @@ from opsim.judge import (
     described,
 )
 from opsim.model import UNKNOWN, Basis, Call, History, Kind, Schedule, bounded, indented
-from opsim.run import Client
+from opsim.run import Client, Standstill
+from opsim.search.blame import blame
 from opsim.search.plan import Plan
 from opsim.search.report import Caused, Coverage, CoveredWrite, Finding, Report, Run, Trial, Unknown
 
@@ -33,6 +34,8 @@ class Tally:
         self._options, self._client, self._on_finding = options, client, on_finding
         self.skipped = self.missed = 0
         """As in `Coverage`."""
+        self.is_forking, self.pause = False, Standstill(options.pause)
+        """How the runs with faults are made."""
         self.trials: list[Trial] = []
         self.findings: dict[FindingKey, Finding] = {}
         self._doubts: dict[FindingKey, Unknown] = {}
@@ -43,6 +46,7 @@ class Tally:
         self._caused: dict[Hashable, Caused] = {}
         self._left_behind = 0
         self._reached: set[str] = set()
+        self._real_time: set[str] = set()
 
     def set_clean_run(self, clean: History) -> None:
         clean.remember_secrets()
@@ -99,7 +103,7 @@ class Tally:
         if key in self.findings and not repeats:
             return
         run = self._run_of(history, violation.cited | violation.repeated)
-        self.findings[key] = Finding(
+        finding = Finding(
             check=key[0],
             operation=key[1],
             schedule=str(history.schedule),
@@ -110,9 +114,13 @@ class Tally:
             repeats=repeats,
             run=run,
             repeated=violation.repeated,
+            source=blame(key[0], violation, history),
             clean_run=self._clean_run_with(violation.missing) if violation.missing else None,
         )
-        self._on_finding(self.findings[key])
+        others = [other for name, other in self.findings.items() if name != key]
+        self.findings[key] = finding
+        if not any(_are_one(finding, other) for other in others):
+            self._on_finding(finding)
 
     def add_doubt(self, key: FindingKey, doubt: Doubt, history: History) -> None:
         if key in self._doubts:
@@ -145,7 +153,7 @@ class Tally:
             untried=self._untried(),
             replayed=self._replayed,
             trials=list(self.trials),
-            findings=list(self.findings.values()),
+            findings=_merged(self.findings.values()),
             unknowns=doubts + self._incomplete,
             caused=list(self._caused.values()),
             coverage=Coverage(
@@ -161,7 +169,11 @@ class Tally:
                 not_judged=sorted(self._reached),
                 restart=options.restart,
                 workers=options.workers,
-                pause_s=options.pause,
+                pause_s=self.pause.length_s,
+                is_pause_real=self.pause.is_real,
+                real_time=sorted(self._real_time),
+                recurring=[call.operation for call in self._clean.habits] if self._clean else [],
+                is_forked=self.is_forking,
                 checks=_checks_on(options),
                 options=_flags(options),
                 clean_replay=self._client.replay_line(str(Schedule())),
@@ -196,6 +208,7 @@ class Tally:
     def _add_to_coverage(self, history: History) -> None:
         self._left_behind = max(self._left_behind, history.ending.left_behind)
         self._reached.update(history.reached)
+        self._real_time.update(history.real_time)
         for call in history.calls:
             if call.kind is Kind.READ or call.operation == UNKNOWN or not call.declared:
                 continue
@@ -212,6 +225,24 @@ class Tally:
                     effect_basis=effect.basis if effect else None,
                     key_basis=key.basis if key.source else Basis.GUESSED if may_have_key else None,
                 )
+
+
+def _are_one(one: Finding, other: Finding) -> bool:
+    """Whether they break one check, and the line that is to be changed is the same."""
+    lines = [finding.source[-1][:2] for finding in (one, other) if finding.source]
+    return one.check == other.check and len(lines) == 2 and lines[0] == lines[1]
+
+
+def _merged(findings: Iterable[Finding]) -> list[Finding]:
+    merged: list[Finding] = []
+    for finding in findings:
+        for place, first in enumerate(merged):
+            if _are_one(first, finding):
+                merged[place] = attrs.evolve(first, also=[*first.also, finding.operation])
+                break
+        else:
+            merged.append(finding)
+    return merged
 
 
 def _service_output(history: History) -> str:

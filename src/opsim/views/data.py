@@ -46,7 +46,12 @@ def report_json(report: Report) -> dict[str, Any]:
         "complete": report.complete,
         "skipped": covered.skipped,
         "findings": [
-            _with_calls(f, f.repeated) | {"ending": mask(f.ending)} for f in report.findings
+            _with_calls(f, f.repeated)
+            | {
+                "ending": mask(f.ending),
+                "source": [{"file": at.file, "line": at.line} for at in f.source],
+            }
+            for f in report.findings
         ],
         "unknowns": [_with_calls(unknown, frozenset()) for unknown in report.unknowns],
         "proposal": proposed_yaml(report) or None,
@@ -63,6 +68,9 @@ def report_json(report: Report) -> dict[str, Any]:
             "sealed": covered.is_sealed,
             "private": covered.is_sealed and not covered.why_not_private,
             "notJudged": mask(covered.not_judged),
+            "realTime": mask(covered.real_time),
+            "recurring": mask(covered.recurring),
+            "forked": covered.is_forked,
             "restart": covered.restart,
             "workers": covered.workers,
             "pauseS": covered.pause_s,
@@ -72,7 +80,7 @@ def report_json(report: Report) -> dict[str, Any]:
 
 
 def _with_calls(result: Finding | Unknown, repeated: frozenset[int]) -> dict[str, Any]:
-    without_runs = attrs.filters.exclude("run", "clean_run", "repeated", "proposal")
+    without_runs = attrs.filters.exclude("run", "clean_run", "repeated", "proposal", "source")
     fields = attrs.asdict(result, recurse=False, filter=without_runs)
     calls = [entry.to_json() | {"repeated": entry.seq in repeated} for entry in result.entries]
     # The replay line is already masked as a command. Masking it as text could break its quoting.

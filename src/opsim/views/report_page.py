@@ -65,6 +65,10 @@ def _finding(finding: Finding, report: Report) -> dict[str, Any]:
         "sentence": sentence,
         "detail": rest,
         "schedule": legible_path(mask(finding.schedule)),
+        "source": [
+            {"place": f"{at.file}:{at.line}", "role": at.role, "code": _lines(at.code[:200])}
+            for at in finding.source
+        ],
         "cure": _lines(finding.cure),
         "replay": finding.replay,
         "run": diagram_of(run, finding.repeated),
@@ -91,7 +95,11 @@ def _trial(trial: Trial, report: Report) -> dict[str, Any]:
         "fired": trial.fired,
         "isSweep": trial.is_sweep,
         "replay": trial.replay,
-        "findings": [n for n, f in findings if (f.check, f.operation) in trial.violated],
+        "findings": [
+            n
+            for n, f in findings
+            if any((f.check, name) in trial.violated for name in (f.operation, *f.also))
+        ],
     }
 
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from opsim.masking import mask
-from opsim.model import Kind, Operation, counted, indented, printable, timeline
+from opsim.model import LOOK_AHEAD_S, Kind, Operation, counted, indented, printable, timeline
 from opsim.views.diagrams import calls_that_matter
 
 if TYPE_CHECKING:
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 _MAX_UNKNOWNS_SHOWN = 8
 _MAX_CALLS_SHOWN = 20
+_MAX_CODE = 200
 _MAX_CAUSED_SHOWN = 10
 
 
@@ -53,7 +54,8 @@ def limits(report: Report) -> list[str]:
 def headline(finding: Finding) -> str:
     doubt = "" if finding.repeats else " (it did not repeat when replayed)"
     faults = counted(finding.faults, "fault")
-    return _line(f"{finding.check} in {finding.operation}, with {faults}{doubt}")
+    operations = " and ".join([finding.operation, *finding.also])
+    return _line(f"{finding.check} in {operations}, with {faults}{doubt}")
 
 
 def finding_text(finding: Finding) -> str:
@@ -61,6 +63,10 @@ def finding_text(finding: Finding) -> str:
         headline(finding),
         *_calls_of(finding),
         indented(finding.detail),
+        *(
+            _line(f"  {at.file}:{at.line} {at.role}: {at.code[:_MAX_CODE]}")
+            for at in finding.source
+        ),
         f"  cure: {_line(finding.cure)}",
         f"  replay: {finding.replay}",
     ]
@@ -109,6 +115,10 @@ def proposed_yaml(report: Report) -> str:
         by_option[proposal.option] |= dict.fromkeys(proposal.values, proposal.condition)
     lines = [] if report.coverage.has_file else ["version: 1"]
     for option, values in by_option.items():
+        if option == "settle":
+            longest = max(values, key=float)
+            lines.append(f"settle: {longest}  # if {values[longest]}")
+            continue
         lines.append(f"{option}:")
         # JSON's strings are YAML's too, and keep any text from becoming syntax.
         lines += [f"  - {json.dumps(mask(value))}  # if {why}" for value, why in values.items()]
@@ -149,6 +159,10 @@ def coverage(report: Report) -> list[str]:
 def _isolation(covered: Coverage) -> Iterator[str]:
     if covered.not_judged:
         yield f"not judged: {', '.join(covered.not_judged)}"
+    if covered.recurring:
+        yield f"not judged: the calls to {', '.join(covered.recurring)} that a timer makes all day"
+    if covered.real_time:
+        yield f"real time: opsim did not move the clock of {', '.join(covered.real_time)}"
     if covered.is_command and not covered.is_sealed:
         yield "unsealed: calls that ignore proxy variables were real, and runs shared their files"
     elif covered.is_command and covered.why_not_private:
@@ -179,6 +193,8 @@ def _not_tried(covered: Coverage) -> str:
         missing.append("races (for commands only)")
     elif covered.workers == 1:
         missing.append("races (--workers N)")
+    elif covered.pause_s >= LOOK_AHEAD_S:
+        missing.append("leases longer than a day")
     elif covered.pause_s:
         missing.append(f"leases longer than the pause of {covered.pause_s:g} s")
     else:

@@ -6,8 +6,10 @@ import contextvars
 import socket
 import struct
 import threading
+from collections.abc import Awaitable
 from typing import Generic, TypeVar
 
+from opsim.clock import Clock
 from opsim.faults import Callers, Injection
 from opsim.journal import Record
 from opsim.model import Crash, Drop, Fault, Hang, Hold, Late, Pause, Rst
@@ -41,9 +43,10 @@ class FaultedCall(abc.ABC, Generic[R]):
 
 
 class Backlog:
-    """Operations that are held back, to land late."""
+    """The calls that a fault keeps waiting, and the operations that are held back to land late."""
 
-    def __init__(self) -> None:
+    def __init__(self, clock: Clock) -> None:
+        self.clock, self.idle = clock, 0
         self.held: dict[FaultedCall[object], tuple[contextvars.Context, asyncio.Future[None]]] = {}
 
     @property
@@ -51,12 +54,20 @@ class Backlog:
         """How many of them nobody waits for any more."""
         return sum(call.caller_has_left for call in list(self.held))
 
+    async def wait(self, event: Awaitable[object]) -> None:
+        """Meanwhile, the call does not keep the run's clock from moving."""
+        self.idle += 1
+        try:
+            await event
+        finally:
+            self.idle -= 1
+
     async def hold(self, call: FaultedCall[object]) -> None:
         """Wait until `land` has run the call's operation."""
         landed = asyncio.get_running_loop().create_future()
         self.held[call] = contextvars.copy_context(), landed
         try:
-            await landed
+            await self.wait(landed)
         finally:
             self.held.pop(call, None)
 
@@ -78,7 +89,7 @@ async def act_out(injection: Injection, call: FaultedCall[R], backlog: Backlog) 
     if injection.is_after:
         await call.real_reply()
     if injection.delay_s:
-        await asyncio.sleep(injection.delay_s)
+        await backlog.clock.sleep(injection.delay_s)
     callers, gate = injection.callers, injection.active.gate
     match injection.fault:
         case Drop():
@@ -86,7 +97,7 @@ async def act_out(injection: Injection, call: FaultedCall[R], backlog: Backlog) 
         case Rst():
             return call.hang_up(reset=True)
         case Hang():
-            await _until_caller_leaves(call)
+            await backlog.wait(_until_caller_leaves(call))
             return call.hang_up()
         case Late():
             await backlog.hold(call)
@@ -98,7 +109,7 @@ async def act_out(injection: Injection, call: FaultedCall[R], backlog: Backlog) 
             await _until(callers.crash(call.record.worker))
             return call.hang_up()
         case Pause() if callers:
-            return await _paused(call, callers)
+            return await _paused(call, callers, backlog)
     return await call.reply_under(injection.fault)
 
 
@@ -108,10 +119,10 @@ def reset_on_close(transport: asyncio.BaseTransport) -> None:
     transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, linger)
 
 
-async def _paused(call: FaultedCall[R], callers: Callers) -> R:
+async def _paused(call: FaultedCall[R], callers: Callers, backlog: Backlog) -> R:
     worker = call.record.worker
     try:
-        await _until(callers.pause(worker))
+        await backlog.wait(_until(callers.pause(worker)))
         return await call.real_reply()
     finally:
         # Wake it only once the reply is sent, or it would see its timeout before the reply.

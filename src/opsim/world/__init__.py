@@ -1,7 +1,6 @@
 """One run's private dependencies."""
 
 from opsim.world.dependencies import ServedStandin
-from opsim.world.fleet import Addresses
 from opsim.world.host import this_host
 from opsim.world.ops import SEEDED_TENANT, Ops
 from opsim.world.rail import RAIL_OPERATIONS, Rail
@@ -10,7 +9,6 @@ from opsim.world.sandbox import Sandbox, sandbox
 __all__ = [
     "RAIL_OPERATIONS",
     "SEEDED_TENANT",
-    "Addresses",
     "Ops",
     "Rail",
     "Sandbox",

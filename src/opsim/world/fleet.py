@@ -1,14 +1,11 @@
 """A sandbox's ports and databases, and the doubles that it has started on them."""
 
-import collections
 import itertools
 import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future, wait
-from pathlib import Path
 from typing import Any, TypeVar
 
-from opsim.scratch import new_scratch
 from opsim.wire.http import Listener
 from opsim.world.dependencies import Dependency
 from opsim.world.host import Host, Loan
@@ -31,7 +28,6 @@ class Fleet:
         self.doubles: dict[str, Any] = {}
         self.taken: set[str] = set()
         """The names that a new double cannot have."""
-        self.addresses: Addresses | None = None
         self._starts: dict[str, Future[Any]] = {}
         self._loans: list[Loan] = []
         self._lock = threading.Lock()
@@ -44,8 +40,7 @@ class Fleet:
 
     def listen(self, name: str, worker: int) -> Listener:
         self._open()
-        listener = self.addresses.listener(name, worker) if self.addresses else Listener()
-        self.listeners[name, worker] = listener
+        listener = self.listeners[name, worker] = Listener()
         return listener
 
     def url_for(self, name: str, worker: int) -> str:
@@ -102,20 +97,3 @@ class Fleet:
             await listener.aclose()
         for double in list(self.doubles.values()):
             await double.aclose()
-
-
-class Addresses:
-    """A call that comes between two sandboxes waits at its port for the second."""
-
-    def __init__(self) -> None:
-        self._ports: dict[tuple[str, int], Listener] = collections.defaultdict(Listener)
-        self._folder = new_scratch()
-        self.folder = Path(self._folder.name)
-
-    def listener(self, double: str, worker: int) -> Listener:
-        return self._ports[double, worker].duplicate()
-
-    def close(self) -> None:
-        for port in self._ports.values():
-            port.socket.close()
-        self._folder.cleanup()

@@ -19,7 +19,7 @@ from opsim.scratch import new_scratch
 from opsim.wire.http import Listener, Rig, accept_waiting, double_of
 from opsim.wire.smtp import SEND, SMTP
 from opsim.world.dependencies import Dependency, ServedStandin
-from opsim.world.fleet import Addresses, Fleet
+from opsim.world.fleet import Fleet
 from opsim.world.host import this_host
 from opsim.world.interceptor import Interceptor
 from opsim.world.mail import Mail
@@ -70,7 +70,7 @@ class Sandbox:
         self._fleet = Fleet(self._host, self._open, self._run, self.rig.crashes.append)
         self._standins: dict[str, Standin] = {}
         box = weakref.proxy(self)  # aiohttp keeps closed applications, and the rail's has this
-        self._statement = Statement(lambda: box._folder / "statement.jsonl")
+        self._statement = Statement(lambda: box.folder / "statement.jsonl")
         self.interceptor = Interceptor(self._host, self._fleet)
         self.is_explored = False
         """Set by the explorer, which repeats every write: an upstream must then be local."""
@@ -143,7 +143,7 @@ class Sandbox:
         for name, double in self.doubles.items():
             found |= double.variables(self._fleet.url_for(name, worker))
         shared = self.config.declarations
-        tools = write_mcp_config(self._folder, found, tenant, self._standins, shared)
+        tools = write_mcp_config(self.folder, found, tenant, self._standins, shared)
         return found | {"OPSIM_MCP_CONFIG": str(tools)}
 
     def intercepting(
@@ -161,10 +161,6 @@ class Sandbox:
         """Keep it for as long as the sandbox is open."""
         return self._open().enter_context(resource)
 
-    def take_over(self, addresses: Addresses) -> None:
-        """Serve at the ports of an earlier sandbox. Call this before any double starts."""
-        self._fleet.addresses = addresses
-
     def serve_admin(self, app: web.Application, port: int) -> str:
         """Serve pages that get neither the journal nor faults, and give their URL."""
         listener = self._fleet.listeners[":admin", 1] = Listener(port=port)
@@ -173,7 +169,7 @@ class Sandbox:
     @functools.cached_property
     def state_dir(self) -> Path:
         """An empty folder for the client's own state, which lasts as long as the sandbox."""
-        (folder := self._folder / "state").mkdir(exist_ok=True)
+        (folder := self.folder / "state").mkdir(exist_ok=True)
         return folder
 
     def reuse_doubles(self) -> None:
@@ -239,6 +235,10 @@ class Sandbox:
         except TimeoutError:
             raise TimeoutError(f"calls were still in flight after {timeout_s:g} s") from None
 
+    def is_idle(self) -> bool:
+        """Whether the doubles have read all that was sent, and have nothing to do but wait."""
+        return self._run(self._is_idle())
+
     def check(self) -> None:
         """Fail if a double crashed, a host was refused or a rule never fired.
 
@@ -274,10 +274,13 @@ class Sandbox:
         return self._host.run(work)
 
     @functools.cached_property
-    def _folder(self) -> Path:
-        if self._fleet.addresses:
-            return self._fleet.addresses.folder
+    def folder(self) -> Path:
+        """For its own files. It is the same in every room."""
         return Path(self.enter(new_scratch()))
+
+    async def _is_idle(self) -> bool:
+        await accept_waiting(list(self._fleet.listeners.values()))
+        return await self.rig.is_idle()
 
     async def _settle(self, timeout_s: float) -> None:
         await accept_waiting(list(self._fleet.listeners.values()))

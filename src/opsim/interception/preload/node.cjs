@@ -38,12 +38,14 @@ function redirect(settings) {
 function trust(settings) {
   const createSecureContext = tls.createSecureContext;
   const authority = fs.readFileSync(settings.authority);
-  tls.createSecureContext = (options) =>
-    createSecureContext(
-      options && options.ca ? { ...options, ca: [authority].concat(options.ca) } : options,
-    );
+  tls.createSecureContext = (options) => {
+    const made = createSecureContext(options);
+    if ((options && options.ca) || !process.env.NODE_EXTRA_CA_CERTS) made.context.addCACert(authority);
+    return made;
+  };
 }
 
 const settings = JSON.parse(process.env.OPSIM_INTERCEPT || "{}");
 if (settings.authority) trust(settings);
 if (settings.port) redirect(settings);
+if (fs.existsSync(`${process.env.OPSIM_AGENT}/clock`) && parseInt(process.versions.node) >= 18) require("./agent.cjs");

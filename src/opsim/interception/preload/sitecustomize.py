@@ -16,14 +16,35 @@ else:
     Any = object  # for the annotations, without the cost of importing typing
 
 _WAS_INHERITED = object()
+_PUBLIC_ROOTS_BYTES = 100_000
 # An intercepted name resolves to this address, and `connect` then redirects it to the proxy. It
 # cannot resolve to the proxy itself, since anyio keeps the resolved address but not the port. The
 # address is on loopback, so a connection that escapes the redirect goes nowhere.
 _MARKER_ADDRESS = "127.79.80.83"
 
 
+class ImportHook:
+    """Patches some modules: at once if they are loaded, and otherwise once they are imported."""
+
+    def __init__(self, patches: "dict[str, Callable[[Any], None]]") -> None:
+        self._patches = dict(patches)
+        for name in [name for name in patches if name in sys.modules]:
+            self._patches.pop(name)(sys.modules[name])
+        sys.meta_path.insert(0, self)
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
+        if name not in self._patches:
+            return None
+        others = sys.meta_path[sys.meta_path.index(self) + 1 :]
+        specs = (f.find_spec(name, path, target) for f in others if hasattr(f, "find_spec"))
+        spec = next(filter(None, specs), None)
+        if spec and spec.loader:
+            spec.loader = _PatchingLoader(spec.loader, self._patches[name])  # type: ignore[assignment]
+        return spec
+
+
 class Preload:
-    """Patches the network modules. As an import hook, it also patches those imported later."""
+    """Patches the network modules."""
 
     def __init__(self, settings: Any, exempt: "Callable[[], bool]" = bool) -> None:
         self._settings, self._exempt = settings, exempt
@@ -31,6 +52,7 @@ class Preload:
         self._passed_addresses: set[str] = set()
         self._originals: list[tuple[Any, str, Any]] = []
         self._is_installed = False
+        self._hook: Any = None
         self._patches = {
             "socket": self._patch_socket,
             "gevent.socket": self._patch_socket,
@@ -44,29 +66,16 @@ class Preload:
 
     def install(self) -> None:
         self._is_installed = True
-        for name in [name for name in self._patches if name in sys.modules]:
-            self._patches.pop(name)(sys.modules[name])
-        sys.meta_path.insert(0, self)
+        self._hook = ImportHook(self._patches)
 
     def remove(self) -> None:
         self._is_installed = False  # a patched function that someone has kept must do nothing
-        sys.meta_path[:] = [finder for finder in sys.meta_path if finder is not self]
+        sys.meta_path[:] = [finder for finder in sys.meta_path if finder is not self._hook]
         for owner, name, original in reversed(self._originals):
             if original is _WAS_INHERITED:
                 delattr(owner, name)
             else:
                 setattr(owner, name, original)
-
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
-        """The import hook: wrap the loader of a module that is to be patched."""
-        if name not in self._patches:
-            return None
-        others = sys.meta_path[sys.meta_path.index(self) + 1 :]
-        specs = (f.find_spec(name, path, target) for f in others if hasattr(f, "find_spec"))
-        spec = next(filter(None, specs), None)
-        if spec and spec.loader:
-            spec.loader = _PatchingLoader(spec.loader, self._patches[name])  # type: ignore[assignment]
-        return spec
 
     def _intercepts(self, host: Any, port: Any) -> bool:
         name, number = _normalised(host), str({"http": 80, "https": 443}.get(port, port))
@@ -131,8 +140,17 @@ class Preload:
 
             return wrap
 
+        def load_verify_locations(context: Any, cafile: Any = None, *args: Any, **more: Any) -> Any:
+            # A library's copy of the public roots takes 20-100 ms to load, for each connection.
+            if "-packages/" in str(cafile) and os.path.getsize(cafile) > _PUBLIC_ROOTS_BYTES:
+                cafile = self._settings["authority"]
+            return load(context, cafile, *args, **more)
+
         for name in ("wrap_socket", "wrap_bio"):
             self._replace(ssl.SSLContext, name, trusting(getattr(ssl.SSLContext, name)))
+        if self._settings.get("isCutOff"):
+            load = ssl.SSLContext.load_verify_locations
+            self._replace(ssl.SSLContext, "load_verify_locations", load_verify_locations)
 
     def _patch_uvloop(self, uvloop: Any) -> None:
         """uvloop resolves and connects without the socket module."""
@@ -220,7 +238,7 @@ def _may_be_own_address(socket: Any, host: Any) -> bool:
 
 def _run_the_next_sitecustomize() -> None:
     """Import the user's or the system's sitecustomize, which this one shadows."""
-    here, this = os.path.dirname(__file__), sys.modules.pop(__name__)  # noqa: PTH120
+    here, this = os.path.dirname(__file__), sys.modules.pop(__name__)
     sys.path[:] = [folder for folder in sys.path if folder != here]
     try:
         __import__(__name__)
@@ -236,4 +254,6 @@ if __name__ == "sitecustomize":
         import json
 
         Preload(json.loads(os.environ["OPSIM_INTERCEPT"])).install()
+    if "OPSIM_AGENT" in os.environ and sys.implementation.name == "cpython":
+        __import__("opsim_agent").start(ImportHook)
     _run_the_next_sitecustomize()

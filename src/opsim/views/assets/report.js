@@ -8,12 +8,13 @@ const runTitle = (schedule) => (schedule && schedule !== "none" ? ["Under ", el(
 const facts = (selector, rows) =>
   el(selector, Object.entries(rows).flatMap(([name, value]) => (value ? [el("dt", name), el("dd", value)] : [])));
 
-function findingElement({ headline, sentence, detail, schedule, cure, replay, run, clean }, index) {
+function findingElement({ headline, sentence, detail, schedule, source, cure, replay, run, clean }, index) {
   const card = el(
     "article.card.finding",
     el("p.headline", headline),
     el("h2", withIsolatedValues(sentence)),
     el("p.detail", detail),
+    source.map(({ place, role, code }) => el("div.source", el("p", el("code", place), ` ${role}`), el("pre", code))),
     el("div.runs", diagram(runTitle(schedule), run), clean.steps.length > 0 && diagram("The clean run", clean)),
     facts("dl", { Cure: cure, Replay: commandLine(replay) }),
   );

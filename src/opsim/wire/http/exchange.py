@@ -3,6 +3,7 @@
 import asyncio
 import contextvars
 import time
+import zlib
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
@@ -73,6 +74,8 @@ class Exchange:
         self.record = journal.begin(operation.name, tenant, view, size_bytes=size_bytes)
         self.record.declared, self.record.masking = operation, double.masking
         self.record.wire, request[RECORD] = HTTP, self.record
+        opening = f"{request.raw_path}\n".encode(errors="replace") + headers
+        self.record.opening = str(zlib.crc32(opening.replace(b": ", b":")))
         CURRENT.set(self)
         self.task = asyncio.current_task()
         self.status: int | None = None

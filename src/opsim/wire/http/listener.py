@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import copy
 import functools
 import select
 import socket
@@ -133,12 +132,6 @@ class Listener:
         assert self._runner
         assert self._runner.server
         return self._runner.server
-
-    def duplicate(self) -> Self:
-        """A second listener on this port. Closing it leaves the port open."""
-        duplicate = copy.copy(self)
-        duplicate.socket = self.socket.dup()
-        return duplicate
 
     async def aclose(self) -> None:
         if self._hands_over:

@@ -12,6 +12,7 @@ from typing import NamedTuple, Protocol
 from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
+from opsim.clock import Clock
 from opsim.journal import Journal, Record
 from opsim.wire.faulted import Backlog
 from opsim.wire.http.double import Double
@@ -85,7 +86,7 @@ class Observer:
             exchange.task = None  # breaks a cycle: the task's context holds the exchange
             duration_ms = record.duration_ms or 0
             if not record.fault:  # a caller may give up on a slow call, and then go on
-                self._answered_s = record.arrived_s + duration_ms / 1000
+                self._answered_s = record.arrived_s + duration_ms / 1000 - traffic.clock.skipped_s
             self._report(Served(request, record, tenant, exchange.status, duration_ms / 1000))
 
     async def _serve_page(self, request: web.Request, handler: Handler) -> web.StreamResponse:
@@ -129,18 +130,24 @@ class _InFlight(Protocol):
 
 
 class Traffic:
-    def __init__(self) -> None:
+    def __init__(self, clock: Clock) -> None:
+        self.clock = clock
         self.in_flight: set[_InFlight] = set()
         self.renewal: _Renewal | None = None
         self.is_closed = False
         """While set, calls are dropped and not journalled: their client counts as crashed."""
-        self.backlog = Backlog()
+        self.backlog = Backlog(clock)
         self._pausing = asyncio.Lock()
 
     @property
     def is_awaited(self) -> bool:
         """Whether a caller awaits a reply. A `late` call stays in flight after its caller left."""
         return len(self.in_flight) > self.backlog.abandoned
+
+    @property
+    def is_working(self) -> bool:
+        """Whether a call is being answered, and not merely kept waiting by a fault."""
+        return len(self.in_flight) > self.backlog.idle + len(self.clock.deadlines)
 
     @contextlib.asynccontextmanager
     async def paused(self, tenant: str | None) -> AsyncIterator[None]:

@@ -28,10 +28,10 @@ _MAX_QUEUED_CALLS = 1000
 class Rig:
     def __init__(self, clock: Clock | None = None, journal: Journal | None = None) -> None:
         self.clock = clock or Clock()
-        self.journal = journal or Journal(now=self.clock.now)
+        self.journal = journal or Journal(clock=self.clock)
         self.faults = self.journal.faults = Faults(self.journal.operations)
         self.faults.declare(methods=self.journal.methods)
-        self.traffic = Traffic()
+        self.traffic = Traffic(self.clock)
         self.crashes: deque[Exception] = deque(maxlen=10)
         self._observer = Observer(self.journal, self.traffic, repeatable=self.clock.frozen)
         self.watchers = self._observer.watchers
@@ -99,6 +99,10 @@ class Rig:
             awaited = set(traffic.in_flight)
             while not awaited.isdisjoint(traffic.in_flight):
                 await self._let_calls_end()
+
+    async def is_idle(self) -> bool:
+        """Whether all that callers have sent has been read, and answered or put off."""
+        return not (await self._has_read() or self.traffic.is_working)
 
     async def _let_calls_end(self) -> None:
         await self.traffic.backlog.land(abandoned_only=False)

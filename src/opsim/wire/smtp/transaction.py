@@ -37,6 +37,7 @@ class Transaction(FaultedCall[str]):
         self._finished = asyncio.Event()
         self.record = rig.journal.begin(SEND.name, None, self._message.to_json)
         self.record.declared, self.record.wire, self.record.worker = SEND, SMTP, worker
+        self.record.opening = "mail"
         self.record.overlaps = any(not call.record.fault for call in rig.traffic.in_flight)
 
     def add_recipient(self, to: str) -> str | None:

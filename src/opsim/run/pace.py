@@ -1,0 +1,72 @@
+"""How far the clock moves when everything waits. It has no I/O.
+
+It moves to the earliest deadline. But a day of a heartbeat's ticks would take minutes. So once
+nothing else is happening, the clock leaps over ticks, by a share of the time that it has been
+quiet. It never leaps over another timer, and after each leap every ticking thread gets one tick on
+time, since a scheduler may skip a job that is late.
+"""
+
+import heapq
+from collections import Counter
+from collections.abc import Sequence
+
+import attrs
+
+from opsim.keeper import Wait
+
+_TICKS_TO_TELL = 3
+_ROUNDING_S = 0.05
+"""A wait can end this much later than the timer that it is for."""
+
+
+@attrs.define
+class Pace:
+    _usual_lines: set[str]
+    """The lines whose timers recur in the clean run."""
+    _since_s: float = 0
+    _ended: Counter[int] = attrs.field(factory=Counter)
+    _longest_s: dict[int, float] = attrs.field(factory=dict)
+    """Both by thread, of the waits that have ended since the last call."""
+    _repeats: Counter[str] = attrs.field(factory=Counter)
+    _timers: list[float] = attrs.field(factory=list)
+    _on_time: list[float] = attrs.field(factory=list)
+    _has_leapt: bool = False
+
+    def restart(self, now_s: float) -> None:
+        """Something has happened."""
+        self._since_s = now_s
+        for each in self._ended, self._longest_s, self._repeats:
+            each.clear()
+
+    def note_timer(self, due_s: float, line: str, most_repeats: int) -> None:
+        """A line that recurs only now may count down to a retry, up to `most_repeats` times."""
+        self._repeats[line] += 1
+        if line not in self._usual_lines and self._repeats[line] <= most_repeats:
+            heapq.heappush(self._timers, due_s)
+
+    def note_end(self, wait: Wait) -> None:
+        self._ended[wait.thread] += 1
+        self._longest_s[wait.thread] = max(wait.length_s, self._longest_s.get(wait.thread, 0))
+
+    def recurring_lines(self) -> set[str]:
+        return {line for line, count in self._repeats.items() if count > 10 * _TICKS_TO_TELL}
+
+    def next_moment(
+        self, now_s: float, waits: Sequence[Wait], fixed: Sequence[float], share: float
+    ) -> float:
+        """`fixed` has the other moments that must not be passed. There is at least one."""
+        ticks = [wait.ends_s for wait in waits if self._is_tick(wait)]
+        others = [*fixed, *(wait.ends_s for wait in waits if not self._is_tick(wait))]
+        while self._timers and self._timers[0] <= now_s:
+            heapq.heappop(self._timers)
+        self._on_time = [s for s in (ticks if self._has_leapt else self._on_time) if s > now_s]
+        leap_s = now_s + share * (now_s - self._since_s)
+        furthest_s = min(leap_s, *others, *self._timers[:1], *self._on_time)
+        moment_s = max(min(ticks + others), furthest_s)
+        self._has_leapt = not self._on_time and any(s < moment_s - _ROUNDING_S for s in ticks)
+        near = (wait.ends_s for wait in waits if wait.ends_s <= moment_s + _ROUNDING_S)
+        return max([moment_s, *near]) if moment_s in self._timers[:1] else moment_s
+
+    def _is_tick(self, wait: Wait) -> bool:
+        is_as_long = wait.length_s <= 1.5 * self._longest_s.get(wait.thread, 0)
+        return is_as_long and self._ended[wait.thread] >= _TICKS_TO_TELL

@@ -1,0 +1,282 @@
+"""Moves a run's clock whenever all of its processes wait and no call is being answered."""
+
+import contextlib
+import functools
+import math
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+
+import attrs
+
+from opsim.journal import Record
+from opsim.keeper import Awaiting, Look, Wait
+from opsim.model import LOOK_AHEAD_S, Line
+from opsim.run.notes import Notes
+from opsim.run.pace import Pace
+from opsim.run.processes import Processes
+from opsim.world import Sandbox
+
+_POLL_S = 0.004
+_SLOWEST_POLL_S = 0.02
+_STUCK_S = 1
+_CALLS_TO_TELL = 20
+_LONG_MOVE_S = 2
+
+Origin = tuple[str, tuple[Line, ...] | None]
+"""A call's operation, and the lines that made it."""
+
+
+@attrs.define
+class Habits:
+    """What a client does all day when nothing goes wrong."""
+
+    lines: set[str] = attrs.field(factory=set)
+    """Those that set a timer."""
+    calls: set[Origin] = attrs.field(factory=set)
+
+
+@attrs.define(eq=False)
+class Goal:
+    """The clock moves only while somebody has one, and never past one."""
+
+    until_s: float
+    command: Processes | None
+    """What is to end before then. None if the goal is only to see what happens until then."""
+    on_reached: Callable[[], object]
+    patience_s: float
+    """For how long a silence is real, if a clock that we do not move has a part in the run."""
+
+
+class Timekeeper:
+    """It has a thread from the first `watch` until `close`. Any thread may call its methods."""
+
+    def __init__(self, box: Sandbox, habits: Habits, *, is_clean: bool) -> None:
+        self._box, self._clock, self._habits, self._is_clean = box, box.clock, habits, is_clean
+        self._trees: list[Processes] = []
+        self._goals: list[Goal] = []
+        self._pace = Pace(habits.lines)
+        self._thread: threading.Thread | None = None
+        self._lock, self._nudged, self._is_closed = threading.RLock(), threading.Event(), False
+        self._calls: dict[Origin, list[Record]] = defaultdict(list)
+        self._seen_seq = 0
+        self._moved_s = self._still_s = time.monotonic()
+        self._turns: object = None
+        self._skew_s = 0.0
+        self.called_s = time.monotonic()
+        """When the last call came that was no habit, by the real clock."""
+        self.most_skipped_s = math.inf
+        """Holds the clock back."""
+        self.unmoved: set[str] = set()
+        """What keeps real time in the run, as of the last look."""
+        self.all_unmoved: set[str] = set()
+        self.real_sleeps: list[Wait] = []
+        self.skipped_s = self.skew_s = 0.0
+        """Up to the last call or the command's end: the time skipped, and that with `unmoved`."""
+        self.why_waiting: str | None = None
+        """If the run is waiting in real time."""
+
+    @functools.cached_property
+    def notes(self) -> Notes:
+        return self._box.enter(contextlib.closing(Notes(self._box.folder)))
+
+    @property
+    def busy_s(self) -> float:
+        """For how long some process has been running."""
+        return time.monotonic() - max(self._still_s, self.called_s)
+
+    def watch(self, processes: Processes) -> None:
+        with self._lock:
+            self._trees = [*self._trees, processes]
+            if not self._thread:
+                self._thread = threading.Thread(target=self._keep, name="opsim-clock", daemon=True)
+                self._thread.start()
+
+    def close(self) -> None:
+        self._is_closed = True
+        self._nudged.set()
+        if self._thread:
+            self._thread.join()
+
+    @contextlib.contextmanager
+    def pursuing(self, goal: Goal) -> Iterator[None]:
+        with self._lock:
+            self._goals.append(goal)
+            self._pace.restart(self._clock.monotonic())
+        if not goal.command:
+            self._nudged.set()
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._goals.remove(goal)
+                if goal.command:
+                    self._mark_progress()
+
+    def skip(self, seconds: float) -> None:
+        """Let time pass at once, and count it against nobody."""
+        with self._lock:
+            for goal in self._goals:
+                goal.until_s += seconds
+            self._move(seconds, is_exact=True)
+            self._mark_progress()
+
+    def source_of(self, record: Record) -> tuple[Line, ...] | None:
+        return self.notes.source_of(record) if self._thread else None
+
+    def is_habit(self, record: Record) -> bool:
+        calls = self._habits.calls
+        return bool(calls) and (record.operation, self.source_of(record)) in calls
+
+    def learn_habits(self) -> None:
+        """At the end of a look ahead in a clean run: whatever has not stopped is a habit."""
+        late_s = self._clock.time() - LOOK_AHEAD_S / 2
+        with self._lock:
+            self._habits.lines.update(self._pace.recurring_lines())
+            self._habits.calls |= {
+                origin
+                for origin, calls in self._calls.items()
+                if len(calls) > _CALLS_TO_TELL and calls[-1].arrived_s > late_s
+            }
+
+    def _keep(self) -> None:
+        pause_s = _POLL_S
+        while not self._is_closed:
+            if self._nudged.wait(pause_s):
+                self._nudged.clear()
+            has_calls = self._take_calls()
+            if not has_calls and self._step():
+                pause_s = 0
+            else:
+                pause_s = _POLL_S if has_calls else min(max(1.3 * pause_s, 0.001), _SLOWEST_POLL_S)
+
+    def _take_calls(self) -> bool:
+        records = self._box.journal.records(after=self._seen_seq)
+        with self._lock:
+            is_resting = not any(goal.command for goal in self._goals)
+            for record in records:
+                origin = record.operation, self.source_of(record)
+                self._calls[origin] += [record] * is_resting
+                if origin not in self._habits.calls and len(self._calls[origin]) <= _CALLS_TO_TELL:
+                    self.called_s, self.why_waiting = time.monotonic(), None
+                    self._pace.restart(self._clock.monotonic())
+                    self._mark_progress()
+                self._seen_seq = record.seq
+        return bool(records)
+
+    def _mark_progress(self) -> None:
+        self.skipped_s, self.skew_s = self._clock.skipped_s, self._skew_s
+
+    def _step(self) -> bool:
+        """End a wait that is due, or else move the clock. Say whether there was anything to do."""
+        if self._box.rig.traffic.is_working and not self._clock.skipped_s:
+            return False
+        trees = [tree for tree in self._trees if not tree.is_over]
+        looks = {tree: tree.look(self._clock.skipped_s) for tree in trees}
+        if self._end_due_waits(looks):
+            return True
+        if not self._is_still(looks):
+            return False
+        with self._lock:
+            has_exited = any(
+                g.command in looks and looks[g.command].has_exited for g in self._goals
+            )
+            are_known = all(goal.command in (None, *looks) for goal in self._goals)
+            if has_exited or not are_known or not set(self._trees) - {*trees} <= self._over():
+                return False
+            return self._advance(list(looks.values()))
+
+    def _over(self) -> set[Processes]:
+        return {tree for tree in self._trees if tree.is_over}
+
+    def _end_due_waits(self, looks: dict[Processes, Look]) -> bool:
+        """The longest first: a heartbeat is slower than the watchdog that would miss it."""
+        now_s, skipped_s = self._clock.monotonic(), self._clock.skipped_s
+        waits = ((wait, tree) for tree, look in looks.items() for wait in look.waits)
+        due = [each for each in waits if each[0].follows and each[0].ends_s <= now_s and skipped_s]
+        for wait, tree in sorted(due, key=lambda each: -each[0].length_s):
+            self._pace.note_end(wait)
+            tree.look(skipped_s, ending=wait.thread)
+        return bool(due)
+
+    def _is_still(self, looks: dict[Processes, Look]) -> bool:
+        """Nothing has run while we answered all that had been sent."""
+        if any(look.turns is None for look in looks.values()):
+            self.why_waiting = None
+            return False
+        self._still_s = time.monotonic()
+        if not self._box.is_idle() or self._box.journal.last_seq > self._seen_seq:
+            return False
+        skipped_s = self._clock.skipped_s
+        return all(tree.look(skipped_s).turns == look.turns for tree, look in looks.items())
+
+    def _advance(self, looks: Sequence[Look]) -> bool:
+        waits = [wait for look in looks for wait in look.waits]
+        self._note_unmoved(looks, waits)
+        if not self._goals:
+            return False
+        goal, now_s = min(self._goals, key=lambda goal: goal.until_s), self._clock.monotonic()
+        is_resting = not any(each.command for each in self._goals)
+        while self.notes.timers:
+            most = 1000 if is_resting and self._is_clean else 4000
+            self._pace.note_timer(*self.notes.timers.popleft(), most)
+        ours = [wait for wait in waits if wait.follows]
+        deadlines = [*(wait.ends_s for wait in ours), *self._clock.deadlines]
+        if not goal.command and min(deadlines, default=math.inf) > goal.until_s:
+            self._reach(goal)
+            return False
+        if not (self._may_move(ours) if deadlines else self._is_stuck(looks)):
+            return False
+        held_s = now_s + self.most_skipped_s - self._clock.skipped_s
+        fixed = [goal.until_s, held_s, *self._clock.deadlines]
+        moment_s = self._pace.next_moment(now_s, ours, fixed, 0.3 if is_resting else 0.1)
+        is_on_time = min(deadlines, default=math.inf) >= moment_s - _POLL_S
+        self._move(moment_s - now_s, is_exact=is_on_time and moment_s - now_s > _LONG_MOVE_S)
+        if moment_s >= goal.until_s:
+            self._reach(goal)
+        return moment_s < min(held_s, goal.until_s)
+
+    def _reach(self, goal: Goal) -> None:
+        goal.until_s = math.inf if goal.command else goal.until_s
+        goal.on_reached()
+
+    def _note_unmoved(self, looks: Sequence[Look], waits: Sequence[Wait]) -> None:
+        self.notes.read()
+        real = [wait for wait in waits if not wait.follows]
+        self.real_sleeps = [wait for wait in real if wait.awaiting is Awaiting.TIME]
+        self.unmoved = {wait.program for wait in real}.union(
+            self.notes.unmoved, self._box.interceptor.refusals.reached, *(e.hidden for e in looks)
+        )
+        self.all_unmoved |= self.unmoved
+        names = ", ".join(sorted(self.unmoved))
+        self.why_waiting = f"opsim cannot move the clock of {names}" if names else None
+        if (turns := [look.turns for look in looks]) != self._turns:
+            self._turns, self._moved_s = turns, time.monotonic()
+
+    def _may_move(self, waits: Sequence[Wait]) -> bool:
+        if not self.unmoved:
+            return True
+        now_s, patience_s = time.monotonic(), max(goal.patience_s for goal in self._goals)
+        # We do not see a request to the user's own service. It may be in flight.
+        is_awaiting_a_reply = (
+            self._box.interceptor.refusals.reached
+            and not self._box.rig.traffic.in_flight
+            and any(goal.command for goal in self._goals)
+            and any(w.awaiting is Awaiting.ONE_SOCKET and w.length_s > _LONG_MOVE_S for w in waits)
+        )
+        is_calm = now_s - self._moved_s > _POLL_S and now_s - self.called_s > patience_s
+        return is_calm and not is_awaiting_a_reply
+
+    def _is_stuck(self, looks: Sequence[Look]) -> bool:
+        """With no timer at all, nothing can happen any more."""
+        is_seen_through = all(look.are_all_followers for look in looks) and not self.unmoved
+        self.why_waiting = self.why_waiting or "the client waits, and has no timeout"
+        return is_seen_through and time.monotonic() - self._moved_s > _STUCK_S
+
+    def _move(self, seconds: float, *, is_exact: bool) -> None:
+        if seconds > 0:
+            self.notes.set_clock(self._clock.skipped_s + seconds, is_exact=is_exact)
+            self._clock.skip(seconds)
+            self._skew_s += seconds * bool(self.unmoved)
+            self._moved_s, self.why_waiting = time.monotonic(), None

@@ -1,0 +1,108 @@
+"""The lines of the program's own code that a finding names."""
+
+import itertools
+import linecache
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from opsim.judge import Violation
+from opsim.model import Call, History, Line
+from opsim.search.report import Blamed
+
+# Blocks are told by their indentation, which serves for Python and for formatted JavaScript.
+_FUNCTION = re.compile(r"(export\s+)?(async\s+)?(def|function)\b|.*=>\s*\{$")
+_LOOP = re.compile(r"(async\s+)?(for|while|do)\b")
+_TRY = re.compile(r"try\b")
+_HANDLER = re.compile(r"except\b|(\}\s*)?catch\b")
+_SWALLOWS = re.compile(r"with\b.*\bsuppress\(|.*\.catch\(")
+
+
+def blame(check: str, violation: Violation, history: History) -> list[Blamed]:
+    """The line that sent the write and, if it is another, the one that is to be changed."""
+    cited = [call for call in history.calls if call.seq in violation.cited | violation.repeated]
+    faulted = [call for call in history.calls if call.fault]
+    own_faulted = [call for call in faulted if call.operation == violation.operation]
+    missing = [violation.missing] if violation.missing else []
+    if len(cited) > 1:
+        roles = list(_sent_again(cited[0], cited[1], is_repeat=bool(violation.repeated)))
+    elif call := next(iter(own_faulted[-1:] or cited or missing or faulted[-1:]), None):
+        roles = [(line, "sent it") for line in (call.source or ())[:1]]
+        if check in ("lost-effect", "wrong-state") and faulted:
+            failed = (own_faulted or faulted)[-1]
+            roles += [(line, "caught the error") for line in _handlers(failed.source or ())][:1]
+    else:
+        roles = []
+    by_line: dict[Line, str] = {}
+    for line, role in roles:
+        by_line[line] = "sent it, and again" if line in by_line and "again" in role else role
+    return [Blamed(_shown(at.file), at.line, _text(at).strip(), why) for at, why in by_line.items()]
+
+
+def _sent_again(first: Call, second: Call, *, is_repeat: bool) -> Iterator[tuple[Line, str]]:
+    ours, theirs = first.source or (), second.source or ()
+    again = "sent it again" if is_repeat else "sent the later one"
+    yield from ((line, "sent it") for line in ours[:1])
+    if parted := next(((a, b) for a, b in zip(ours, theirs, strict=False) if a != b), None):
+        yield parted[0], "sent it"
+        yield parted[1], again
+    elif theirs:
+        retrying = (line for line in theirs if first.caller == second.caller and _retries(line))
+        yield next(retrying, theirs[0]), again
+
+
+def _retries(line: Line) -> bool:
+    """A loop over items is no retry, so it takes a handler inside the loop."""
+    heads = [_text(head).strip() for head in _enclosing(line)]
+    inside = itertools.dropwhile(
+        lambda text: not (_TRY.match(text) or _SWALLOWS.match(text)), heads
+    )
+    return any(map(_LOOP.match, inside))
+
+
+def _handlers(source: Sequence[Line]) -> Iterator[Line]:
+    for line in source:
+        for head in line, *_enclosing(line):
+            text = _text(head).strip()
+            if _SWALLOWS.match(text):
+                yield head
+            elif _TRY.match(text):
+                yield from (end for end in _end_of(head) if _HANDLER.match(_text(end).strip()))
+
+
+def _enclosing(line: Line) -> Iterator[Line]:
+    """The heads of the blocks around it, from the innermost up to its function."""
+    depth = _depth(line)
+    for number in range(line.line, 0, -1):
+        above = line._replace(line=number)
+        if number == line.line and _TRY.match(_text(line).strip()):
+            yield above
+        elif _is_code(above) and _depth(above) < depth:
+            if _FUNCTION.match(_text(above).strip()):
+                return
+            depth = _depth(above)
+            yield above
+
+
+def _end_of(head: Line) -> list[Line]:
+    """The first line after its block, if there is one."""
+    below = (head._replace(line=number) for number in itertools.count(head.line + 1))
+    code = filter(_is_code, itertools.takewhile(_text, below))
+    return list(itertools.islice((each for each in code if _depth(each) <= _depth(head)), 1))
+
+
+def _is_code(line: Line) -> bool:
+    return bool(text := _text(line).strip()) and not text.startswith(("#", "//"))
+
+
+def _depth(line: Line) -> int:
+    return len(text := _text(line)) - len(text.lstrip())
+
+
+def _text(line: Line) -> str:
+    return linecache.getline(line.file, line.line)
+
+
+def _shown(file: str) -> str:
+    path, here = Path(file), Path.cwd()
+    return str(path.relative_to(here)) if path.is_relative_to(here) else file
