@@ -59,7 +59,7 @@ def imports():
     """Each import in the source, as the file, the module, and the names taken from it."""
     for path in ROOT.glob("src/**/*.py"):
         for node in ast.walk(ast.parse(path.read_bytes())):
-            if isinstance(node, ast.ImportFrom):
+            if isinstance(node, ast.ImportFrom) and not node.level:
                 yield path, node.module, [alias.name for alias in node.names]
             elif isinstance(node, ast.Import):
                 yield from ((path, alias.name, []) for alias in node.names)

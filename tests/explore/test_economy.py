@@ -1,6 +1,7 @@
 """A search that skips what is equivalent, runs side by side, and misses nothing by it."""
 
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -157,10 +158,10 @@ def test_runs_that_disturb_each_other_cause_no_false_alarm(tmp_path, monkeypatch
 
 def test_client_that_sleeps_gets_more_jobs_unless_it_shares_a_service_or_is_large():
     def width(**fields):
-        ending = Ending(done=True, summary="", cpu_s=0.01)
+        ending = Ending(done=True, summary="")
         return _width_for(None, [History(calls=[], ending=ending, duration_s=1, **fields)])
 
-    assert width() == (32, 16)
+    assert width() == (32, min(16, len(os.sched_getaffinity(0)) + 1))
     assert width(reached=("localhost:5432",)).running == width(size_bytes=2**24).running == 1
 
 

@@ -31,8 +31,7 @@ def shop():
     options += "--share", "."
 
     def arguments(page):
-        settle = "1.5" if "later" in page else "0.5" if page == "batch" else "0.05"
-        return [*options, "--settle", settle, "--", "curl", "-fsS", f"127.0.0.1:{port}/{page}"]
+        return [*options, "--", "curl", "-fsS", f"127.0.0.1:{port}/{page}"]
 
     return arguments
 
@@ -41,10 +40,10 @@ def pids():
     return list(map(int, Path("pids").read_text().split()))
 
 
-def test_one_service_meets_every_schedule_and_ends_with_opsim(shop):
+def test_each_run_has_a_service_of_its_own_that_ends_with_it(shop):
     report = explore("--depth", 1, *shop("keyed"))
-    assert (report["verdict"], report["complete"], report["runs"] > 3) == ("held", True, True)
-    assert list(map(is_alive, pids())) == [False]
+    assert (report["verdict"], report["complete"], report["runs"]) == ("held", True, 6)
+    assert (report["coverage"]["forked"], list(map(is_alive, pids()))) == (True, [False] * 9)
 
 
 def test_finding_shows_what_the_service_wrote_in_that_run(shop):
@@ -74,8 +73,7 @@ def test_work_after_the_trigger_belongs_to_the_run(shop, page):
     ],
 )
 def test_crash_kills_the_service_which_starts_again(shop, page, fault, found):
-    options = "--restart", "--run-timeout", 15  # which also limits the wait for a retry
-    report = explore(*options, "--replay", f"pay:charge#1={fault}", *shop(page))
+    report = explore("--restart", "--replay", f"pay:charge#1={fault}", *shop(page))
     assert (checks(report), report["unknowns"], len(pids()) > 1) == (found, [], True)
 
 

@@ -28,6 +28,7 @@ PAY, KEYED = act(cents=42), act(cents=42, key="k")
 THROTTLED = never_arrived(PAY, retry_after_s=1)
 FAILED_READ = never_arrived(read())
 ORDER = create("o-1", item="book")
+STILL_UP = Ending(done=True, summary="", awaited=("pay",))
 
 AFTER_A_PAYMENT = [
     (history(PAY), []),
@@ -48,6 +49,11 @@ AFTER_A_PAYMENT = [
     (history(THROTTLED, PAY, gap_s=1), []),
     (history(PAY, cut_short_for="no-end", done=False), ["no-end"]),
     (history(never_arrived(PAY), done=False, must_finish=True), ["gave-up"]),
+    (history(reply_lost(PAY), ending=STILL_UP), ["late-retry?"]),
+    (history(never_arrived(PAY), ending=STILL_UP), ["lost-effect?", "late-retry?"]),
+    (history(never_arrived(PAY), skew_s=90), ["lost-effect?"]),
+    (history(reply_lost(PAY), PAY, skew_s=90), ["duplicate-effect"]),
+    (history(reply_lost(PAY), attrs.evolve(PAY, worker=2), skew_s=90), ["duplicate-effect?"]),
     (history(PAY, failed_check="unpaid"), ["check"]),
     (history(ending=Ending(done=False, summary="", failed_assertion="no")), ["assertion"]),
 ]

@@ -80,7 +80,7 @@ class Lookout:
         self._clock_file, self._outsider = clock_file, outsider
         self._threads: dict[int, _Thread] = {}
         self._processes: dict[int, _Process] = {}
-        self.skipped_s = 0.0
+        self._skipped_s = 0.0
 
     def look(self, patience_s: float = 0) -> Look:
         """If they are running, give them `patience_s` to stop."""
@@ -98,23 +98,24 @@ class Lookout:
             time.sleep(0.00005)
 
     def move(self, skipped_s: float) -> None:
-        """The clock has moved. Node must be told, and then sets its own timers anew."""
-        self.skipped_s = skipped_s
-        for pid, process in self._processes.items():
+        """If the clock has moved, Node must be told, and then sets its own timers anew."""
+        has_moved, self._skipped_s = skipped_s != self._skipped_s, skipped_s
+        for pid, process in self._processes.items() if has_moved else ():
             if process.runtime == "node":
                 with contextlib.suppress(OSError):
                     os.kill(pid, signal.SIGURG)
 
-    def end(self, thread: int) -> None:
-        """End the wait that the last look has shown, if it still lasts."""
+    def end(self, thread: int) -> bool:
+        """End the wait that the last look has shown, if it still lasts. Say whether it had one."""
         known = self._threads.get(thread)
         if not (known and known.blocked and known.wait):
-            return
-        if thread in self._processes and self._processes[thread].runtime == "node":
-            time.sleep(0.0015)  # it has set its timer anew, to the least that it can
-            return
+            return False
         try:
-            if _status_of(thread, thread).turns == known.turns:
+            if thread in self._processes and self._processes[thread].runtime == "node":
+                time.sleep(0.0012)  # it has set its timer anew, to the least that it can
+            elif known.wait.ends_s > time.monotonic() + self._skipped_s:
+                pass  # a thread that went first has woken it, and this is its next wait
+            elif _status_of(thread, thread).turns == known.turns:
                 known.blocked.time_out()
                 known.ended = known.ended or (known.real_end_s, time.monotonic())
                 known.wait = None
@@ -122,6 +123,7 @@ class Lookout:
             known.turns, known.wait, known.is_stubborn = -1, None, True
         except OSError:
             pass
+        return True
 
     def settled(self) -> Look:
         return self.look(_SETTLING_S)
@@ -191,7 +193,7 @@ class Lookout:
             thread.is_stubborn |= is_same_moment or now_s - thread.ended[1] > _STUBBORN_AFTER_S
         follows = runtime == "python" or (runtime == "node" and blocked.thread == status.process)
         follows &= not thread.is_stubborn
-        ends_s = thread.real_end_s + self.skipped_s * follows
+        ends_s = thread.real_end_s + self._skipped_s * follows
         return Wait(blocked.thread, status.program, blocked.awaiting, ends_s, left_s, follows)
 
     def _runtime_of(self, status: _Status) -> str | None:

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+from collections.abc import Sequence
 from functools import partial
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
@@ -104,18 +105,15 @@ class ProcessTree:
             return sys.platform != "linux" and self._signal_group(0)
         return not self._origin or self.status is None or children() != {self._origin.pid}
 
-    def look(self, skipped_s: float, ending: int | None) -> Look:
-        """First follow the clock, and end the wait of this thread."""
+    def look(self, skipped_s: float, ending: Sequence[int]) -> Look:
+        """First follow the clock, and end the waits of these threads, if they are this tree's."""
         if self.is_stopped:
             return Look(0, are_all_followers=True)
         if not can_look():
             return Look(0, hidden=frozenset([self._program]))
-        has_moved = skipped_s != self.lookout.skipped_s
-        if has_moved:
-            self.lookout.move(skipped_s)
-        if ending:
-            self.lookout.end(ending)
-        return self.lookout.settled() if has_moved or ending else self.lookout.look()
+        self.lookout.move(skipped_s)
+        looks = [self.lookout.settled() for thread in ending if self.lookout.end(thread)]
+        return looks[-1] if looks else self.lookout.look()
 
     def send(self, number: int) -> None:
         if number == signal.SIGSTOP and not self.is_stopped and can_look():

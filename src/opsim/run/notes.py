@@ -29,7 +29,7 @@ class Notes:
         self.unmoved: set[str] = set()
         """What has read the real clock inside such a process."""
         self.imports: dict[str, dict[tuple[str, str], str]] = defaultdict(dict)
-        """For each command, the files by kind and name. A kind is `library`, `own` or `variable`."""
+        """For each command, the files by kind (`library`, `own` or `variable`) and name."""
 
     def close(self) -> None:
         os.close(self._clock)

@@ -7,6 +7,7 @@ time, since a scheduler may skip a job that is late.
 """
 
 import heapq
+import math
 from collections import Counter
 from collections.abc import Sequence
 
@@ -14,7 +15,7 @@ import attrs
 
 from opsim.keeper import Wait
 
-_TICKS_TO_TELL = 3
+_TICKS_TO_TELL = 10
 _ROUNDING_S = 0.05
 """A wait can end this much later than the timer that it is for."""
 
@@ -24,9 +25,8 @@ class Pace:
     _usual_lines: set[str]
     """The lines whose timers recur in the clean run."""
     _since_s: float = 0
-    _ended: Counter[int] = attrs.field(factory=Counter)
-    _longest_s: dict[int, float] = attrs.field(factory=dict)
-    """Both by thread, of the waits that have ended since the last call."""
+    _ended: Counter[tuple[int, int]] = attrs.field(factory=Counter)
+    """The waits that have ended since the last call, by their kind."""
     _repeats: Counter[str] = attrs.field(factory=Counter)
     _timers: list[float] = attrs.field(factory=list)
     _on_time: list[float] = attrs.field(factory=list)
@@ -35,8 +35,8 @@ class Pace:
     def restart(self, now_s: float) -> None:
         """Something has happened."""
         self._since_s = now_s
-        for each in self._ended, self._longest_s, self._repeats:
-            each.clear()
+        self._ended.clear()
+        self._repeats.clear()
 
     def note_timer(self, due_s: float, line: str, most_repeats: int) -> None:
         """A line that recurs only now may count down to a retry, up to `most_repeats` times."""
@@ -45,11 +45,10 @@ class Pace:
             heapq.heappush(self._timers, due_s)
 
     def note_end(self, wait: Wait) -> None:
-        self._ended[wait.thread] += 1
-        self._longest_s[wait.thread] = max(wait.length_s, self._longest_s.get(wait.thread, 0))
+        self._ended[_kind_of(wait)] += 1
 
-    def recurring_lines(self) -> set[str]:
-        return {line for line, count in self._repeats.items() if count > 10 * _TICKS_TO_TELL}
+    def recurring_lines(self, least: int) -> set[str]:
+        return {line for line, count in self._repeats.items() if count > least}
 
     def next_moment(
         self, now_s: float, waits: Sequence[Wait], fixed: Sequence[float], share: float
@@ -68,5 +67,9 @@ class Pace:
         return max([moment_s, *near]) if moment_s in self._timers[:1] else moment_s
 
     def _is_tick(self, wait: Wait) -> bool:
-        is_as_long = wait.length_s <= 1.5 * self._longest_s.get(wait.thread, 0)
-        return is_as_long and self._ended[wait.thread] >= _TICKS_TO_TELL
+        return self._ended[_kind_of(wait)] >= _TICKS_TO_TELL
+
+
+def _kind_of(wait: Wait) -> tuple[int, int]:
+    """Its thread, and roughly its length."""
+    return wait.thread, round(math.log(max(wait.length_s, _ROUNDING_S), 1.5))

@@ -142,7 +142,7 @@ class Processes:
             self.is_over = True
         self._keeper.close()
 
-    def look(self, skipped_s: float, ending: int | None = None) -> Look:
+    def look(self, skipped_s: float, ending: Sequence[int] = ()) -> Look:
         """As in `ProcessTree.look`. Any thread may call this."""
         with self._look_lock, contextlib.suppress(OSError, EOFError):
             if not self.is_over:

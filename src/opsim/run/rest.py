@@ -81,6 +81,8 @@ class Rest:
                 unmoved -= {*reached}  # it has asked them nothing all day
             called_s = time_.called_s
             owed = self._wait_in_real_time(life, is_running, unmoved, done=done) if unmoved else []
+            if time_.new_ticks():  # it may be counting down, and the leaps have cut that short
+                owed = sorted({each.operation for each in self._failures(life).values()})
             if time_.called_s == called_s:
                 break
         if is_first:

@@ -92,7 +92,7 @@ class Runner:
         journal = Journal(_MAX_CALLS, _MAX_JOURNAL_BYTES, clock)
         client, is_clean = order.client or self.client, order.baseline is None
         with Sandbox(clock=clock, journal=journal, config=self._config) as box:
-            timekeeper = Timekeeper(box, self._habits, is_clean=is_clean)
+            timekeeper = Timekeeper(box, self._habits)
             new_life = functools.partial(
                 Life,
                 box,
@@ -153,9 +153,9 @@ class Runner:
             started_s=started_s,
             duration_s=supervisor.exceeded_limit_s or real_s + skipped_s,
             skipped_s=skipped_s,
-            real_time=tuple(sorted(timekeeper.all_unmoved)),
+            real_time=tuple(sorted(timekeeper.real_time)),
             skew_s=timekeeper.skew_s,
-            is_forked=order.may_fork,
+            is_forked=order.may_fork and supervisor.client.can_fork,
             habits=tuple(each.call() for each in {r.operation: r for r in habits}.values()),
             size_bytes=sum(record.size_bytes for record in box.journal.records()),
             hits={call.seq: steps[call.rule] for call in calls if call.rule in steps},

@@ -6,7 +6,7 @@ import math
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import attrs
 
@@ -20,9 +20,12 @@ from opsim.world import Sandbox
 
 _POLL_S = 0.004
 _SLOWEST_POLL_S = 0.02
+_NOTICEABLE_S = 0.1
 _STUCK_S = 1
 _CALLS_TO_TELL = 20
 _LONG_MOVE_S = 2
+_MOST_REPEATS = 4000, 1000
+"""Of one line's timer, before it counts as a tick: while a command runs, and afterwards."""
 
 Origin = tuple[str, tuple[Line, ...] | None]
 """A call's operation, and the lines that made it."""
@@ -52,8 +55,8 @@ class Goal:
 class Timekeeper:
     """It has a thread from the first `watch` until `close`. Any thread may call its methods."""
 
-    def __init__(self, box: Sandbox, habits: Habits, *, is_clean: bool) -> None:
-        self._box, self._clock, self._habits, self._is_clean = box, box.clock, habits, is_clean
+    def __init__(self, box: Sandbox, habits: Habits) -> None:
+        self._box, self._clock, self._habits = box, box.clock, habits
         self._trees: list[Processes] = []
         self._goals: list[Goal] = []
         self._pace = Pace(habits.lines)
@@ -62,6 +65,8 @@ class Timekeeper:
         self._calls: dict[Origin, list[Record]] = defaultdict(list)
         self._seen_seq = 0
         self._moved_s = self._still_s = time.monotonic()
+        self._looks: dict[Processes, Look] = {}
+        self._is_stale = True
         self._turns: object = None
         self._skew_s = 0.0
         self.called_s = time.monotonic()
@@ -70,7 +75,7 @@ class Timekeeper:
         """Holds the clock back."""
         self.unmoved: set[str] = set()
         """What keeps real time in the run, as of the last look."""
-        self.all_unmoved: set[str] = set()
+        self._awaited: set[str] = set()
         self.real_sleeps: list[Wait] = []
         self.skipped_s = self.skew_s = 0.0
         """Up to the last call or the command's end: the time skipped, and that with `unmoved`."""
@@ -85,6 +90,13 @@ class Timekeeper:
     def busy_s(self) -> float:
         """For how long some process has been running."""
         return time.monotonic() - max(self._still_s, self.called_s)
+
+    @property
+    def real_time(self) -> set[str]:
+        """What has kept real time, as far as that has mattered. Ask after `close`."""
+        if self._thread:
+            self.notes.read()
+        return self._awaited | self.notes.unmoved if self._thread else set()
 
     def watch(self, processes: Processes) -> None:
         with self._lock:
@@ -129,11 +141,17 @@ class Timekeeper:
         calls = self._habits.calls
         return bool(calls) and (record.operation, self.source_of(record)) in calls
 
+    def new_ticks(self) -> set[str]:
+        """The lines that kept setting a timer all day, though they do not in the clean run."""
+        with self._lock:
+            lines = self._pace.recurring_lines(_MOST_REPEATS[True])
+        return lines - self._habits.lines
+
     def learn_habits(self) -> None:
         """At the end of a look ahead in a clean run: whatever has not stopped is a habit."""
         late_s = self._clock.time() - LOOK_AHEAD_S / 2
         with self._lock:
-            self._habits.lines.update(self._pace.recurring_lines())
+            self._habits.lines.update(self._pace.recurring_lines(_CALLS_TO_TELL))
             self._habits.calls |= {
                 origin
                 for origin, calls in self._calls.items()
@@ -146,6 +164,7 @@ class Timekeeper:
             if self._nudged.wait(pause_s):
                 self._nudged.clear()
             has_calls = self._take_calls()
+            self._is_stale |= has_calls
             if not has_calls and self._step():
                 pause_s = 0
             else:
@@ -169,47 +188,51 @@ class Timekeeper:
         self.skipped_s, self.skew_s = self._clock.skipped_s, self._skew_s
 
     def _step(self) -> bool:
-        """End a wait that is due, or else move the clock. Say whether there was anything to do."""
+        """End the waits that are due, or else move the clock. Say whether it did either."""
         if self._box.rig.traffic.is_working and not self._clock.skipped_s:
             return False
-        trees = [tree for tree in self._trees if not tree.is_over]
-        looks = {tree: tree.look(self._clock.skipped_s) for tree in trees}
-        if self._end_due_waits(looks):
-            return True
-        if not self._is_still(looks):
-            return False
-        with self._lock:
-            has_exited = any(
-                g.command in looks and looks[g.command].has_exited for g in self._goals
-            )
-            are_known = all(goal.command in (None, *looks) for goal in self._goals)
-            if has_exited or not are_known or not set(self._trees) - {*trees} <= self._over():
+        is_still = self._look() if self._is_stale else True
+        self._is_stale = True
+        if not self._due_waits():
+            # Nothing may run while the doubles answer all that has been sent.
+            if not (is_still and self._is_idle() and self._look(expecting=self._looks)):
                 return False
-            return self._advance(list(looks.values()))
+            with self._lock:
+                if not (self._is_up_to_date() and self._advance(list(self._looks.values()))):
+                    return False
+        self._is_stale = not self._look(ending=self._due_waits())
+        return True
 
-    def _over(self) -> set[Processes]:
-        return {tree for tree in self._trees if tree.is_over}
-
-    def _end_due_waits(self, looks: dict[Processes, Look]) -> bool:
-        """The longest first: a heartbeat is slower than the watchdog that would miss it."""
-        now_s, skipped_s = self._clock.monotonic(), self._clock.skipped_s
-        waits = ((wait, tree) for tree, look in looks.items() for wait in look.waits)
-        due = [each for each in waits if each[0].follows and each[0].ends_s <= now_s and skipped_s]
-        for wait, tree in sorted(due, key=lambda each: -each[0].length_s):
+    def _look(
+        self, ending: Sequence[Wait] = (), expecting: Mapping[Processes, Look] | None = None
+    ) -> bool:
+        """First end these waits. Say whether all threads wait and, if expected to, have not run."""
+        for wait in ending:
             self._pace.note_end(wait)
-            tree.look(skipped_s, ending=wait.thread)
-        return bool(due)
-
-    def _is_still(self, looks: dict[Processes, Look]) -> bool:
-        """Nothing has run while we answered all that had been sent."""
-        if any(look.turns is None for look in looks.values()):
+        trees = [tree for tree in self._trees if not tree.is_over]
+        threads, skipped_s = [wait.thread for wait in ending], self._clock.skipped_s
+        self._looks = {tree: tree.look(skipped_s, threads) for tree in trees}
+        turns = [look.turns for look in self._looks.values()]
+        if None in turns:
             self.why_waiting = None
             return False
         self._still_s = time.monotonic()
-        if not self._box.is_idle() or self._box.journal.last_seq > self._seen_seq:
-            return False
-        skipped_s = self._clock.skipped_s
-        return all(tree.look(skipped_s).turns == look.turns for tree, look in looks.items())
+        return expecting is None or turns == [look.turns for look in expecting.values()]
+
+    def _due_waits(self) -> list[Wait]:
+        """The longest first: a heartbeat is slower than the watchdog that would miss it."""
+        waits = (wait for look in self._looks.values() for wait in look.waits if wait.follows)
+        now_s = self._clock.monotonic() if self._clock.skipped_s else -math.inf
+        return sorted((w for w in waits if w.ends_s <= now_s), key=lambda wait: -wait.length_s)
+
+    def _is_idle(self) -> bool:
+        return self._box.is_idle() and self._box.journal.last_seq <= self._seen_seq
+
+    def _is_up_to_date(self) -> bool:
+        """No command has started or ended since the last look."""
+        looks, commands = self._looks, [goal.command for goal in self._goals if goal.command]
+        has_ended = any(each not in looks or looks[each].has_exited for each in commands)
+        return not has_ended and all(tree in looks or tree.is_over for tree in self._trees)
 
     def _advance(self, looks: Sequence[Look]) -> bool:
         waits = [wait for look in looks for wait in look.waits]
@@ -219,8 +242,7 @@ class Timekeeper:
         goal, now_s = min(self._goals, key=lambda goal: goal.until_s), self._clock.monotonic()
         is_resting = not any(each.command for each in self._goals)
         while self.notes.timers:
-            most = 1000 if is_resting and self._is_clean else 4000
-            self._pace.note_timer(*self.notes.timers.popleft(), most)
+            self._pace.note_timer(*self.notes.timers.popleft(), _MOST_REPEATS[is_resting])
         ours = [wait for wait in waits if wait.follows]
         deadlines = [*(wait.ends_s for wait in ours), *self._clock.deadlines]
         if not goal.command and min(deadlines, default=math.inf) > goal.until_s:
@@ -248,11 +270,12 @@ class Timekeeper:
         self.unmoved = {wait.program for wait in real}.union(
             self.notes.unmoved, self._box.interceptor.refusals.reached, *(e.hidden for e in looks)
         )
-        self.all_unmoved |= self.unmoved
         names = ", ".join(sorted(self.unmoved))
         self.why_waiting = f"opsim cannot move the clock of {names}" if names else None
         if (turns := [look.turns for look in looks]) != self._turns:
             self._turns, self._moved_s = turns, time.monotonic()
+        if time.monotonic() - max(self._moved_s, self.called_s) > _NOTICEABLE_S:
+            self._awaited |= self.unmoved
 
     def _may_move(self, waits: Sequence[Wait]) -> bool:
         if not self.unmoved:
@@ -279,4 +302,5 @@ class Timekeeper:
             self.notes.set_clock(self._clock.skipped_s + seconds, is_exact=is_exact)
             self._clock.skip(seconds)
             self._skew_s += seconds * bool(self.unmoved)
+            self._awaited |= self.unmoved
             self._moved_s, self.why_waiting = time.monotonic(), None

@@ -105,7 +105,7 @@ class Investigator:
 
         forked = baseline.named(forked)
         is_the_same = requests(forked) in map(requests, baseline.runs)
-        return is_the_same and forked.ending.done and not forked.failed_check
+        return is_the_same and forked.is_forked and forked.ending.done and not forked.failed_check
 
     def choose_pause(self) -> Inquiry[None]:
         """The longest for which a worker can be held, at no cost, so that its lease runs out.

@@ -22,7 +22,7 @@ _MAX_CAUSED_SHOWN = 10
 
 
 def report_text(report: Report, *, with_findings: bool = True) -> str:
-    findings = map(finding_text, report.findings) if with_findings else ()
+    findings = map(finding_text, report.findings) if with_findings else _additions(report)
     parts = [
         *findings,
         of_unknowns(report),
@@ -31,6 +31,13 @@ def report_text(report: Report, *, with_findings: bool = True) -> str:
         summary_of(report),
     ]
     return "\n".join(filter(None, parts))
+
+
+def _additions(report: Report) -> Iterator[str]:
+    """What has joined the findings since they were printed."""
+    for finding in (each for each in report.findings if each.also):
+        at, operations = finding.source[-1], " and ".join(finding.also)
+        yield _line(f"{finding.check} also in {operations}, from {at.file}:{at.line}")
 
 
 def summary_of(report: Report) -> str:

@@ -37,7 +37,7 @@ def pay_two_and_retry_late():
         time.sleep(0.05)
         failed = [order for order in (1, 2) if not charge(order)]
         for order in failed:
-            time.sleep(4)
+            time.sleep(400)
             charge(order)
 
     def charge(order):
@@ -60,7 +60,7 @@ views = {
     "keyed": lambda: pay(**KEY),
     "by-variable": lambda: pay(os.environ["PAY_URL"], **KEY),
     "later": pay_later,
-    "later-slowly": lambda: pay_later(back_off_s=2.5),
+    "later-slowly": lambda: pay_later(back_off_s=45),
     "batch": pay_two_and_retry_late,
     "noting": pay_and_note,
 }

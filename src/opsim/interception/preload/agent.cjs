@@ -73,6 +73,12 @@ for (const name of ["stat", "lstat"]) {
 // libuv times Node's timers by the real clock, so each one is brought forward after a move.
 const timers = new Map();
 const realSetTimeout = setTimeout;
+const Timeout = Object.getPrototypeOf(setTimeout(() => {}).close());
+const { refresh } = Timeout;
+Timeout.refresh = function () {
+  noteTimer(this);
+  return refresh.call(this);
+};
 let knownSkipMs = skippedMs();
 
 function bringTimersForward() {
@@ -83,15 +89,22 @@ function bringTimersForward() {
   for (const [timer, known] of timers) {
     if (!Number.isInteger(timer._idleStart)) continue; // it has not been started anew since
     const ageMs = probe._idleStart - timer._idleStart + knownSkipMs - (known.skipMs ?? beforeMs);
-    timers.set(timer, { dueMs: nowMs - ageMs + timer._idleTimeout });
+    known.dueMs = nowMs - ageMs + timer._idleTimeout;
+    known.skipMs = undefined;
   }
   for (const [timer, { dueMs }] of [...timers].sort((a, b) => a[1].dueMs - b[1].dueMs)) {
     const usualMs = timer._idleTimeout;
     timer._idleTimeout = Math.max(1, Math.ceil(dueMs - nowMs));
-    timer.refresh();
+    refresh.call(timer);
     timer._idleTimeout = usualMs;
     timer._idleStart -= 0.001;
   }
+}
+
+/** libuv's one wait hides all but the next timer. */
+function noteTimer(timer) {
+  const line = timers.get(timer)?.line;
+  if (line) note("timer", (monotonicMs() + timer._idleTimeout) / 1000, line);
 }
 
 function forgetEndedTimers() {
@@ -132,8 +145,8 @@ function init(_id, type, _trigger, resource) {
   if (Object.isExtensible(resource)) resource[ORIGIN] = own.length ? own : inheritedFrames();
   if (type !== "Timeout") return;
   if (timers.size % 1024 === 1023) forgetEndedTimers();
-  timers.set(resource, { skipMs: skippedMs() });
-  if (own.length) note("timer", (monotonicMs() + resource._idleTimeout) / 1000, own[0]);
+  timers.set(resource, { skipMs: skippedMs(), line: own[0] });
+  noteTimer(resource);
 }
 
 function crc32(text) {
@@ -172,4 +185,5 @@ OutgoingMessage.prototype.setHeader = function (...args) {
   return setHeader.apply(this, args);
 };
 
-createHook({ init }).enable();
+const noteInterval = () => executionAsyncResource()?._repeat && noteTimer(executionAsyncResource());
+createHook({ init, after: noteInterval }).enable();

@@ -9,7 +9,7 @@ import os
 import sys
 import time
 
-from . import notes
+from .notes import join_run, run_file
 from .timers import note_timer
 
 TYPE_CHECKING = False
@@ -27,11 +27,11 @@ _MOVING_CLOCKS = 0, 1, 4, 5, 6, 7, 11
 def follow_clock() -> None:
     """opsim knows a process that follows it by this mapping, which a fork keeps and exec drops."""
     global _skipped, _started_s
-    notes.folder = os.environ.get("OPSIM_AGENT", "")
+    join_run()
     try:
         import mmap
 
-        with open(f"{notes.folder}/clock", "rb") as file:
+        with open(run_file("clock"), "rb") as file:
             header = memoryview(mmap.mmap(file.fileno(), 16, prot=mmap.PROT_READ)).cast("d")
     except (ImportError, OSError, ValueError):
         return
@@ -127,7 +127,7 @@ def _moved_stamp(name: str) -> property:
 
 def _skipped_at(real_s: float) -> float:
     try:
-        with open(f"{notes.folder}/clock", "rb") as file:
+        with open(run_file("clock"), "rb") as file:
             row = memoryview(file.read()).cast("d")
     except (OSError, TypeError):
         return 0

@@ -2,16 +2,25 @@
 
 import os
 
-folder = ""
+_folder = ""
 """The run's. Empty until this process belongs to one."""
 
 
+def join_run() -> None:
+    global _folder
+    _folder = os.environ["OPSIM_AGENT"]
+
+
+def run_file(name: str) -> str:
+    return f"{_folder}/{name}"
+
+
 def note(*fields: object) -> None:
-    if not folder:
+    if not _folder:
         return
     try:
         # Opened each time, since a daemon closes the descriptors that it does not know.
-        fd = os.open(f"{folder}/notes", os.O_WRONLY | os.O_APPEND)
+        fd = os.open(run_file("notes"), os.O_WRONLY | os.O_APPEND)
     except OSError:
         return
     try:
