@@ -65,6 +65,7 @@ class Service(Command):
             what = "was not ready in time" if service.is_alive() else "ended before it was ready"
             reason = f"the service {what}\n{indented(service.stop(), '  | ')}".rstrip()
             raise ExploreError(reason, "Make --service start, and answer at --ready.")
+        life.timekeeper.take_for_habits()
         assert service.processes
         service.processes.take_output()  # discarded: it comes from before the trigger
 

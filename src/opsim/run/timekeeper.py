@@ -141,6 +141,13 @@ class Timekeeper:
         calls = self._habits.calls
         return bool(calls) and (record.operation, self.source_of(record)) in calls
 
+    def take_for_habits(self) -> None:
+        """A service sets these timers before it has been given any work."""
+        self.notes.read()
+        self._habits.lines.update(line for _, line in list(self.notes.timers))
+        with self._lock:
+            self._habits.lines.update(self._pace.recurring_lines(0))
+
     def new_ticks(self) -> set[str]:
         """The lines that kept setting a timer all day, though they do not in the clean run."""
         with self._lock:
@@ -245,23 +252,21 @@ class Timekeeper:
             self._pace.note_timer(*self.notes.timers.popleft(), _MOST_REPEATS[is_resting])
         ours = [wait for wait in waits if wait.follows]
         deadlines = [*(wait.ends_s for wait in ours), *self._clock.deadlines]
-        if not goal.command and min(deadlines, default=math.inf) > goal.until_s:
-            self._reach(goal)
+        earliest_s = min(deadlines, default=math.inf)
+        if earliest_s > goal.until_s and not goal.command:
+            goal.on_reached()
             return False
-        if not (self._may_move(ours) if deadlines else self._is_stuck(looks)):
+        if not (self._may_move(ours) if earliest_s <= goal.until_s else self._is_stuck(looks)):
             return False
         held_s = now_s + self.most_skipped_s - self._clock.skipped_s
         fixed = [goal.until_s, held_s, *self._clock.deadlines]
         moment_s = self._pace.next_moment(now_s, ours, fixed, 0.3 if is_resting else 0.1)
-        is_on_time = min(deadlines, default=math.inf) >= moment_s - _POLL_S
+        is_on_time = earliest_s >= moment_s - _POLL_S
         self._move(moment_s - now_s, is_exact=is_on_time and moment_s - now_s > _LONG_MOVE_S)
-        if moment_s >= goal.until_s:
-            self._reach(goal)
+        # What keeps real time may yet let the command go on. The real limits see to that.
+        if moment_s >= goal.until_s and not (goal.command and self.unmoved):
+            goal.on_reached()
         return moment_s < min(held_s, goal.until_s)
-
-    def _reach(self, goal: Goal) -> None:
-        goal.until_s = math.inf if goal.command else goal.until_s
-        goal.on_reached()
 
     def _note_unmoved(self, looks: Sequence[Look], waits: Sequence[Wait]) -> None:
         self.notes.read()
@@ -292,7 +297,7 @@ class Timekeeper:
         return is_calm and not is_awaiting_a_reply
 
     def _is_stuck(self, looks: Sequence[Look]) -> bool:
-        """With no timer at all, nothing can happen any more."""
+        """With no timer that is due in time, nothing can happen any more."""
         is_seen_through = all(look.are_all_followers for look in looks) and not self.unmoved
         self.why_waiting = self.why_waiting or "the client waits, and has no timeout"
         return is_seen_through and time.monotonic() - self._moved_s > _STUCK_S

@@ -72,8 +72,8 @@ for (const name of ["stat", "lstat"]) {
 
 // libuv times Node's timers by the real clock, so each one is brought forward after a move.
 const timers = new Map();
-const realSetTimeout = setTimeout;
-const Timeout = Object.getPrototypeOf(setTimeout(() => {}).close());
+const probe = setTimeout(() => {}, 2 ** 31 - 1).unref();
+const Timeout = Object.getPrototypeOf(probe);
 const { refresh } = Timeout;
 Timeout.refresh = function () {
   noteTimer(this);
@@ -84,7 +84,7 @@ let knownSkipMs = skippedMs();
 function bringTimersForward() {
   const [beforeMs, nowMs] = [knownSkipMs, monotonicMs()];
   knownSkipMs = skippedMs();
-  const probe = realSetTimeout(() => {}).close(); // its start is libuv's present
+  refresh.call(probe); // its start is libuv's present
   forgetEndedTimers();
   for (const [timer, known] of timers) {
     if (!Number.isInteger(timer._idleStart)) continue; // it has not been started anew since

@@ -19,8 +19,9 @@ _SQL_CLOCKS = {"date", "time", "datetime", "julianday", "unixepoch", "strftime"}
 def note_timer(seconds: "Any") -> None:
     """One wait of an event loop hides all but its next timer. And a line can recur, or be new."""
     if isinstance(seconds, (int, float)) and seconds >= _SHORTEST_S:
-        for line in own_frames()[:1]:
-            note("timer", time.monotonic() + seconds, line)
+        frames = own_frames()
+        if frames:
+            note("timer", time.monotonic() + seconds, " ".join(frames))
 
 
 def _patch_threading(threading: "Any") -> None:
