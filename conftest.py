@@ -1,4 +1,4 @@
-"""Runs the examples in the README and in docs/, each page in an empty folder of its own."""
+"""Fails skips in CI, and runs the README's and docs' examples, each page in an empty folder."""
 
 import contextlib
 import doctest
@@ -9,17 +9,36 @@ import sys
 import tempfile
 from pathlib import Path
 
+import pytest
 from hypothesis import settings
 from sybil import Region, Sybil
 from sybil.parsers.markdown import CodeBlockParser, PythonCodeBlockParser, SkipParser
 
-from tests.support import ROOT, Served
+from tests.support import NOT_HERE, ROOT, Served
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
 FILE_BLOCK = re.compile(r"^(<!-- file: (\S+) -->)\n+```\w*\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return fail_if_skipped_in_ci((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return fail_if_skipped_in_ci((yield))
+
+
+def fail_if_skipped_in_ci(report):
+    if os.environ.get("CI") and report.skipped and not hasattr(report, "wasxfail"):
+        reason = report.longrepr[2].removeprefix("Skipped: ")
+        if not reason.startswith(NOT_HERE):
+            report.outcome, report.longrepr = "failed", f"CI may not skip this test: {reason}"
+    return report
 
 
 def parse_files(document):

@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import re
+import shutil
 import socket
 import subprocess
 import sys
@@ -20,14 +21,25 @@ ACME = {"X-Tenant-Id": "acme"}
 INCIDENT = {"title": "Payouts are stuck", "severity": "SEV2", "serviceId": "payment-gateway"}
 PAYOUT = {"clientRef": "p-1", "amountMinor": 4200, "currency": "EUR"}
 
+# Starts the reason for a skip that no installation would cure. In CI, any other skip fails.
+NOT_HERE = "not possible here"
+
+
+def needs(*programs):
+    missing = [program for program in programs if not shutil.which(program)]
+    return pytest.mark.skipif(bool(missing), reason=f"not installed: {', '.join(missing)}")
+
+
 needs_local_postgres = pytest.mark.skipif(
-    os.environ.get("SIM_POSTGRES") == "docker", reason="it is about the private server"
+    os.environ.get("SIM_POSTGRES") == "docker",
+    reason=f"{NOT_HERE}: SIM_POSTGRES=docker leaves no private server to test",
 )
-needs_namespaces = pytest.mark.skipif(
-    subprocess.run("unshare -rnm ip link set lo up", shell=True, capture_output=True).returncode
-    != 0,
-    reason="it needs user namespaces, unshare and ip",
-)
+needs_namespaces = needs("unshare", "ip")
+if shutil.which("unshare") and shutil.which("ip"):
+    _probe = subprocess.run("unshare -rnm ip link set lo up", shell=True, capture_output=True)
+    needs_namespaces = pytest.mark.skipif(
+        _probe.returncode != 0, reason=f"{NOT_HERE}: the kernel refuses user namespaces"
+    )
 
 
 def keyed(key, tenant="acme"):

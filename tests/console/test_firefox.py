@@ -24,7 +24,7 @@ def log(tmp_path_factory):
 def _firefox(log):
     program = shutil.which("firefox-esr") or shutil.which("firefox")
     if not program or not (driver := shutil.which("geckodriver")):
-        pytest.skip("Firefox and geckodriver are not both on PATH")
+        pytest.skip("not installed: Firefox or geckodriver")
     with start_firefox(program, driver, log) as firefox:
         yield firefox
 

@@ -2,11 +2,8 @@
 
 import contextlib
 import json
-import shutil
 import sys
 from pathlib import Path
-
-import pytest
 
 from opsim.interception import Hosts
 from opsim.testing import sandbox
@@ -16,10 +13,6 @@ HERE = Path(__file__).parent
 PAY, CLIENTS = HERE / "pay.yaml", HERE / "clients"
 ORIGIN = "https://api.pay.test"
 CURL = ["curl", "-fsS", "-d", "", f"{ORIGIN}/v1/charges"]
-
-
-def needs(program):
-    return pytest.mark.skipif(not shutil.which(program), reason=f"{program} is not installed")
 
 
 def python(library, origin=ORIGIN):

@@ -7,21 +7,11 @@ import sys
 
 import pytest
 
-from tests.interception.support import (
-    CLIENTS,
-    CURL,
-    HERE,
-    ORIGIN,
-    PAY,
-    checks,
-    explore,
-    needs,
-    python,
-)
-from tests.support import ROOT
+from tests.interception.support import CLIENTS, CURL, HERE, ORIGIN, PAY, checks, explore, python
+from tests.support import ROOT, needs, needs_namespaces
 
 needs_npm_packages = pytest.mark.skipif(
-    not (HERE / "node_modules").exists(), reason="scripts/test installs Node's SDKs"
+    not (HERE / "node_modules").exists(), reason="not installed: Node's SDKs, from package.json"
 )
 
 
@@ -122,14 +112,13 @@ def test_users_own_java_options_still_work(opsim_sandbox, monkeypatch):
     assert b"mine = yes" in shown.stderr
 
 
+@needs_namespaces
 @pytest.mark.parametrize(
     ("script", "found"), [("billing_broken", ["duplicate-effect"]), ("billing", [])]
 )
 def test_billing_example_is_judged_by_what_stripe_does_with_keys(script, found):
     """It names Stripe's real host, and so runs where there is no network."""
     offline = ["unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "-"]
-    if subprocess.run(["sh", "-c", '"$@" true', "-", *offline], capture_output=True).returncode:
-        pytest.skip("it needs a network namespace, from unshare and ip")
     replay = ["--json", "--replay", "stripe:PostCharges#1=drop-after"]
     command = [
         sys.executable,

@@ -8,9 +8,9 @@ import sys
 
 import pytest
 
-from tests.interception.support import CLIENTS, HERE, PAY, checks, needs
+from tests.interception.support import CLIENTS, HERE, PAY, checks
 from tests.interception.witness import ADDRESS
-from tests.support import needs_namespaces
+from tests.support import needs, needs_namespaces
 
 pytestmark = needs_namespaces
 USERS = "root", "plain", "in a container"

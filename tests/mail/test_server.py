@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import shutil
 import smtplib
 import socket
 import ssl
@@ -22,7 +21,7 @@ from opsim.testing import sandbox
 from opsim.views.rows import row_of
 from opsim.world import Addresses, this_host
 from opsim_contracts import InvalidInputError
-from tests.support import eventually
+from tests.support import eventually, needs
 
 SHOP, ANN, BOB, CY = "shop@example.com", "ann@example.com", "bob@example.com", "cy@example.com"
 NOTE = "Subject: Shipped\r\n\r\nIt is on its way.\r\n"
@@ -265,7 +264,7 @@ def test_aiosmtpd_is_not_loaded_until_a_connection_comes():
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
-@pytest.mark.skipif(not shutil.which("curl"), reason="it needs curl")
+@needs("curl")
 def test_curl_gives_up_the_whole_message_at_a_refused_recipient(box):
     box.faults.add("refuse-recipient", times=1)
     curl = ["curl", "-s", "--noproxy", "*", "--ssl-reqd", "--cacert", get_authority().file, "-T-"]

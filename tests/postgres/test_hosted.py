@@ -20,7 +20,7 @@ from tests.postgres.support import query
 from tests.support import ACME, Served, eventually, needs_local_postgres, run
 
 PGBOUNCER = shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin")
-needs_pgbouncer = pytest.mark.skipif(not PGBOUNCER, reason="scripts/test installs PgBouncer")
+needs_pgbouncer = pytest.mark.skipif(not PGBOUNCER, reason="not installed: pgbouncer")
 
 
 @contextlib.contextmanager

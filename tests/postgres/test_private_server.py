@@ -10,7 +10,16 @@ import pytest
 
 from opsim.postgres import PostgresError, programs, start_server
 from opsim.postgres.migrations import connect
-from tests.support import Served, descendants, eventually, is_alive, needs_local_postgres, run
+from tests.support import (
+    NOT_HERE,
+    Served,
+    descendants,
+    eventually,
+    is_alive,
+    needs,
+    needs_local_postgres,
+    run,
+)
 
 pytestmark = needs_local_postgres
 LOAD_NSS_WRAPPER = [sys.executable, "-c", "import ctypes; ctypes.CDLL('libnss_wrapper.so')"]
@@ -96,13 +105,14 @@ def test_docker_without_an_engine_is_one_line(tmp_path):
     assert "SIM_POSTGRES=docker, but no container started" in done.stderr
 
 
+@needs("unshare")
 @pytest.mark.parametrize("means", ["nss_wrapper", "unshare", None])
 def test_user_without_a_passwd_entry(tmp_path, means):
     nameless = ["unshare", "--map-user=54321", "--map-group=54321"]
-    if not shutil.which("unshare") or subprocess.run([*nameless, *nameless, "true"]).returncode:
-        pytest.skip("this machine has no user namespaces")
+    if subprocess.run([*nameless, *nameless, "true"]).returncode:
+        pytest.skip(f"{NOT_HERE}: the kernel refuses user namespaces")
     if means == "nss_wrapper" and subprocess.run(LOAD_NSS_WRAPPER).returncode:
-        pytest.skip("nss_wrapper is not installed")
+        pytest.skip("not installed: nss_wrapper")
     if means != "unshare":  # as under Docker's default seccomp profile
         (tmp_path / "unshare").symlink_to(shutil.which("false"))
     if means != "nss_wrapper":
