@@ -67,18 +67,25 @@ def start_server(example):
     example.namespace["_urls"][f"localhost:{usual_port}"] = served.url.removeprefix("http://")
 
 
+def status_stated_in(output):
+    if re.search(r"^FAIL |, with \w+ faults?\b|\b\d+ findings?$", output, re.MULTILINE):
+        return 1
+    return 2 if re.search(r"^(unknown|Error): |verdict is unknown$", output, re.MULTILINE) else 0
+
+
 def run_console(example):
-    """Run each `$ ` line, and compare its standard output with the lines below it."""
+    """Run each `$ ` line. The lines below it give its standard output, and so its exit status."""
     for command, expected in re.findall(
         r"^\$ ((?:.*\\\n)*.*)\n((?:(?!\$ ).*\n)*)", example.parsed, re.MULTILINE
     ):
         command = re.sub(r"localhost:\d+", lambda m: example.namespace["_urls"][m[0]], command)
-        done = subprocess.run(["bash", "-c", command], capture_output=True, text=True, timeout=120)
+        bash = ["bash", "-o", "pipefail", "-c", command]
+        done = subprocess.run(bash, capture_output=True, text=True, timeout=120)
         flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
         assert doctest.OutputChecker().check_output(expected, done.stdout, flags), (
             f"$ {command}\n{done.stdout}{done.stderr}"
         )
-        assert expected or done.returncode == 0, f"$ {command}\n{done.stderr}"
+        assert done.returncode == status_stated_in(expected), f"$ {command}\n{done.stderr}"
 
 
 def run_doctest(example):
