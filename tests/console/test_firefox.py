@@ -12,7 +12,7 @@ from opsim.views import render_page
 from tests.console.firefox import ARROW_DOWN, ENTER, TAB, start_firefox
 from tests.console.test_console_use import PARCELS, add_rule, list_services
 from tests.console.test_report import MARKUP, create_with, explored, pay, paying
-from tests.support import INCIDENT, Served
+from tests.support import INCIDENT, Served, eventually
 
 
 @pytest.fixture(scope="module")
@@ -75,6 +75,7 @@ def test_old_call_is_found_as_it_was_sent_and_a_reload_keeps_it(console, simulat
     list_services(simulator, 60)
     console.type("[name=search]", "reykjavik")
     console.expect(".call", "Reykjavik")
+    eventually(lambda: "reykjavik" in console.evaluate("html", "location.hash")[0])
     console.send("/refresh")
     console.expect(".call", "Reykjavik")
     console.click(".call summary")
