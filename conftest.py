@@ -20,6 +20,7 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 FILE_BLOCK = re.compile(r"^(<!-- file: (\S+) -->)\n+```\w*\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+SEARCH = re.compile(r"^\$ .*opsim (explore|eval)", re.MULTILINE)
 os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
 
 
@@ -39,6 +40,12 @@ def fail_if_skipped_in_ci(report):
         if not reason.startswith(NOT_HERE):
             report.outcome, report.longrepr = "failed", f"CI may not skip this test: {reason}"
     return report
+
+
+def pytest_itemcollected(item):
+    """By the page, since an example may need what those above it have made."""
+    if item.path.suffix == ".md" and SEARCH.search(item.path.read_text()):
+        item.add_marker("once")
 
 
 def parse_files(document):

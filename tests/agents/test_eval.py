@@ -38,6 +38,7 @@ def curl(*calls):
     return ["sh", "-c", "; ".join(f"curl {flags} $SHOP_URL{call}" for call in calls)]
 
 
+@pytest.mark.once
 def test_real_framework_passes_through_the_tools_and_admits_an_outage(monkeypatch):
     monkeypatch.setenv("OTEL_SDK_DISABLED", "true")
     agent = [sys.executable, ROOT / "examples/agent/mcp_agent.py", "scripted"]

@@ -12,6 +12,8 @@ from playwright.sync_api import expect
 
 from tests.support import ACME, INCIDENT, Served, eventually, keyed, send
 
+pytestmark = pytest.mark.once
+
 MARKUP = "<img src=x onerror=alert(1)></script><u>hi</u>"
 API = {
     "openapi": "3.1.0",

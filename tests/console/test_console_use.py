@@ -12,6 +12,8 @@ from playwright.sync_api import expect
 
 from tests.support import ACME, INCIDENT, ROOT, Served, keyed
 
+pytestmark = pytest.mark.once
+
 PARCELS = ROOT / "examples/standin/parcels.yaml"
 
 

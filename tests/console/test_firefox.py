@@ -14,6 +14,8 @@ from tests.console.test_console_use import PARCELS, add_rule, list_services
 from tests.console.test_report import MARKUP, create_with, explored, pay, paying
 from tests.support import INCIDENT, Served, eventually
 
+pytestmark = pytest.mark.once
+
 
 @pytest.fixture(scope="module")
 def log(tmp_path_factory):

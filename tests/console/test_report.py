@@ -18,6 +18,8 @@ from opsim.views import render_page
 from tests.explore.test_command import PAY
 from tests.support import ACME, INCIDENT, PAYOUT, ROOT, keyed, run
 
+pytestmark = pytest.mark.once
+
 MARKUP = "</script><!--<script><img src=x onerror=alert(1)> $script"
 
 

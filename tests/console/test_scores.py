@@ -1,7 +1,10 @@
+import pytest
 from playwright.sync_api import expect
 
 from tests.agents.support import scripted
 from tests.support import run
+
+pytestmark = pytest.mark.once
 
 
 def test_page_of_scores_draws_each_distinct_failure(page, tmp_path):

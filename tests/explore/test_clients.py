@@ -20,6 +20,8 @@ from requests.adapters import HTTPAdapter, Retry
 from opsim.explore import explore
 from tests.support import ACME, INCIDENT, PAYOUT, keyed
 
+pytestmark = pytest.mark.once
+
 persistent = tenacity.retry(stop=tenacity.stop_after_attempt(3), reraise=True)
 
 

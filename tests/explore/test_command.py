@@ -24,6 +24,7 @@ def found(done):
     ]
 
 
+@pytest.mark.once
 @pytest.mark.parametrize(
     ("example", "findings"),
     [
@@ -62,22 +63,24 @@ def test_replay_line_reproduces_the_finding_and_shows_the_output(tmp_path):
     assert failure.get("message") == "duplicate-effect in rail.submit, with 1 fault"
 
 
-def test_jobs_and_shards_give_the_same_findings():
+@pytest.mark.once
+def test_jobs_and_even_shards_give_the_same_runs_and_findings():
     script = f"{PAY} || {PAY} || true"
     whole = explore(script, "--json")
     assert [check for check, *_ in found(whole)] == ["duplicate-effect", "lost-effect"]
-    assert found(explore(script, "--json", "--jobs", 3)) == found(whole)
+    by_jobs = explore(script, "--json", "--jobs", 3, "--shard", "1/1")
+    assert found(by_jobs) == found(whole)
     shards = [explore(script, "--json", "--shard", f"{n}/2") for n in (1, 2)]
-    assert (
-        sum(json.loads(shard.stdout)["runs"] for shard in shards)
-        == json.loads(whole.stdout)["runs"]
-    )
+    first, second = (json.loads(shard.stdout)["runs"] for shard in shards)
+    assert first + second == json.loads(whole.stdout)["runs"] == json.loads(by_jobs.stdout)["runs"]
+    assert abs(first - second) <= 1
     assert {check for shard in shards for check, *_ in found(shard)} == {
         "duplicate-effect",
         "lost-effect",
     }
 
 
+@pytest.mark.once
 def test_curls_own_retries_are_safe_with_a_key():
     script = """curl -sf --retry 1 --retry-all-errors $OPSIM_URL/sim/v1/incidents \
         -H "X-Tenant-Id: $OPSIM_TENANT" -H "Idempotency-Key: $$" \

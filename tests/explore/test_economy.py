@@ -20,6 +20,8 @@ from tests.explore.test_command import PAY, found
 from tests.explore.test_command import explore as explore_script
 from tests.support import PAYOUT, eventually, needs_namespaces
 
+pytestmark = pytest.mark.once
+
 
 def order(shop, n, value):
     return shop.call("POST", "/orders", {"ref": f"o-{n}"}, key(value) if value else {})
@@ -134,16 +136,6 @@ def test_both_searches_report_the_same_checks_and_operations(policies):
 def test_state_that_one_kind_of_fault_leaves_far_away_is_found(last):
     quick, exhaustive = both_searches([remembers_a_closed_connection, careful, last])
     assert quick == exhaustive != set()
-
-
-def test_shards_are_even_and_add_up():
-    script = f"{PAY} || {PAY} || true"
-    runs = [
-        json.loads(explore_script(script, "--json", "--shard", shard).stdout)["runs"]
-        for shard in ("1/1", "1/2", "2/2")
-    ]
-    assert runs[0] == runs[1] + runs[2]
-    assert abs(runs[1] - runs[2]) <= 1
 
 
 @needs_namespaces

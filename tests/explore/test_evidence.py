@@ -29,6 +29,8 @@ from tests.explore.shop import (
 )
 from tests.support import PAYOUT, run
 
+pytestmark = pytest.mark.once
+
 MAIL = {"to": "team@example.com", "text": "The release is out"}
 
 

@@ -3,10 +3,13 @@
 import sys
 import time
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.explore.shop import UNCLEAR, explore_shop, fresh, key, outcome, retry
+
+pytestmark = pytest.mark.once
 
 DUPLICATE, LOST = "duplicate-effect", "lost-effect"
 WORDINGS = "Your order has shipped", "We have sent your parcel", "The parcel left our depot"

@@ -10,6 +10,8 @@ from opsim.explore import ExploreError
 from tests.explore.shop import ORDER, explore_shop, fresh, key, outcome, retry
 from tests.support import run
 
+pytestmark = pytest.mark.once
+
 TEXTS = "The ledger is slow", "Slow writes on the ledger", "Lagging ledger, please look"
 
 

@@ -6,6 +6,8 @@ import pytest
 
 from tests.support import ROOT, run
 
+pytestmark = pytest.mark.once
+
 
 @pytest.mark.parametrize("example", ["leases", "jobs"])
 def test_example_passes_as_a_project_of_its_own(tmp_path, example):

@@ -14,7 +14,7 @@ import pytest
 from tests.interception.support import CURL, PAY, checks, explore
 from tests.support import eventually, needs_namespaces, run
 
-pytestmark = needs_namespaces
+pytestmark = [needs_namespaces, pytest.mark.once]
 CHARGE = "curl -fsS -d '' https://api.pay.test/v1/charges"
 SHALLOW = "--api", f"pay={PAY}", "--depth", 1
 

@@ -40,6 +40,7 @@ def test_second_payment_after_a_lost_reply_is_found(command, operation):
     assert checks(with_a_lost_reply(command, operation)) == ["duplicate-effect"]
 
 
+@pytest.mark.once
 @needs_npm_packages
 def test_stripe_for_node_is_safe_only_in_its_own_retries():
     replay = ["--api", f"pay={PAY}", "--run-timeout", 20, "--replay", "pay:charge#1=error-after"]
@@ -47,6 +48,7 @@ def test_stripe_for_node_is_safe_only_in_its_own_retries():
     assert explore(*replay, "--", *node("stripeRetrying"))["verdict"] == "held"
 
 
+@pytest.mark.once
 @needs("javac")
 def test_java_is_explored(tmp_path):
     subprocess.run(["javac", "-d", tmp_path, CLIENTS / "Pay.java"], check=True)
@@ -54,6 +56,7 @@ def test_java_is_explored(tmp_path):
     assert checks(with_a_lost_reply(command)) == ["duplicate-effect"]
 
 
+@pytest.mark.once
 @needs("go")
 def test_go_is_explored(tmp_path):
     offline = os.environ | {"GOPROXY": "off", "GOTOOLCHAIN": "local", "CGO_ENABLED": "0"}
@@ -112,6 +115,7 @@ def test_users_own_java_options_still_work(opsim_sandbox, monkeypatch):
     assert b"mine = yes" in shown.stderr
 
 
+@pytest.mark.once
 @needs_namespaces
 @pytest.mark.parametrize(
     ("script", "found"), [("billing_broken", ["duplicate-effect"]), ("billing", [])]

@@ -12,7 +12,7 @@ from tests.interception.support import CLIENTS, HERE, PAY, checks
 from tests.interception.witness import ADDRESS
 from tests.support import needs, needs_namespaces
 
-pytestmark = needs_namespaces
+pytestmark = [needs_namespaces, pytest.mark.once]
 USERS = "root", "plain", "in a container"
 CHARGES = "api.pay.test/v1/charges"
 OPSIM = sys.executable, "-m", "opsim"
