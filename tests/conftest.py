@@ -2,6 +2,7 @@ import secrets
 
 import pytest
 
+from opsim.masking.rules import SEEN
 from opsim.postgres import start_server
 from opsim.postgres.migrations import connect
 from tests.support import Served
@@ -34,3 +35,9 @@ def database(postgres):
     with connect(postgres) as connection:
         connection.execute(f"CREATE DATABASE {name}")
     return postgres.named(name)
+
+
+@pytest.fixture(autouse=True)
+def _no_public_keys():
+    """Masking spares any idempotency key that the process has seen, such as another test's `a`."""
+    SEEN._public.clear()
