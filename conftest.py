@@ -1,4 +1,4 @@
-"""Runs the examples in the README and in docs/, each page in an empty folder of its own."""
+"""Fails skips in CI, and runs the README's and docs' examples, each page in an empty folder."""
 
 import contextlib
 import doctest
@@ -9,17 +9,43 @@ import sys
 import tempfile
 from pathlib import Path
 
+import pytest
 from hypothesis import settings
 from sybil import Region, Sybil
 from sybil.parsers.markdown import CodeBlockParser, PythonCodeBlockParser, SkipParser
 
-from tests.support import ROOT, Served
+from tests.support import NOT_HERE, ROOT, Served
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
 FILE_BLOCK = re.compile(r"^(<!-- file: (\S+) -->)\n+```\w*\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+SEARCH = re.compile(r"^\$ .*opsim (explore|eval)", re.MULTILINE)
 os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return fail_if_skipped_in_ci((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return fail_if_skipped_in_ci((yield))
+
+
+def fail_if_skipped_in_ci(report):
+    if os.environ.get("CI") and report.skipped and not hasattr(report, "wasxfail"):
+        reason = report.longrepr[2].removeprefix("Skipped: ")
+        if not reason.startswith(NOT_HERE):
+            report.outcome, report.longrepr = "failed", f"CI may not skip this test: {reason}"
+    return report
+
+
+def pytest_itemcollected(item):
+    """By the page, since an example may need what those above it have made."""
+    if item.path.suffix == ".md" and SEARCH.search(item.path.read_text()):
+        item.add_marker("once")
 
 
 def parse_files(document):
@@ -48,18 +74,25 @@ def start_server(example):
     example.namespace["_urls"][f"localhost:{usual_port}"] = served.url.removeprefix("http://")
 
 
+def status_stated_in(output):
+    if re.search(r"^FAIL |, with \w+ faults?\b|\b\d+ findings?$", output, re.MULTILINE):
+        return 1
+    return 2 if re.search(r"^(unknown|Error): |verdict is unknown$", output, re.MULTILINE) else 0
+
+
 def run_console(example):
-    """Run each `$ ` line, and compare its standard output with the lines below it."""
+    """Run each `$ ` line. The lines below it give its standard output, and so its exit status."""
     for command, expected in re.findall(
         r"^\$ ((?:.*\\\n)*.*)\n((?:(?!\$ ).*\n)*)", example.parsed, re.MULTILINE
     ):
         command = re.sub(r"localhost:\d+", lambda m: example.namespace["_urls"][m[0]], command)
-        done = subprocess.run(["bash", "-c", command], capture_output=True, text=True, timeout=120)
+        bash = ["bash", "-o", "pipefail", "-c", command]
+        done = subprocess.run(bash, capture_output=True, text=True, timeout=120)
         flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
         assert doctest.OutputChecker().check_output(expected, done.stdout, flags), (
             f"$ {command}\n{done.stdout}{done.stderr}"
         )
-        assert expected or done.returncode == 0, f"$ {command}\n{done.stderr}"
+        assert done.returncode == status_stated_in(expected), f"$ {command}\n{done.stderr}"
 
 
 def run_doctest(example):

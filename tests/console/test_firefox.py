@@ -12,7 +12,9 @@ from opsim.views import render_page
 from tests.console.firefox import ARROW_DOWN, ENTER, TAB, start_firefox
 from tests.console.test_console_use import PARCELS, add_rule, list_services
 from tests.console.test_report import MARKUP, create_with, explored, pay, paying
-from tests.support import INCIDENT, Served
+from tests.support import INCIDENT, Served, eventually
+
+pytestmark = pytest.mark.once
 
 
 @pytest.fixture(scope="module")
@@ -24,7 +26,7 @@ def log(tmp_path_factory):
 def _firefox(log):
     program = shutil.which("firefox-esr") or shutil.which("firefox")
     if not program or not (driver := shutil.which("geckodriver")):
-        pytest.skip("Firefox and geckodriver are not both on PATH")
+        pytest.skip("not installed: Firefox or geckodriver")
     with start_firefox(program, driver, log) as firefox:
         yield firefox
 
@@ -75,6 +77,7 @@ def test_old_call_is_found_as_it_was_sent_and_a_reload_keeps_it(console, simulat
     list_services(simulator, 60)
     console.type("[name=search]", "reykjavik")
     console.expect(".call", "Reykjavik")
+    eventually(lambda: "reykjavik" in console.evaluate("html", "location.hash")[0])
     console.send("/refresh")
     console.expect(".call", "Reykjavik")
     console.click(".call summary")

@@ -7,21 +7,11 @@ import sys
 
 import pytest
 
-from tests.interception.support import (
-    CLIENTS,
-    CURL,
-    HERE,
-    ORIGIN,
-    PAY,
-    checks,
-    explore,
-    needs,
-    python,
-)
-from tests.support import ROOT
+from tests.interception.support import CLIENTS, CURL, HERE, ORIGIN, PAY, checks, explore, python
+from tests.support import ROOT, needs, needs_namespaces
 
 needs_npm_packages = pytest.mark.skipif(
-    not (HERE / "node_modules").exists(), reason="scripts/test installs Node's SDKs"
+    not (HERE / "node_modules").exists(), reason="not installed: Node's SDKs, from package.json"
 )
 
 
@@ -50,6 +40,7 @@ def test_second_payment_after_a_lost_reply_is_found(command, operation):
     assert checks(with_a_lost_reply(command, operation)) == ["duplicate-effect"]
 
 
+@pytest.mark.once
 @needs_npm_packages
 def test_stripe_for_node_is_safe_only_in_its_own_retries():
     replay = ["--api", f"pay={PAY}", "--run-timeout", 20, "--replay", "pay:charge#1=error-after"]
@@ -57,6 +48,7 @@ def test_stripe_for_node_is_safe_only_in_its_own_retries():
     assert explore(*replay, "--", *node("stripeRetrying"))["verdict"] == "held"
 
 
+@pytest.mark.once
 @needs("javac")
 def test_java_is_explored(tmp_path):
     subprocess.run(["javac", "-d", tmp_path, CLIENTS / "Pay.java"], check=True)
@@ -64,6 +56,7 @@ def test_java_is_explored(tmp_path):
     assert checks(with_a_lost_reply(command)) == ["duplicate-effect"]
 
 
+@pytest.mark.once
 @needs("go")
 def test_go_is_explored(tmp_path):
     offline = os.environ | {"GOPROXY": "off", "GOTOOLCHAIN": "local", "CGO_ENABLED": "0"}
@@ -122,14 +115,14 @@ def test_users_own_java_options_still_work(opsim_sandbox, monkeypatch):
     assert b"mine = yes" in shown.stderr
 
 
+@pytest.mark.once
+@needs_namespaces
 @pytest.mark.parametrize(
     ("script", "found"), [("billing_broken", ["duplicate-effect"]), ("billing", [])]
 )
 def test_billing_example_is_judged_by_what_stripe_does_with_keys(script, found):
     """It names Stripe's real host, and so runs where there is no network."""
     offline = ["unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "-"]
-    if subprocess.run(["sh", "-c", '"$@" true', "-", *offline], capture_output=True).returncode:
-        pytest.skip("it needs a network namespace, from unshare and ip")
     replay = ["--json", "--replay", "stripe:PostCharges#1=drop-after"]
     command = [
         sys.executable,

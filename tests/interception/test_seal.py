@@ -8,11 +8,11 @@ import sys
 
 import pytest
 
-from tests.interception.support import CLIENTS, HERE, PAY, checks, needs
+from tests.interception.support import CLIENTS, HERE, PAY, checks
 from tests.interception.witness import ADDRESS
-from tests.support import needs_namespaces
+from tests.support import needs, needs_namespaces
 
-pytestmark = needs_namespaces
+pytestmark = [needs_namespaces, pytest.mark.once]
 USERS = "root", "plain", "in a container"
 CHARGES = "api.pay.test/v1/charges"
 OPSIM = sys.executable, "-m", "opsim"
