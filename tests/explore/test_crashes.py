@@ -13,6 +13,8 @@ from tests.explore.test_command import PAY, found
 from tests.explore.test_command import explore as explore_script
 from tests.support import PAYOUT
 
+pytestmark = pytest.mark.once
+
 PAID = 'grep -q p-1 "$RAILSTUB_STATEMENT"'
 MARK = '"$OPSIM_STATE_DIR/paid"'
 RACE = "--workers", 2, "--depth", 1

@@ -373,3 +373,10 @@ def test_a_given_password_that_is_an_ordinary_word_is_left_elsewhere():
 def test_a_name_with_a_long_run_of_digits_does_not_stall_masking():
     value = {"1" * 60 + "x": "a"}
     assert mask(value) == value
+
+
+@pytest.mark.parametrize(("name", "form"), [("authorization", "Bearer {}"), ("cookie", "sid={}")])
+def test_a_credential_is_masked_though_it_was_an_idempotency_key_too(name, form):
+    key = f"Zq8vN2xL5tRb7Kp1-{name}"
+    mask({"idempotency-key": key})
+    assert key not in mask({name: form.format(key)})[name]

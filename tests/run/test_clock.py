@@ -10,8 +10,10 @@ from pathlib import Path
 
 import pytest
 
-from tests.interception.support import needs
 from tests.run.support import LOST_REPLY, PROGRAMS, node, outcome, python, search
+from tests.support import NOT_HERE, needs
+
+pytestmark = pytest.mark.once
 
 CLEAN = "--replay", "none"
 # It takes one job through a file, so that the trigger needs no port.
@@ -39,7 +41,7 @@ def test_every_wait_in_python_takes_its_time_by_every_clock():
 def test_clock_and_forks_work_in_other_pythons(version):
     pythons = Path.home().glob(f".pyenv/versions/{version}.*/bin/python")
     if not (other := next(pythons, None) or shutil.which(f"python{version}")):
-        pytest.skip(f"it takes Python {version}")
+        pytest.skip(f"{NOT_HERE}: it takes Python {version}")
     assert outcome(search([other, PROGRAMS / "waits.py"], *CLEAN)) == ["held"]
     report = search([other, python("pays() or time.sleep(900) or pay()")[1]], "--depth", 1)
     assert (outcome(report), report["coverage"]["forked"]) == (["duplicate-effect"], True)

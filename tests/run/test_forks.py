@@ -8,6 +8,8 @@ import pytest
 from opsim.run.forks import words_of
 from tests.run.support import PRELUDE, outcome, python, search
 
+pytestmark = pytest.mark.once
+
 RETRY = "pays(key) or pay(key)\n"
 COUNTED = "print(__name__, file=open(os.environ['IMPORTS'], 'a'), flush=True)\n"
 

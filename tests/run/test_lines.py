@@ -8,10 +8,12 @@ import pytest
 from opsim.judge import Baseline
 from opsim.model import Line
 from opsim.search.sites import path_of
-from tests.interception.support import HERE, PAY, needs
+from tests.interception.support import HERE, PAY
 from tests.judge.scripts import act, history
 from tests.run.support import node, python, search
-from tests.support import run
+from tests.support import needs, run
+
+pytestmark = pytest.mark.once
 
 URL = "URL = 'https://api.pay.test/v1/charges'\n"
 

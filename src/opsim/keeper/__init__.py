@@ -8,11 +8,13 @@ from opsim.keeper.forks import Libraries
 from opsim.keeper.guard import OPENING, TAKEN, Seal, start_confined
 from opsim.keeper.lookout import Look, Wait, can_look
 from opsim.keeper.probes import status_at
+from opsim.keeper.rooms import FIRST_FREE_PORT
 from opsim.keeper.serving import serve
 from opsim.keeper.trees import Start, adopt_orphans
 from opsim.keeper.waits import Awaiting
 
 __all__ = [
+    "FIRST_FREE_PORT",
     "OPENING",
     "TAKEN",
     "Awaiting",

@@ -24,6 +24,8 @@ from typing import Any
 
 from opsim.keeper.linux import libc
 
+FIRST_FREE_PORT = 61000
+
 _FILE_STATE, _MOUNTS, _IPC, _USERS, _NETWORK = 0x200, 0x20000, 0x8000000, 0x10000000, 0x40000000
 _BIND, _RECURSIVE, _SLAVE, _DETACH = 0x1000, 0x4000, 0x80000, 2
 _SET_FLAGS, _SET_ADDRESS, _UP = 0x8914, 0x8916, 1
@@ -316,4 +318,4 @@ def _bring_up_network() -> None:
         fcntl.ioctl(any_socket, _SET_ADDRESS, struct.pack("16s", b"lo:1") + address)
     # Above the machine's own range, so that a port in here never hides a double's outside.
     with contextlib.suppress(OSError):
-        Path("/proc/sys/net/ipv4/ip_local_port_range").write_text("61000 65535")
+        Path("/proc/sys/net/ipv4/ip_local_port_range").write_text(f"{FIRST_FREE_PORT} 65535")

@@ -199,7 +199,8 @@ class Walk:
         found = secrets_in(text, name, secrecy_of(name), self._fields.classify)
         if not found and is_idempotency_key(name):
             self._known.add_public(text)
-        return [each for each in found if not self._known.is_public(each)]
+        is_credential = secrecy_of(name) >= Secrecy.SURE
+        return [each for each in found if is_credential or not self._known.is_public(each)]
 
     def _json_text(self, text: str, path: Path) -> str | None:
         """JSON in a string is masked as its value would be, and keeps its spacing and escapes."""

@@ -42,6 +42,9 @@ class Rest:
     _settle_s: float | None
     """If the user has said how long a silence can be."""
     _usual_replies: Counter[str] | None = None
+    _usual_ports: set[int] | None = None
+    _patience_s: float = SETTLE_S
+    """As in `Goal`. The first run shows how long a silence can be with no timer."""
     _daemons: set[str] = attrs.field(factory=set)
     """The programs that the clean run left behind, and that made no call, like a build tool's."""
     _is_always_busy: bool = False
@@ -49,11 +52,21 @@ class Rest:
     _retried: set[str] = attrs.field(factory=set)
     """The operations that Python or Node was seen to retry, and so by a clock that we move."""
 
-    def wait_for_start(self, life: Life, is_running: Callable[[], object]) -> None:
-        """Until a service has been quiet for a while, by either clock."""
-        quiet_s = SETTLE_S if self._settle_s is None else self._settle_s
-        if self._look_ahead(life, is_running, quiet_s, patience_s=quiet_s):
-            self._wait_for_quiet(life, is_running, quiet_s)
+    def wait_for_start(
+        self, life: Life, is_running: Callable[[], object], ports: Callable[[], set[int]]
+    ) -> None:
+        """Until a service has been quiet for a while. The first run shows what else to look for."""
+        usual, reached = self._usual_ports, life.box.interceptor.refusals.reached
+        unmoved = self._look_ahead(life, is_running, self._quiet_s, patience_s=0)
+        if usual:
+            life.wait(lambda: is_running() and not usual <= ports(), 2 * self._quiet_s)
+        elif unmoved and (usual is None or not unmoved <= reached.keys()):
+            self._wait_for_quiet(life, is_running, self._quiet_s)
+        self._usual_ports = ports() if usual is None else usual
+
+    @property
+    def _quiet_s(self) -> float:
+        return SETTLE_S if self._settle_s is None else self._settle_s
 
     def wait(
         self, life: Life, is_running: Callable[[], object], *, done: bool, is_service: bool
@@ -67,7 +80,7 @@ class Rest:
         while is_running() and not life.stop_reason:
             reached = list(life.box.interceptor.refusals.reached)
             sent = sent_to(reached) if reached else set()
-            unmoved = self._look_ahead(life, is_running, span_s, min(life.patience_s, SETTLE_S))
+            unmoved = self._look_ahead(life, is_running, span_s, self._patience_s)
             if life.is_clean:
                 time_.learn_habits()
             sent_since = sent_to(reached) if reached else set()
@@ -86,6 +99,7 @@ class Rest:
             if time_.called_s == called_s:
                 break
         if is_first:
+            self._patience_s = min(SETTLE_S, 1 + 2 * time_.longest_quiet_s)
             self._usual_replies = _count_replies(self._calls(life))
             if journal.last_seq == first_seq and is_running() and not is_service:
                 self._daemons = set(time_.unmoved)
@@ -112,12 +126,12 @@ class Rest:
     ) -> list[str]:
         time_, failures = life.timekeeper, self._failures(life)
         is_daemon = unmoved <= self._daemons
-        quiet_s = SETTLE_S if self._settle_s is None else self._settle_s
+        quiet_s = self._quiet_s
         calls = self._calls(life)
         if calls and all(time_.source_of(call) is not None for call in calls):
             # Python or Node makes the calls, and the others only keep time for it.
             failures = {n: f for n, f in failures.items() if f.operation not in self._retried}
-            if not (failures or life.is_clean or self._settle_s or time_.real_sleeps):
+            if not (failures or self._usual_replies is None or self._settle_s or time_.real_sleeps):
                 return []
         if is_daemon and not failures:
             quiet_s = min(quiet_s, _IDLE_DAEMON_S)
@@ -138,7 +152,7 @@ class Rest:
 
     def _wait_for_quiet(self, life: Life, is_running: Callable[[], object], quiet_s: float) -> None:
         """Unlike `Life.wait`, it counts against the run's limit: steady calls end in `no-end`."""
-        quiet_since_s = time.monotonic()
+        quiet_since_s = 0.0
         while is_running() and not life.stop_reason:
             time.sleep(_POLL_S)
             life.reset_silence()

@@ -4,11 +4,12 @@ import contextlib
 import functools
 import time
 from collections.abc import Iterator
+from pathlib import Path
 
 import attrs
 
 from opsim.errors import ExploreError
-from opsim.keeper import status_at
+from opsim.keeper import FIRST_FREE_PORT, status_at
 from opsim.masking import mask
 from opsim.model import Ending, indented
 from opsim.run.client import check_refusals
@@ -21,6 +22,7 @@ from opsim.world import Sandbox
 _POLL_S = 0.02
 _READY_TIMEOUT_S = 120
 _TRIGGER_GRACE_S = 5
+_LISTENING = "0A"
 
 
 @attrs.define
@@ -144,9 +146,17 @@ class Service(Command):
         if ready:
             life.wait(is_starting)
         else:
-            self._rest.wait_for_start(life, is_starting)
+            self._rest.wait_for_start(life, is_starting, lambda: _ports_in(self._rooms[life.box]))
         return service.is_alive() and not life.stop_reason and time.monotonic() < deadline_s
 
     def _status_at(self, url: str, box: Sandbox) -> int:
         probe, room = functools.partial(status_at, url), self._rooms[box]
         return int(self.confinement.in_room(room, probe) if room else probe())
+
+
+def _ports_in(room: int | None) -> set[int]:
+    """Those that something listens on, other than the ones that the system hands out."""
+    tables = Path(f"/proc/{room}/net").glob("tcp*") if room else ()
+    rows = (line.split() for table in tables for line in table.read_text().splitlines()[1:])
+    ports = {int(row[1].rpartition(":")[2], 16) for row in rows if row[3] == _LISTENING}
+    return {port for port in ports if port < FIRST_FREE_PORT}

@@ -70,7 +70,9 @@ class Timekeeper:
         self._turns: object = None
         self._skew_s = 0.0
         self.called_s = time.monotonic()
-        """When the last call came that was no habit, by the real clock."""
+        """When the last call came that was no habit, or the command ended, by the real clock."""
+        self.longest_quiet_s = 0.0
+        """Before a call that came after the command's end."""
         self.most_skipped_s = math.inf
         """Holds the clock back."""
         self.unmoved: set[str] = set()
@@ -124,6 +126,7 @@ class Timekeeper:
             with self._lock:
                 self._goals.remove(goal)
                 if goal.command:
+                    self.called_s = time.monotonic()
                     self._mark_progress()
 
     def skip(self, seconds: float) -> None:
@@ -185,6 +188,9 @@ class Timekeeper:
                 origin = record.operation, self.source_of(record)
                 self._calls[origin] += [record] * is_resting
                 if origin not in self._habits.calls and len(self._calls[origin]) <= _CALLS_TO_TELL:
+                    if is_resting:
+                        quiet_s = time.monotonic() - self.called_s
+                        self.longest_quiet_s = max(self.longest_quiet_s, quiet_s)
                     self.called_s, self.why_waiting = time.monotonic(), None
                     self._pace.restart(self._clock.monotonic())
                     self._mark_progress()
