@@ -126,11 +126,11 @@ class Guard:
             with contextlib.suppress(OSError):
                 call.answer(self._result_of(call))
 
-        with contextlib.suppress(OSError):
-            is_read = call.name.startswith("recv") and not call.flags & socket.MSG_DONTWAIT
-            if is_read and self._is_redirected_datagram(call) and call.is_blocking:
-                threading.Thread(target=answer_once_it_has_come, daemon=True).start()
-                return
+        if call.name.startswith("recv") and not call.flags & socket.MSG_DONTWAIT:
+            with contextlib.suppress(OSError):
+                if self._is_redirected_datagram(call) and call.is_blocking:
+                    threading.Thread(target=answer_once_it_has_come, daemon=True).start()
+                    return
         call.answer(self._result_of(call))
 
     def _is_redirected_datagram(self, call: Syscall) -> bool:
@@ -199,11 +199,9 @@ class Guard:
 
     def _connect_from_room(self, call: Syscall, own: socket.socket, address: Address) -> int:
         """Its own socket cannot leave the room. We swap it or, if that would be noticed, relay."""
-        is_local = self._is_local(address)
-        with contextlib.ExitStack() as opened:
-            outer = opened.enter_context(socket.socket(own.family))
-            if is_local:
-                is_mapped = own.family == socket.AF_INET6 and ":" not in address[0]
+        with socket.socket(family := own.family) as outer:
+            if self._is_local(address):
+                is_mapped = family == socket.AF_INET6 and ":" not in address[0]
                 outer.connect(("::ffff:" * is_mapped + address[0], address[1]))
                 self._outer.add(address)
                 self._report("local", *address)
@@ -212,15 +210,15 @@ class Guard:
                 self._introduce(outer, "tcp", *address)
             if not call.may_use_epoll:
                 for option in _CARRIED_OPTIONS:
-                    outer.setsockopt(*option, own.getsockopt(*option, 16))
+                    if any(value := own.getsockopt(*option, 16)):
+                        outer.setsockopt(*option, value)
                 call.replace_socket(outer)
                 return 0
             self._entrance = self._entrance or self._inside(_new_server)
             result = own.connect_ex(_towards(own, self._entrance.getsockname()[1]))
             if result in (0, errno.EINPROGRESS):
                 self._unsent = [sent for sent in self._unsent if not sent.is_set()]
-                self._unsent.append(relay(self._entrance.accept()[0], outer))
-                opened.pop_all()
+                self._unsent.append(relay(self._entrance.accept()[0], outer.dup()))
         return result
 
     def _send(self, call: Syscall) -> int | None:

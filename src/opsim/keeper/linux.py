@@ -13,7 +13,7 @@ _libc = ctypes.CDLL(None, use_errno=True)
 
 def libc(function: str, *arguments: Any) -> int:
     """Raises OSError."""
-    words = (ctypes.c_long(each) if isinstance(each, int) else each for each in arguments)
+    words = [ctypes.c_long(each) if isinstance(each, int) else each for each in arguments]
     result: int = getattr(_libc, function)(*words)
     if result < 0:
         raise OSError(number := ctypes.get_errno(), f"{function}: {os.strerror(number)}")

@@ -31,7 +31,8 @@ _AT_NUMBER, _AT_ARCH, _AT_ARGUMENTS, _AT_FIFTH_ARGUMENT = 0, 4, 16, 48
 _NO_NEW_PRIVS, _SET_FILTER = 38, 1
 _KEEP_SPECULATION, _NEW_LISTENER, _NOT_INTERRUPTED = 4, 8, 32
 _RECEIVE, _SEND, _IS_WAITING, _ADD_FD = 0xC0502100, 0xC0182101, 0x40082102, 0x40182103
-_CONTINUE = _SET_FD = 1
+_SET_FLAGS = 0x40082104
+_CONTINUE = _SET_FD = _SAME_CORE = 1
 _MAX_FDS_SEARCHED = 32
 _NOTIFICATION = struct.Struct("QIIiIQ6Q")
 
@@ -77,9 +78,14 @@ def install_filter(*, is_in_room: bool) -> int:
     header = struct.pack("HP", len(program) // 8, ctypes.addressof(code))
     libc("prctl", _NO_NEW_PRIVS, 1, 0, 0, 0)
     flags = _NEW_LISTENER | _KEEP_SPECULATION
-    with contextlib.suppress(OSError):  # before Linux 5.19
-        return libc("syscall", _SECCOMP, _SET_FILTER, flags | _NOT_INTERRUPTED, header)
-    return libc("syscall", _SECCOMP, _SET_FILTER, flags, header)
+    try:
+        listener = libc("syscall", _SECCOMP, _SET_FILTER, flags | _NOT_INTERRUPTED, header)
+    except OSError:  # before Linux 5.19
+        return libc("syscall", _SECCOMP, _SET_FILTER, flags, header)
+    # The caller and we take turns, which is quickest on one core.
+    with contextlib.suppress(OSError):  # before Linux 6.6
+        fcntl.ioctl(listener, _SET_FLAGS, _SAME_CORE)
+    return listener
 
 
 class Syscall:
@@ -87,8 +93,8 @@ class Syscall:
 
     def __init__(self, listener: int) -> None:
         fcntl.ioctl(listener, _RECEIVE, notification := bytearray(_NOTIFICATION.size))
-        self._id, thread, _, number, _, _, *arguments = _NOTIFICATION.unpack(notification)
-        self._listener, self.name, self.process = listener, _NAMES[number], f"/proc/{thread}"
+        self._id, self._thread, _, number, _, _, *arguments = _NOTIFICATION.unpack(notification)
+        self._listener, self.name, self.process = listener, _NAMES[number], f"/proc/{self._thread}"
         self.arguments: list[int] = arguments
         self._fd = self.arguments[0] & 0xFFFFFFFF
 
@@ -110,8 +116,7 @@ class Syscall:
         return False
 
     def read(self, address: int, size: int) -> bytes:
-        with io.FileIO(f"{self.process}/mem") as memory:
-            return os.pread(memory.fileno(), size, address)
+        return self._read("mem", size, address)
 
     def write(self, address: int, data: bytes) -> None:
         with io.FileIO(f"{self.process}/mem", "r+") as memory:
@@ -155,17 +160,27 @@ class Syscall:
 
     def borrow_socket(self) -> socket.socket:
         """The caller's own socket. Docker's default profile refuses this."""
-        process = libc("syscall", _PIDFD_OPEN, int(self._field("status", "Tgid")), 0)
+        try:
+            process = libc("syscall", _PIDFD_OPEN, self._thread, 0)
+        except OSError:  # it is not the main thread. The status is slow to read, so it comes second
+            process = libc("syscall", _PIDFD_OPEN, int(self._field("status", "Tgid")), 0)
         try:
             return socket.socket(fileno=libc("syscall", _PIDFD_GETFD, process, self._fd, 0))
         finally:
             os.close(process)
 
     def replace_socket(self, new: socket.socket) -> None:
-        os.set_blocking(new.fileno(), self.is_blocking)
-        request = self._id, _SET_FD, new.fileno(), self._fd, self._flags & os.O_CLOEXEC
+        flags = self._flags
+        os.set_blocking(new.fileno(), not flags & os.O_NONBLOCK)
+        request = self._id, _SET_FD, new.fileno(), self._fd, flags & os.O_CLOEXEC
         fcntl.ioctl(self._listener, _ADD_FD, struct.pack("QIIII", *request))
 
     def _field(self, file: str, name: str) -> bytes:
-        with io.FileIO(f"{self.process}/{file}") as text:
-            return text.read(512).split(f"\n{name}:".encode())[1].split(None, 1)[0]
+        return self._read(file, 512).split(f"\n{name}:".encode())[1].split(None, 1)[0]
+
+    def _read(self, file: str, size: int, offset: int = 0) -> bytes:
+        fd = os.open(f"{self.process}/{file}", os.O_RDONLY)
+        try:
+            return os.pread(fd, size, offset)
+        finally:
+            os.close(fd)
