@@ -1,5 +1,7 @@
 """The `opsim` command. Each subcommand is one module, imported only when it is used."""
 
+import atexit
+import gc
 import importlib
 from typing import Any
 
@@ -29,6 +31,12 @@ class CannotRunError(click.ClickException):
 
 class _Commands(click.Group):
     """Loads each command on demand, and runs `serve` if none is named."""
+
+    def main(self, *args: Any, **kwargs: Any) -> Any:
+        # By default, a tenth of the time would go to collections that free next to nothing.
+        gc.set_threshold(20_000, 2, 2)
+        atexit.register(gc.freeze)
+        return super().main(*args, **kwargs)
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)
