@@ -4,7 +4,7 @@ import functools
 import operator
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
 import attrs
 
@@ -31,6 +31,7 @@ ADDRESS = "resource"
 
 _PART = re.compile(r"[^\s/,;:=?&'\"()]+")
 _SHORT_ID = 5
+_LONG_TEXT = 2**16
 _LONGEST_SELECTOR = 60
 
 
@@ -78,12 +79,6 @@ class Baseline:
         self._self_reporting = {
             call.double for call in self.runs[0].calls if call.effect and not call.effect.evidence
         }
-        self._steady_tokens = set.intersection(
-            *(
-                tokens_in(v for c in run.calls for v in c.request.fields.values())
-                for run in self.runs
-            )
-        )
         self.origins = functools.lru_cache(maxsize=4)(Origins)
         self._intents = functools.lru_cache(maxsize=4)(self._read_intents)
         self.noise = Noise([list(self._samples(run)) for run in self.runs])
@@ -203,6 +198,8 @@ class Baseline:
         history: History,
     ) -> Fields:
         varies, ignored = self.noise.varies, call.declared.ignored if call.declared else ()
+        if not ignored and name not in self.noise.operations:
+            return fields
         return {
             path: change((name, path), Sample(value, call, self.origins(history)))
             if varies((name, path))
@@ -225,8 +222,10 @@ class Baseline:
         """Its reply's fields that differ between clean runs, and that no other call brought."""
         reply = effect.evidence.reply if effect.evidence else {}
         varying = [path for path in reply if self.noise.varies((call.operation, path))]
+        if not varying:
+            return []
         others = [c for c in history.calls if c.seq < call.seq and c.operation != call.operation]
-        seen = str([call.input, *((c.input, c.output) for c in others)]) if varying else ""
+        seen = str([call.input, *((c.input, c.output) for c in others)])
         return [
             path
             for path in varying
@@ -234,7 +233,15 @@ class Baseline:
         ]
 
     def _read_intents(self, history: History) -> list[tuple[Call, Effect, Fields]]:
-        found, made = [], dict[str, str]()
+        found: list[tuple[Call, Effect, Fields]] = []
+        made: dict[str, int] = {}
+        """For each id, the place in `found` of the write that made it."""
+
+        @functools.cache
+        def maker_at(place: int) -> str:
+            call, _, fields = found[place]
+            return self.maker(call, fields)
+
         for call in sorted(history.calls, key=lambda call: call.took_effect_s):
             for effect in call.effects:
                 if effect.evidence and call.double in self._self_reporting:
@@ -242,11 +249,11 @@ class Baseline:
                 fields, resource = intent_of(call, effect), effect.resource
                 if resource and call.kind is Kind.SET:
                     fields[ADDRESS] = str(resource)
-                if made:
-                    fields = {path: _with_makers(value, made) for path, value in fields.items()}
+                if _may_mention(" ".join(fields.values()), made):
+                    fields = {p: _with_makers(v, made, maker_at) for p, v in fields.items()}
                 is_new = resource and resource.id not in call.request.target.split("/")
                 if resource and resource.id and is_new and call.kind is not Kind.SET:
-                    made[resource.id] = self.maker(call, fields)
+                    made[resource.id] = len(found)
                 found.append((call, effect, fields))
         return found
 
@@ -256,6 +263,11 @@ class Baseline:
             (p, without_ids_and_times(v, but=self._steady_tokens)) for p, v in fields.items()
         )
         return f"<made-{abs(hash((call.operation, frozenset(content)))):x}>"
+
+    @functools.cached_property
+    def _steady_tokens(self) -> set[str]:
+        values = ({v for c in run.calls for v in c.request.fields.values()} for run in self.runs)
+        return set.intersection(*map(tokens_in, set(map(frozenset, values))))
 
     def _samples(self, run: History) -> Iterator[tuple[FieldName, Sample]]:
         """The requests, the effects and the real replies of a clean run."""
@@ -273,10 +285,18 @@ def effect_name(call: Call) -> str:
     return f"the effect of {call.operation}"
 
 
-def _with_makers(value: str, made: Mapping[str, str]) -> str:
+def _may_mention(text: str, ids: Collection[str]) -> bool:
+    if len(text) > _LONG_TEXT:  # it is much quicker to search for a few ids than to list its parts
+        return any(id_ in text for id_ in ids)
+    return any(map(ids.__contains__, _PART.findall(text)))
+
+
+def _with_makers(value: str, made: Mapping[str, int], maker_at: Callable[[int], str]) -> str:
     # Outside a path, a short id such as 1 could as well be an amount.
     shortest = 0 if "/" in value else _SHORT_ID
-    return _PART.sub(lambda p: made.get(p[0], p[0]) if len(p[0]) > shortest else p[0], value)
+    return _PART.sub(
+        lambda p: maker_at(made[p[0]]) if p[0] in made and len(p[0]) > shortest else p[0], value
+    )
 
 
 def _patterns_between(one: History, other: History | None = None) -> list[str]:

@@ -96,6 +96,8 @@ class Noise:
             for field, by_run in samples.items()
             if len({frozenset(sample.value for sample in run) for run in by_run.values()}) > 1
         }
+        self.operations = {operation for operation, _ in self._varying}
+        """Those with a field that varies."""
 
     def varies(self, field: FieldName) -> bool:
         return field in self._varying

@@ -166,13 +166,13 @@ def _repeated_action(effect: Fingerprint, firsts: dict[Hashable, Fingerprint]) -
     # its key or a part of its reply, so those and the very first (the clue None) are enough.
     evidence = effect.evidence or Evidence()
     clues = None, evidence.key, evidence.result_id, frozenset(evidence.reply.items())
-    earlier = (firsts.setdefault((effect.intent, clue), effect) for clue in clues)
+    earlier = [firsts.setdefault((effect.intent, clue), effect) for clue in clues]
     found = [
         Repeat(other.seq, repeat_outcome(other, effect))
         for other in earlier
         if other.seq != effect.seq
     ]
-    return min(found, key=lambda repeat: repeat.outcome, default=None)
+    return min(found, key=lambda repeat: repeat.outcome) if found else None
 
 
 def repeat_outcome(first: Fingerprint, second: Fingerprint) -> RepeatOutcome:

@@ -147,10 +147,10 @@ def _cookies(header: str, is_set_cookie: bool, at: int) -> Iterator[Found]:
 
 def _in_assignments(text: str, classify: Classifier) -> Iterator[Found]:
     for marker, names, values in _NAME_VALUE_SYNTAXES:
-        searched_to = dict.fromkeys(Secrecy, 0)
+        searched_to: dict[Secrecy, int] = {}
         for named in names.finditer(text) if marker in text else ():
             secrecy = classify(name := unquote(named["name"]))
-            if not secrecy or named.start() < searched_to[secrecy]:
+            if not secrecy or named.start() < searched_to.get(secrecy, 0):
                 continue
             if match := values.match(text, named.end()):
                 start, end = _value_span(text, marker, name, secrecy, match)

@@ -146,7 +146,7 @@ class Call:
     def effect(self) -> Effect | None:
         return self.effects[0] if self.effects else None
 
-    @property
+    @functools.cached_property
     def kind(self) -> Kind:
         """A call that acted is an action, whatever it was meant as."""
         if any(effect.is_action for effect in self.effects):

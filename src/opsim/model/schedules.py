@@ -1,5 +1,6 @@
 """Which calls of one run get which faults: `incidents.create#1=error,rail.submit#*=drop-after`."""
 
+import functools
 import re
 from collections import Counter
 from collections.abc import Iterable
@@ -20,6 +21,7 @@ _STARTS_A_STEP = re.compile(r"#\s*[0-9*]*\s*=[^,]*,")
 _SELECTED = re.compile(r"(.+)\[([^\[\]=]+=[^\[\]]*)\]")
 
 
+@functools.lru_cache(maxsize=256)
 def split_fault(text: str) -> tuple[str, Phase]:
     """Split `drop-after` into a fault and a phase. Raises ValueError if either is not valid."""
     name, _, phase = text.rpartition("-")
@@ -75,7 +77,8 @@ def name_calls(calls: Iterable[Call]) -> dict[int, CallName]:
     for call in calls:
         target = Target(call.operation, call.selector)
         # Count aliases too, as fault rules do: a call to `pay` is also one to `POST /graphql`.
-        counts.update({target, *map(Target, call.names)})
+        for each in {target, *map(Target, call.names)}:
+            counts[each] += 1
         names[call.seq] = CallName(target, counts[target])
     return names
 
