@@ -34,9 +34,11 @@ def dump_json(value: Any, *, indent: bool = False) -> bytes:
     """JSON values as UTF-8, with every `Number` and every long integer as it was written."""
     option = orjson.OPT_INDENT_2 if indent else None
     try:
-        return orjson.dumps(value, option=option)
+        text = orjson.dumps(value, option=option)
     except TypeError:
-        return orjson.dumps(map_leaves(_number_as_text, value), option=option)
+        text = orjson.dumps(map_leaves(_number_as_text, value), option=option)
+    # A copy, as orjson's bytes keep up to sixteen times a long string's size as spare room.
+    return text if len(text) < 2**16 else bytes(memoryview(text))
 
 
 def _number_as_text(value: Any) -> Any:

@@ -11,7 +11,7 @@ from opsim.faults import RULE_FAULTS
 from opsim.journal import Journal
 from opsim.model import Kind, Operation
 from opsim.views import Window, WindowQuery
-from opsim.wire.http import effect_of, request_view
+from opsim.wire.http import Sent, effect_of
 from opsim.wire.http.messages import HTTP
 from tests.support import ACME, eventually, keyed, send
 
@@ -31,7 +31,7 @@ def read(journal, **query):
 def accept(journal, body, key=None, reply=None):
     operation = Operation(double="standin", name="pay", kind=Kind.ACTION)
     headers = b"idempotency-key:%b" % key if key else b""
-    call = journal.begin("pay", None, partial(request_view, "POST", "/pay", headers, body))
+    call = journal.begin("pay", None, Sent("POST", "/pay", headers, body).view)
     answer = {"status": 200, "headers": {}, "body": reply}
     call.declared, call.wire = operation, HTTP
     call.take_effect(lambda: [effect_of(operation, call.input(), answer)])

@@ -31,7 +31,9 @@ def flatten(value: Any) -> Fields:
     """
     fields: Fields = {}
     for path, leaf in leaves(value, longest_list=_BLOCK):
-        if isinstance(leaf, list):
+        if type(leaf) is str and 0 < len(leaf) <= _MAX_TEXT:  # the usual case
+            fields[path] = leaf
+        elif isinstance(leaf, list):
             for start in range(0, len(leaf), _BLOCK):
                 fields |= _columns(leaf[start : start + _BLOCK], f"{path}[{start}:]")
         elif leaf not in _EMPTY:

@@ -55,7 +55,7 @@ class KeyRule:
         return f"{honoured} ({self.source})"
 
 
-@attrs.frozen(kw_only=True)
+@attrs.frozen(kw_only=True, cache_hash=True)
 class Operation:
     double: str
     name: str

@@ -3,13 +3,18 @@
 import hashlib
 from collections import OrderedDict
 from collections.abc import Hashable
-from typing import Self
 
 import attrs
 
 from opsim.model import Operation
-from opsim.standin.messages import Reply
-from opsim.wire.http import KeyReusedError, Message, read_request, scope_of, sounds_incidental
+from opsim.standin.messages import Reply, decoded
+from opsim.wire.http import (
+    KeyReusedError,
+    Sent,
+    read_request,
+    scope_of,
+    sounds_incidental,
+)
 
 MAX_KEYS = 100_000
 MAX_BYTES = 64 * 2**20
@@ -24,17 +29,21 @@ class KeyedRequest:
     digest: bytes
     """A hash of the rest of the request, to notice a key that is reused for another one."""
 
-    @classmethod
-    def of(cls, operation: Operation, request: Message) -> Self | None:
-        """None if the request has no key that the operation honours."""
-        meaning, keys, *_ = read_request(operation, request)
-        if not (field := next((field for field in operation.key.fields if field in keys), None)):
-            return None
-        scope = [scope_of(meaning), operation.key.across_operations or operation.name]
-        scope += (meaning.get(path, "") for path in operation.key.scope)
-        content = sorted(pair for pair in meaning.items() if not sounds_incidental(pair[0]))
-        digest = hashlib.sha256(ascii(content).encode()).digest()
-        return cls(operation, field, (*scope, keys[field]), digest)
+
+def keyed_request(operation: Operation, sent: Sent) -> KeyedRequest | None:
+    """None if the request has no key that the operation honours."""
+    return sent.remembered((_read_key, operation), lambda: _read_key(operation, sent))
+
+
+def _read_key(operation: Operation, sent: Sent) -> KeyedRequest | None:
+    meaning, keys, *_ = read_request(operation, decoded(sent))
+    if not (field := next((field for field in operation.key.fields if field in keys), None)):
+        return None
+    scope = [scope_of(meaning), operation.key.across_operations or operation.name]
+    scope += (meaning.get(path, "") for path in operation.key.scope)
+    content = sorted(pair for pair in meaning.items() if not sounds_incidental(pair[0]))
+    digest = hashlib.sha256(ascii(content).encode()).digest()
+    return KeyedRequest(operation, field, (*scope, keys[field]), digest)
 
 
 class StoredReplies:

@@ -12,7 +12,7 @@ from multidict import CIMultiDict, MultiMapping
 from opsim.documents import as_mapping
 from opsim.standin import bodies
 from opsim.standin.origins import Move
-from opsim.wire.http import HOP_BY_HOP, UNSENDABLE, pack_headers, request_view
+from opsim.wire.http import HOP_BY_HOP, UNSENDABLE, Message, Sent, pack_headers
 from opsim_contracts.constraints import between, quote
 from opsim_contracts.wire import BY_HAND
 
@@ -157,16 +157,36 @@ def input_of(
     if not parts:
         return {}
     target = f"{raw_path}?{request.rel_url.raw_query_string}" if "query" in parts else raw_path
-    if (coding := coding_of(request.headers)) not in bodies.UNDONE_BY_SERVER:
-        with contextlib.suppress(ValueError):
-            body = bodies.decompress(body, coding)
+    body = _decompressed(body, coding_of(request.headers))
     if move:
         target, body = move(target), move.in_bytes(body)
     headers = pack_headers(request.raw_headers) if "headers" in parts else b""
-    view = request_view(request.method, target, headers)
+    view = Sent(request.method, target, headers).view()
     if "body" in parts:
         view["body"] = bodies.request_body(body, request.headers.get("Content-Type", ""))
     return {part: view[part] for part in parts}
+
+
+def decoded(sent: Sent) -> Message:
+    """The journal's view of it, with a body that is multipart or in another charset read too."""
+
+    def decode() -> Message:
+        view = sent.view()
+        if isinstance(view["body"], dict | list | None):
+            return view
+        headers = CIMultiDict({name: str(value) for name, value in view["headers"].items()})
+        plain = _decompressed(sent.body, coding_of(headers))
+        body = bodies.request_body(plain, headers.get("Content-Type", ""))
+        return view if body == view["body"] else view | {"body": body}
+
+    return sent.remembered(decoded, decode)
+
+
+def _decompressed(body: bytes, coding: str) -> bytes:
+    if coding not in bodies.UNDONE_BY_SERVER:
+        with contextlib.suppress(ValueError):
+            return bodies.decompress(body, coding)
+    return body
 
 
 def with_local_cookies(reply: Reply, base_path: str = "") -> Reply:

@@ -10,6 +10,7 @@ from aiohttp import web
 from opsim.model import UNKNOWN, Declarations, Operation, Operations
 from opsim.standin.dialects import Dialect, Reading, recognise
 from opsim.standin.sources import Plan, Sources
+from opsim.wire.http import LARGE_BODY, SENT
 
 _MAX_ROUTES = 1024
 
@@ -38,7 +39,9 @@ class Router:
     _operations: Operations
 
     def identify(self, request: web.Request, body: bytes) -> Operation:
-        reading = recognise(request, body)
+        read = functools.partial(recognise, request, body)
+        # Each dialect searches the whole body for its signs.
+        reading = request[SENT].remembered(recognise, read) if len(body) > LARGE_BODY else read()
         route = self._cached_route(self._sources.plan_for(request, reading), reading)
         request[ROUTE], request[BODY] = route, body
         return route.operation

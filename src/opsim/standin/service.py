@@ -9,12 +9,11 @@ import attrs
 from aiohttp import web
 
 from opsim.corpus import Cursors, MissError
-from opsim.journal import Journal, Record, Source
+from opsim.journal import Journal, Record
 from opsim.masking import Masking
 from opsim.model import Basis, Effect, Fields, Kind, Resource, Verb, flatten, is_under
-from opsim.standin import bodies
-from opsim.standin.keys import KeyedRequest, StoredReplies
-from opsim.standin.messages import Reply, input_of
+from opsim.standin.keys import StoredReplies, keyed_request
+from opsim.standin.messages import Reply, decoded
 from opsim.standin.recorder import Recorder
 from opsim.standin.routing import BODY, ROUTE, Route
 from opsim.standin.sources import Sources
@@ -23,8 +22,10 @@ from opsim.standin.upstream import Upstream
 from opsim.standin.wording import ApiWording, refusal_in_api_shape
 from opsim.wire.http import (
     RECORD,
+    SENT,
     KeyReusedError,
     RefusalError,
+    Sent,
     body_view,
     effect_of,
     is_accepted,
@@ -96,7 +97,7 @@ class Service:
         operation, plan, dialect = route.operation, route.plan, route.dialect
         keyed = None
         if operation.key.fields and operation.kind is not Kind.READ:
-            keyed = KeyedRequest.of(operation, input_of(request, request.rel_url.raw_path, body))
+            keyed = keyed_request(operation, request[SENT])
         if keyed and (replay := self._stored.replay(keyed)):
             return dialect.addressed(replay, body)
         misses, stored = list[MissError](), list[Stored]()
@@ -114,7 +115,7 @@ class Service:
             reply = Reply.from_output({"status": 202})
         if reply is None:
             raise RefusalError.of_status(404, self._sources.explain(request, misses, call.masking))
-        if not has_failed and _record_effect(request, route, body, reply, call, stored) and keyed:
+        if not has_failed and _record_effect(request, route, reply, call, stored) and keyed:
             self._stored.store(keyed, reply)
         return dialect.addressed(reply, body)
 
@@ -133,7 +134,7 @@ class Service:
     ) -> Reply:
         call.simulated = False
         reply = await upstream.forward(request, body)
-        if not _is_soft_error(route, reply) and _record_effect(request, route, body, reply, call):
+        if not _is_soft_error(route, reply) and _record_effect(request, route, reply, call):
             self._journal.grow(call, len(reply.body))
         if self._recorder:
             await self._recorder.record(route.plan.name, request, body, reply, call.tenant)
@@ -159,32 +160,24 @@ def _is_soft_error(route: Route, reply: Reply) -> bool:
 
 
 def _record_effect(
-    request: web.Request,
-    route: Route,
-    body: bytes,
-    reply: Reply,
-    call: Record,
-    stored: Sequence[Stored] = (),
+    request: web.Request, route: Route, reply: Reply, call: Record, stored: Sequence[Stored] = ()
 ) -> bool:
     """Record the effects of a write that was accepted, and say whether there were any."""
     if route.operation.kind is Kind.READ or not is_accepted(request.method, reply.status):
         return False
     real = None if call.simulated else reply
-    call.take_effect(partial(_effects, route, call.input, body, real, stored))
+    call.take_effect(partial(_effects, route, request[SENT], real, stored))
     return True
 
 
 def _effects(
-    route: Route, view: Source, body: bytes, real: Reply | None, stored: Sequence[Stored]
+    route: Route, sent: Sent, real: Reply | None, stored: Sequence[Stored]
 ) -> list[Effect]:
-    operation, request, answer = route.operation, view(), _decoded(real) if real else None
-    if not isinstance(request["body"], dict | list):  # multipart, or text in another charset
-        content_type = str(request["headers"].get("content-type", ""))
-        request["body"] = bodies.request_body(body, content_type)
+    operation, request, answer = route.operation, decoded(sent), _decoded(real) if real else None
     if answer:
         answer["body"] = route.dialect.result(answer["body"])
-    shape, sent = route.plan.fields, request["body"]
-    sets_only_fields = not shape or (isinstance(sent, dict) and all(map(shape.find_field, sent)))
+    shape, body = route.plan.fields, request["body"]
+    sets_only_fields = not shape or (isinstance(body, dict) and all(map(shape.find_field, body)))
     if operation.kind is Kind.SET and operation.basis is Basis.DOCUMENTED and not sets_only_fields:
         operation = attrs.evolve(operation, kind=Kind.ACTION, basis=Basis.GUESSED)
     if any(each.verb is Verb.CREATED and not each.is_whole for each in stored):

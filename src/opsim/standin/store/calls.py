@@ -4,8 +4,8 @@ import base64
 import contextlib
 import functools
 import hashlib
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any, TypeVar
 
 import attrs
 import orjson
@@ -31,8 +31,10 @@ from opsim.standin.infer import (
 )
 from opsim.standin.openapi import Accepted, Match
 from opsim.standin.store.memory import Place, join_path
-from opsim.wire.http import RefusalError, sounds_like_key
+from opsim.wire.http import RefusalError, remembered, sounds_like_key
 from opsim_contracts.constraints import quote
+
+T = TypeVar("T")
 
 RAW_BODY = "base64"
 """The key, in the aside, of a body that has no fields, such as a file."""
@@ -84,6 +86,9 @@ class Call:
 
     @functools.cached_property
     def _sent(self) -> Record | list[Record]:
+        return remembered(self.body, self._form, self._read_sent)
+
+    def _read_sent(self) -> Record | list[Record]:
         shape, value = self.role.body, self.parsed_body
         # The query, and whatever stands beside an envelope's contents, apply to every resource.
         common = dict(self.accepted.values.query)
@@ -100,6 +105,16 @@ class Call:
         if self.body:
             common[ASIDE] = {RAW_BODY: base64.b64encode(self.body).decode()}
         return common
+
+    def once(self, question: Hashable, answer: Callable[[], T]) -> T:
+        """For what follows from the resource that it sends. A batch would ask too much."""
+        return answer() if self.is_batch else remembered(self.body, (question, self._form), answer)
+
+    @functools.cached_property
+    def _form(self) -> Hashable:
+        """All but the body that decides what it sends, and where to."""
+        query, content_type = self.accepted.values.query, self.request.headers.get("Content-Type")
+        return self.role, self.tenant, *self.segments, repr(query), content_type
 
     @property
     def is_batch(self) -> bool:

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from aiohttp import web
@@ -130,7 +131,7 @@ class Store:
 
     def _create(self, call: Call, sent: Record, overrides: Overrides) -> Item:
         collection, position = call.role.collection, call.role.key_position
-        digest = call.digest(sent)
+        digest = call.once("digest", partial(call.digest, sent))
         seed = f"{digest}/{self.memory.next_occurrence(digest)}"
         key = collection.key_sent_in(sent) if position is None else call.segments[position]
         # A taken id gives way to a fresh one. A taken name, or a key in the path, is overwritten.
@@ -145,14 +146,9 @@ class Store:
         from_path = call.fields_from_path
         if not collection.key_path:  # then only its link tells the client where it is
             from_path = from_path | dict.fromkeys(collection.self_link_fields, call.item_path(key))
-        record = _overridden(call, collection.new_record(key, from_path, sent, seed), overrides)
-        self._put(
-            call,
-            key,
-            record,
-            Status.LISTED,
-            sent if call.is_batch else None,
-        )
+        new = partial(collection.new_record, key, from_path, sent, seed)
+        record = _overridden(call, call.once((key, seed, str(from_path)), new), overrides)
+        self._put(call, key, record, Status.LISTED, sent if call.is_batch else None)
         return Item(key, record)
 
     def _exists(self, place: Place, key: str) -> bool:
@@ -162,7 +158,8 @@ class Store:
     def _fresh_key(self, call: Call, seed: str) -> str:
         collection, taken = call.role.collection, self.memory.at(call.place)
         for attempt in range(_ID_TRIES):
-            key = collection.fresh_key(f"{seed}/{len(taken)}/{attempt}" if attempt else seed)
+            own_seed = f"{seed}/{len(taken)}/{attempt}" if attempt else seed
+            key = call.once(own_seed, partial(collection.fresh_key, own_seed))
             if key not in taken and key not in collection.examples:
                 return key
         message = f"the document allows {call.place.path[:200]} few ids, and they are used up"

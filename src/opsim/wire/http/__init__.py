@@ -2,7 +2,7 @@
 
 from opsim.wire.http.double import Double, double_of
 from opsim.wire.http.effects import effect_of
-from opsim.wire.http.exchange import record_effect
+from opsim.wire.http.exchange import SENT, record_effect
 from opsim.wire.http.faults import RECORD
 from opsim.wire.http.forwarding import (
     HOP_BY_HOP,
@@ -14,17 +14,18 @@ from opsim.wire.http.forwarding import (
 )
 from opsim.wire.http.inputs import ADMIN_PATH, read_admin_body, read_body, read_header, read_query
 from opsim.wire.http.listener import Listener, accept_waiting, new_connection
+from opsim.wire.http.memo import LARGE_BODY, remembered
 from opsim.wire.http.messages import (
     STANDARD_KEY_HEADERS,
     HttpInput,
     Message,
+    Sent,
     body_view,
     grouped,
     is_accepted,
     kind_of_method,
     pack_headers,
     read_request,
-    request_view,
     scope_of,
     sounds_incidental,
     sounds_like_key,
@@ -37,7 +38,9 @@ __all__ = [
     "ADMIN_PATH",
     "CORRELATION_ID",
     "HOP_BY_HOP",
+    "LARGE_BODY",
     "RECORD",
+    "SENT",
     "STANDARD_KEY_HEADERS",
     "UNSENDABLE",
     "Double",
@@ -48,6 +51,7 @@ __all__ = [
     "Message",
     "RefusalError",
     "Rig",
+    "Sent",
     "Served",
     "accept_waiting",
     "body_view",
@@ -68,7 +72,7 @@ __all__ = [
     "read_query",
     "read_request",
     "record_effect",
-    "request_view",
+    "remembered",
     "scope_of",
     "sounds_incidental",
     "sounds_like_key",

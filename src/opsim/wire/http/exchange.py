@@ -18,12 +18,12 @@ from opsim.values import snapshot
 from opsim.wire.http.double import Double
 from opsim.wire.http.effects import effect_of
 from opsim.wire.http.faults import RECORD
+from opsim.wire.http.memo import shared
 from opsim.wire.http.messages import (
     HTTP,
-    pack_headers,
+    Sent,
     pack_reply_headers,
     reply_view,
-    request_view,
 )
 from opsim.wire.http.replies import RefusalError, body_sent
 from opsim.wire.http.transport import Hangup, caller_has_left
@@ -31,6 +31,7 @@ from opsim.wire.http.transport import Hangup, caller_has_left
 BODY_TIMEOUT_S = 30
 
 CURRENT: contextvars.ContextVar["Exchange"] = contextvars.ContextVar("exchange")
+SENT = web.RequestKey("sent", Sent)
 
 
 def record_effect(effect: Effect | Mapping[str, Any]) -> None:
@@ -62,15 +63,12 @@ class Exchange:
         self._double = double
         self._journal = journal
         self._request = request
-        target, headers = request.rel_url.raw_path_qs, pack_headers(request.raw_headers)
-        view, size_bytes = (
-            partial(request_view, request.method, target, headers),
-            len(target) + len(headers),
-        )
+        sent = request[SENT] = Sent.of(request)
+        size_bytes = len(sent.target) + len(sent.headers)
         double.masking.remember_credentials(request.headers)
         # The journal has the call at once. Its name may change when the body has been read.
         operation = double.identify(request, b"")
-        self.record = journal.begin(operation.name, tenant, view, size_bytes=size_bytes)
+        self.record = journal.begin(operation.name, tenant, sent.view, size_bytes=size_bytes)
         self.record.declared, self.record.masking = operation, double.masking
         self.record.wire, request[RECORD] = HTTP, self.record
         CURRENT.set(self)
@@ -144,8 +142,9 @@ class Exchange:
         except (web.RequestPayloadError, HttpProcessingError):
             message = "the body does not match its Content-Encoding or Transfer-Encoding"
             raise RefusalError.of_status(400, message) from None
-        record = self.record
-        record.input = partial(record.input, body)  # type: ignore[call-arg]
+        record, body = self.record, shared(body)
+        sent = request[SENT] = request[SENT]._replace(body=body)
+        record.input = sent.view
         record.declared = self._double.identify(request, body)
         record.operation, record.heard_s = record.declared.name, time.perf_counter()
         self._journal.grow(record, len(body))

@@ -3,13 +3,14 @@
 import functools
 import json
 import re
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 import orjson
+from aiohttp import web
 
-from opsim.documents import too_deep
+from opsim.documents import MAX_DEPTH, too_deep
 from opsim.json_text import read_number
 from opsim.model import (
     UNKNOWN,
@@ -24,6 +25,9 @@ from opsim.model import (
     flatten,
     is_under,
 )
+from opsim.wire.http.memo import LARGE_BODY, remembered
+
+T = TypeVar("T")
 
 # A number whose digits a float may change. A body without one can be left to orjson.
 _EXACT_NUMBER = re.compile(rb"[:,\[]\s*-?\d++(?:\.\d|[eE]|(?<=\d{19}))|^\s*-?\d")
@@ -31,7 +35,7 @@ _EXACT_NUMBER = re.compile(rb"[:,\[]\s*-?\d++(?:\.\d|[eE]|(?<=\d{19}))|^\s*-?\d"
 
 _READING_METHODS = "GET", "HEAD", "OPTIONS", "TRACE", "QUERY", "PROPFIND", "REPORT", "SEARCH"
 _MAX_ITEMS_SHOWN = 50
-_LARGE_BODY = 2**18
+_OWN_PORT = re.compile(rb"(?<=[Hh]ost:127\.0\.0\.1):\d+")
 _BOUNDARY = re.compile(r'boundary="?([^";]+)')
 _THIS_MACHINE = re.compile(r"(localhost|127(\.\d+){3}|\[::1\])(:\d+)?|")
 _LASTING_CREDENTIAL = re.compile(r"\w+ (?!eyJ)(\S+)")  # neither a signature nor a JWT
@@ -53,8 +57,43 @@ Message = Mapping[str, Any]
 class HttpInput(dict[str, Any]):
     """`method`, `path`, `query`, `headers` and `body`."""
 
-    target = ""
-    """The path and the query as they were sent, with their escapes."""
+    sent: "Sent | None" = None
+    """None in a copy, which may have been changed."""
+
+    @property
+    def target(self) -> str:
+        return self.sent.target if self.sent else ""
+
+
+class Sent(NamedTuple):
+    """A request as it came."""
+
+    method: str
+    target: str
+    """The path and the query, with their escapes."""
+    headers: bytes
+    body: bytes = b""
+
+    @classmethod
+    def of(cls, request: web.Request) -> "Sent":
+        """Without its body, which may be yet to come."""
+        return cls(request.method, request.rel_url.raw_path_qs, pack_headers(request.raw_headers))
+
+    def view(self) -> HttpInput:
+        path, _, query = self.target.partition("?")
+        view = HttpInput(
+            method=self.method,
+            path=unquote(path),
+            query=grouped(parse_qsl(query, keep_blank_values=True)) if query else {},
+            **_message(self.headers.decode(errors="replace"), self.body),
+        )
+        view.sent = self
+        return view
+
+    def remembered(self, question: Hashable, answer: Callable[[], T]) -> T:
+        # A double's port differs from run to run, and means nothing.
+        headers = _OWN_PORT.sub(b"", self.headers)
+        return remembered(self.body, (question, self.method, self.target, headers), answer)
 
 
 def pack_headers(headers: Iterable[tuple[bytes, bytes]]) -> bytes:
@@ -65,37 +104,26 @@ def pack_reply_headers(headers: Mapping[str, str]) -> str:
     return "\n".join(map(":".join, headers.items()))
 
 
-def request_view(method: str, target: str, headers: bytes, body: bytes = b"") -> HttpInput:
-    path, _, query = target.partition("?")
-    view = HttpInput(
-        method=method,
-        path=unquote(path),
-        query=grouped(parse_qsl(query, keep_blank_values=True)),
-        **_message(headers.decode(errors="replace"), body),
-    )
-    view.target = target
-    return view
-
-
 def reply_view(status: int, headers: str, body: bytes) -> dict[str, Any]:
     return {"status": status, **_message(headers, body)}
 
 
 def _message(header_lines: str, body: bytes) -> dict[str, Any]:
-    pairs = (line.partition(":") for line in header_lines.split("\n") if line)
-    headers = grouped((name.lower(), value) for name, _, value in pairs)
-    view = _shared_view if len(body) > _LARGE_BODY else body_view
-    return {"headers": headers, "body": view(body, str(headers.get("content-type")))}
+    parts = [line.partition(":") for line in header_lines.split("\n") if line]
+    headers = grouped([(name.lower(), value) for name, _, value in parts])
+    read = functools.partial(body_view, body, content_type := str(headers.get("content-type")))
+    # Only a large value is shared: whoever reads the journal may change what they get.
+    is_large = len(body) > LARGE_BODY
+    return {
+        "headers": headers,
+        "body": remembered(body, content_type, read) if is_large else read(),
+    }
 
 
-@functools.lru_cache(maxsize=2)
-def _shared_view(body: bytes, content_type: str) -> Any:
-    """A search gets one large body in every attempt of every run. They all share this value."""
-    return body_view(body, content_type)
-
-
-def grouped(pairs: Iterable[tuple[str, str]]) -> dict[str, str | list[str]]:
+def grouped(pairs: Sequence[tuple[str, str]]) -> dict[str, str | list[str]]:
     """Each name's value or, where the name is repeated, the list of its values."""
+    if len(single := dict[str, Any](pairs)) == len(pairs):
+        return single
     values: dict[str, list[str]] = {}
     for name, value in pairs:
         values.setdefault(name, []).append(value)
@@ -109,7 +137,7 @@ def body_view(body: bytes, content_type: str) -> Any:
     # Whatever the declared type: `curl -d` labels JSON as a form.
     try:
         value = orjson.loads(body)
-        if not too_deep(value):
+        if body.count(b"[") + body.count(b"{") <= MAX_DEPTH or not too_deep(value):
             return (
                 json.loads(body, parse_float=read_number) if _EXACT_NUMBER.search(body) else value
             )
@@ -144,6 +172,7 @@ def sounds_like_key(name: str) -> bool:
     return bool(_KEY_NAME.search(re.sub("[^a-z]", "", name.lower())))
 
 
+@functools.lru_cache(maxsize=1024)
 def sounds_incidental(path: str) -> bool:
     """A guess that a field is new in each attempt. The explorer compares it all the same."""
     part, _, name = path.rpartition(".")
@@ -152,11 +181,12 @@ def sounds_incidental(path: str) -> bool:
 
 def scope_of(meaning: Fields) -> str:
     """Where a request went, besides its path: the host, the tenant and the account."""
-    return " ".join(
-        value
-        for path, value in meaning.items()
-        if is_under(path, ("host", "tenant", "headers")) and not sounds_incidental(path)
-    )
+    return " ".join([value for path, value in meaning.items() if _is_of_scope(path)])
+
+
+@functools.lru_cache(maxsize=1024)
+def _is_of_scope(path: str) -> bool:
+    return is_under(path, ("host", "tenant", "headers")) and not sounds_incidental(path)
 
 
 def _fields_of(request: Message, headers: Iterable[str]) -> Fields:
@@ -179,6 +209,12 @@ def _fields_of(request: Message, headers: Iterable[str]) -> Fields:
 
 def read_request(operation: Operation, request: Message) -> Request:
     """Only a key that is known to be one is left out of the meaning."""
+    read = functools.partial(_read, operation, request)
+    sent = request.sent if isinstance(request, HttpInput) else None
+    return sent.remembered((_read, operation), read) if sent else read()
+
+
+def _read(operation: Operation, request: Message) -> Request:
     sent = _fields_of(request, operation.headers)
     fields = _fields_of(operation.unwrap(request), operation.headers) if operation.unwrap else sent
     everything = flatten({"headers": request["headers"]}) | sent | fields
