@@ -1,6 +1,8 @@
 """An option is declared once, and means the same as a flag, in opsim.yaml and in Python."""
 
 import json
+import subprocess
+import sys
 
 import attrs
 import click
@@ -39,3 +41,15 @@ def test_flag_and_key_give_the_same_value(name, tmp_path):
 def test_misspelt_argument_is_named():
     with pytest.raises(TypeError, match="did you mean 'max_runs'"):
         explore(print, max_run=3)
+
+
+def test_help_loads_no_slow_library():
+    program = "import sys, opsim.cli; opsim.cli.main(['--help'], standalone_mode=False); "
+    loaded = subprocess.check_output([sys.executable, "-c", program + "print(*sys.modules)"])
+    assert not {b"aiohttp", b"asyncpg", b"jsonschema_rs", b"psycopg"} & set(loaded.split())
+
+
+def test_a_sandbox_without_a_database_loads_no_driver_for_migrations():
+    program = "import sys, opsim.explore, opsim.testing; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", program])
+    assert not {b"psycopg", b"yoyo"} & set(loaded.split())

@@ -51,7 +51,7 @@ def signalled(number, places, *arguments, cwd):
 
 @pytest.mark.parametrize("number", SIGNALS)
 def test_signal_after_the_search_changes_nothing(tmp_path, number):
-    places = ["opsim.cli.explore.report_json", AT_EXIT]
+    places = ["opsim.views.report_json", AT_EXIT]
     flags = "--no-ops", "--json", "--replay", "none"
     done = signalled(number, places, "explore", *flags, "--", "sh", "-c", PAY, cwd=tmp_path)
     assert (done.returncode, '"held"' in done.stdout) == (0, True)

@@ -1,4 +1,7 @@
-"""The `opsim` command. Each subcommand is one module, imported only when it is used."""
+"""The `opsim` command. Each subcommand is one module, imported only when it is used.
+
+A module imports what is slow to load inside its functions, so that `--help` pays for none of it.
+"""
 
 import atexit
 import gc

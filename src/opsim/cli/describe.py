@@ -1,15 +1,18 @@
 """`opsim describe`."""
 
+from __future__ import annotations
+
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from opsim.cli.options import StrictCommand, given_flags, with_options
 from opsim.config import Group, load_options, read_source
 from opsim.json_text import dump_json
-from opsim.standin import Config, Standin
-from opsim.views import model_json, model_text
+
+if TYPE_CHECKING:
+    from opsim.standin import Config, Standin
 
 
 @click.command("describe", cls=StrictCommand)
@@ -23,6 +26,9 @@ def command(context: click.Context, /, source: str | None, as_json: bool, **_fla
     SOURCE is an OpenAPI document, a corpus, or the name of an API in opsim.yaml. It can be left
     out if that has only one.
     """
+    from opsim.standin import Config
+    from opsim.views import model_json, model_text
+
     standin = _standin_for(source, config := Config(load_options(given_flags(context))))
     if standin in config.standins:
         config.check_globs()
@@ -31,6 +37,8 @@ def command(context: click.Context, /, source: str | None, as_json: bool, **_fla
 
 
 def _standin_for(source: str | None, config: Config) -> Standin:
+    from opsim.standin import Standin
+
     if source is None or source in (config.options.apis or {}):
         return config.standin(source)
     kind, where = read_source(source)

@@ -5,29 +5,9 @@ from typing import Any
 
 import click
 
-from opsim.agents.evaluation import Evaluation
-from opsim.agents.scenarios import read_scenarios
-from opsim.agents.scores import Scores
-from opsim.agents.vocabulary import Vocabulary
-from opsim.cli.clients import client_for
 from opsim.cli.options import CLIENTS, StrictCommand, load_config, with_options
-from opsim.cli.verdicts import (
-    EXIT_STATUS,
-    UNFINISHED,
-    ReportFiles,
-    interruptible,
-    unknown_from,
-)
 from opsim.config import Group, Options
 from opsim.json_text import dump_json
-from opsim.views import (
-    score_text,
-    scores_json,
-    scores_junit,
-    scores_page,
-    scores_summary,
-    scores_unknown,
-)
 
 _TRIAL_TIMEOUT_S = 300
 
@@ -41,6 +21,10 @@ class _EvalCommand(StrictCommand):
         try:
             return super().parse_args(ctx, args[:end])
         except click.UsageError as error:
+            from opsim.agents.scores import Scores
+            from opsim.cli.verdicts import unknown_from
+            from opsim.views import scores_json
+
             if "--json" in args[:end]:
                 click.echo(dump_json(scores_json(Scores(unknown=unknown_from(error)))))
             raise
@@ -76,6 +60,21 @@ def command(
     --pass. opsim exits with 0 if every scenario reaches --min-pass, 1 if one does not, and 2 if
     there is no verdict. By default, trials run one at a time and for up to 300 s each.
     """
+    from opsim.agents.evaluation import Evaluation
+    from opsim.agents.scenarios import read_scenarios
+    from opsim.agents.scores import Scores
+    from opsim.agents.vocabulary import Vocabulary
+    from opsim.cli.clients import client_for
+    from opsim.cli.verdicts import EXIT_STATUS, UNFINISHED, ReportFiles, interruptible, unknown_from
+    from opsim.views import (
+        score_text,
+        scores_json,
+        scores_junit,
+        scores_page,
+        scores_summary,
+        scores_unknown,
+    )
+
     options, files, scores = Options(**flags), ReportFiles(scores_junit, scores_page), Scores()
     try:
         with interruptible():

@@ -1,42 +1,39 @@
 """`opsim explore`."""
 
+from __future__ import annotations
+
 import contextlib
 import itertools
 import shlex
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import attrs
 import click
 
-from opsim.cli.clients import as_usage_errors, client_for
 from opsim.cli.options import CLIENTS, StrictCommand, given_flags, load_config, with_options
-from opsim.cli.progress import showing_progress
-from opsim.cli.verdicts import (
-    EXIT_STATUS,
-    UNFINISHED,
-    ReportFiles,
-    interruptible,
-    outputs_in,
-    unknown_from,
-)
 from opsim.config import Group, Options, as_flags
 from opsim.errors import SetupError
 from opsim.json_text import dump_json
 from opsim.model import indented
-from opsim.run import Runner, mask_own_command
-from opsim.search import Finding, Report, Search, Tally, Unknown, run_search
-from opsim.views import finding_text, render_page, report_json, report_junit, report_text
+
+if TYPE_CHECKING:
+    from opsim.search import Finding, Report
 
 
 class _ExploreCommand(StrictCommand):
     """Even a usage error gives a report, in every format that was asked for."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        ctx.meta["words"], outputs = ["opsim", "explore", *args], outputs_in(args)
+        words = ctx.meta["words"] = ["opsim", "explore", *args]
         try:
             return super().parse_args(ctx, args)
         except click.UsageError as error:
+            from opsim.cli.verdicts import ReportFiles, outputs_in
+            from opsim.search import Report, Unknown
+            from opsim.views import render_page, report_json, report_junit
+
+            outputs = outputs_in(words[2:])
             unknown = Unknown(reason=error.format_message(), settle="Correct the command line.")
             report = _with_command(Report(unknowns=[unknown]), ctx)
             if outputs.json:
@@ -58,6 +55,13 @@ def command(context: click.Context, /, argv: tuple[str, ...], **flags: Any) -> N
     "all done", and any other "I gave up". opsim exits with 0 if it held, 1 if it is broken, and 2
     if that is unknown.
     """
+    from opsim.cli.clients import as_usage_errors, client_for
+    from opsim.cli.progress import showing_progress
+    from opsim.cli.verdicts import EXIT_STATUS, UNFINISHED, ReportFiles, interruptible, unknown_from
+    from opsim.run import Runner
+    from opsim.search import Report, Search, Tally, run_search
+    from opsim.views import render_page, report_json, report_junit, report_text
+
     options, files, tally = Options(**flags), ReportFiles(report_junit, render_page), None
     try:
         with interruptible():
@@ -102,11 +106,15 @@ def command(context: click.Context, /, argv: tuple[str, ...], **flags: Any) -> N
 
 def _show(options: Options, finding: Finding) -> None:
     """Print it at once, except in a replay, which prints the client's output first."""
+    from opsim.views import finding_text
+
     if options.replay is None:
         click.echo(finding_text(finding), err=options.json)
 
 
 def _with_command(report: Report, context: click.Context) -> Report:
+    from opsim.run import mask_own_command
+
     words = context.meta["words"]
     # After a usage error `argv` may be unset. With no `--` either, mask it all as the program's.
     program = context.params.get("argv")

@@ -1,21 +1,24 @@
 """`opsim record`."""
 
+from __future__ import annotations
+
 import contextlib
 import os
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from opsim.cli.options import StrictCommand, given_flags, with_options
 from opsim.config import DEFAULT_FILE, Group, Options, load_options
 from opsim.errors import ExploreError
-from opsim.interception import Hosts, check_command
 from opsim.masking import USUAL, mask
 from opsim.model import counted
-from opsim.run import Attached, Confinement, Life
-from opsim.standin import Config, Recording
-from opsim.world import Sandbox
+
+if TYPE_CHECKING:
+    from opsim.run import Attached, Confinement
+    from opsim.standin import Recording
+    from opsim.world import Sandbox
 
 _OPERATIONS_SHOWN = 10
 
@@ -38,6 +41,10 @@ def command(
 
     Each host gets a corpus, with the secrets masked. opsim exits with COMMAND's status.
     """
+    from opsim.interception import Hosts, check_command
+    from opsim.standin import Config, Recording
+    from opsim.world import Sandbox
+
     file = Path(flags["config"] or DEFAULT_FILE)
     options = load_options(given_flags(context), may_be_absent=True)
     USUAL.set_fields(options.always_mask, options.never_mask)
@@ -65,6 +72,8 @@ def command(
 
 def _confinement(options: Options) -> Confinement:
     """The calls are meant to be real, so it is safe to do without a seal where there is none."""
+    from opsim.run import Confinement
+
     confinement = Confinement(is_sealed=not options.unsealed, shared=None)
     try:
         confinement.set_up()
@@ -99,6 +108,8 @@ def _summary(recording: Recording, file: Path, box: Sandbox, status: int | None)
 
 def _wait_for(program: Attached, box: Sandbox) -> None:
     """Wait for the program, and for what it leaves running until that makes no more calls."""
+
+    from opsim.run import Life
 
     def is_running() -> bool:
         program.wait(0)

@@ -1,24 +1,22 @@
 """`opsim run`."""
 
+from __future__ import annotations
+
 import contextlib
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
-from aiohttp import web
 
-from opsim.cli.clients import as_usage_errors, client_for
 from opsim.cli.options import CLIENTS, StrictCommand, load_config, with_options
 from opsim.config import Group
 from opsim.errors import say
 from opsim.masking import mask
 from opsim.model import DAY_S, History, Schedule, indented
-from opsim.run import Order, Runner
-from opsim.search import Ask, Inquiry, check_faults, drive
-from opsim.server import Admin, admin_token
-from opsim.standin import StateRoutes
-from opsim.wire.http import ADMIN_PATH
-from opsim.world import Sandbox, ServedStandin
+
+if TYPE_CHECKING:
+    from opsim.search import Inquiry
+    from opsim.world import Sandbox
 
 
 @click.command("run", cls=StrictCommand, context_settings={"allow_interspersed_args": False})
@@ -30,6 +28,10 @@ def command(context: click.Context, /, argv: tuple[str, ...], **_flags: Any) -> 
 
     COMMAND has this terminal, and its exit status is opsim's. Nothing is judged.
     """
+    from opsim.cli.clients import as_usage_errors, client_for
+    from opsim.run import Runner
+    from opsim.search import check_faults, drive
+
     config = load_config(context, run_timeout=DAY_S)
     with as_usage_errors():
         check_faults(config.options)
@@ -48,10 +50,20 @@ def command(context: click.Context, /, argv: tuple[str, ...], **_flags: Any) -> 
 
 
 def _once(schedule: Schedule) -> Inquiry[History]:
+    from opsim.run import Order
+    from opsim.search import Ask
+
     return (yield Ask(Order(schedule)))
 
 
 def _serve_admin(port: int, box: Sandbox) -> str:
+    from aiohttp import web
+
+    from opsim.server import Admin, admin_token
+    from opsim.standin import StateRoutes
+    from opsim.wire.http import ADMIN_PATH
+    from opsim.world import ServedStandin
+
     doubles = box.doubles.values()
 
     async def restore() -> None:

@@ -1,21 +1,23 @@
 """`opsim standin`."""
 
+from __future__ import annotations
+
 import contextlib
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 import click
-from aiohttp import web
 
 from opsim.cli.options import STANDINS, StrictCommand, load_config, with_options
 from opsim.config import Group
 from opsim.errors import SetupError
-from opsim.journal import Journal
 from opsim.model import counted
-from opsim.server import Admin, Ports, admin_token, run_until_stopped
-from opsim.standin import Config, Standin, StateRoutes
-from opsim.wire.http import Listener, Rig
+
+if TYPE_CHECKING:
+    from opsim.server import Ports
+    from opsim.standin import Config, Standin
+    from opsim.wire.http import Listener
 
 _DEFAULT_PORT = 8083
 _THIS_MACHINE = ("localhost", "127.0.0.1", "0.0.0.0")
@@ -30,6 +32,9 @@ def command(context: click.Context, /, **_flags: Any) -> None:
 
     Several APIs get the ports from --port (8083) upwards, and share one admin API.
     """
+    from opsim.server import Ports, run_until_stopped
+    from opsim.wire.http import Listener
+
     config = load_config(context)
     options, standins = config.options, config.standins
     if not standins:
@@ -42,6 +47,13 @@ def command(context: click.Context, /, **_flags: Any) -> None:
 
 async def _serve(config: Config, ports: Ports, listeners: Sequence[Listener]) -> None:
     """The first stand-in is served at `ports`, and each of the others at one of `listeners`."""
+    from aiohttp import web
+
+    from opsim.journal import Journal
+    from opsim.server import Admin, admin_token
+    from opsim.standin import StateRoutes
+    from opsim.wire.http import Rig
+
     rig, standins = Rig(journal=Journal(config.options.journal_size)), config.standins
     urls = [listener.url for listener in (ports.api, *listeners)]
     apps, services = list[web.Application](), {}

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML
 from yarl import URL
 
 from opsim.corpus import read_corpus_file
@@ -31,6 +30,8 @@ class Recording:
         """For each API that has a recording already, the temporary file for its new one."""
         self.kept: set[str] = set()
         """The APIs whose earlier recording stays, because no call got a reply."""
+        from ruamel.yaml import YAML
+
         self._yaml = YAML()  # which keeps the user's comments
         self._placeholders = Placeholders()
         self._masking_options: dict[str, Any] = {}

@@ -114,8 +114,8 @@ class Host:
         with contextlib.ExitStack() as made:
             starting = None if self._server else made.enter_context(start_server())
             # These are slow to import, so that is done while the server starts.
-            from opsim.postgres import claiming_ours, drop_abandoned, own_database
             from opsim.postgres.migrations import migrate
+            from opsim.postgres.sandboxes import claiming_ours, drop_abandoned, own_database
 
             server = starting.database() if starting else self._server
             assert server is not None
