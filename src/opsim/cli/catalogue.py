@@ -3,6 +3,7 @@
 import contextlib
 import json
 import re
+import sys
 from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
@@ -98,8 +99,8 @@ def synthesize(
             raise click.UsageError(
                 "give FOLDER PATTERN, or FOLDER --sequence NAME (without --count), or only --bound"
             )
-    for row in rows:
-        click.echo(json.dumps(row))
+    sys.stdout.writelines(json.dumps(row) + "\n" for row in rows)
+    sys.stdout.flush()  # here, where click deals with a closed pipe
 
 
 @command.command(cls=StrictCommand)

@@ -76,6 +76,7 @@ _PLAIN_COOKIE_VALUE = re.compile(r"[A-Za-z_/-]{1,15}|\d{1,4}")
 _SESSION_COOKIE = re.compile(r"(?i)sess|sid$|auth|token")
 # A shell's or a template's variable is not itself a secret, and a replay line needs it.
 _VARIABLE = re.compile(r"\$[A-Z_][A-Z0-9_]*$|\$\d$|\$[{(]|\{\{")
+_ONE_WORD = re.compile(r"[\w.-]*+")
 _LONG_VALUE = 300
 _LINE_END = re.compile(r"\r?$", re.MULTILINE)
 
@@ -96,15 +97,16 @@ def _search(text: str, name: str, secrecy: Secrecy, classify: Classifier) -> tup
         return tuple(found)
     if len(text) in (13, 19) and text.isdecimal() and is_id(name):  # far likelier than a card
         return ()
-    found = [
-        *find_by_format(text),
-        *_in_assignments(text, classify),
-        *_in_markup(text, classify),
-        *_in_table(text, classify),
-        *_in_prose(text, classify),
-        *_in_user_options(text),
-        *passwords_in_line(text),
-    ]
+    found = [*find_by_format(text)]
+    if not _ONE_WORD.fullmatch(text):  # the others find a secret by what stands before it
+        found += [
+            *_in_assignments(text, classify),
+            *_in_markup(text, classify),
+            *_in_table(text, classify),
+            *_in_prose(text, classify),
+            *_in_user_options(text),
+            *passwords_in_line(text),
+        ]
     return tuple(f for f in found if f.secret != "***" and not _VARIABLE.match(f.secret))
 
 
