@@ -9,7 +9,7 @@ import functools
 import math
 import re
 from collections import defaultdict
-from collections.abc import Container, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Container, Hashable, Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple
 
@@ -39,17 +39,16 @@ class Origins:
         self.history = history
 
     @functools.cached_property
-    def _first_seen(self) -> tuple[dict[str, int], dict[str, int]]:
-        sent, heard = dict[str, int](), dict[str, int]()
-        for call in reversed(self.history.calls):
-            sent |= dict.fromkeys(_WORD.findall(str(call.input)), call.seq)
-            heard |= dict.fromkeys(_WORD.findall(str(call.output)), call.seq)
-        return sent, heard
+    def _sent(self) -> dict[str, int]:
+        return _first_seen({call.seq: call.input for call in self.history.calls})
+
+    @functools.cached_property
+    def _heard(self) -> dict[str, int]:
+        return _first_seen({call.seq: call.output for call in self.history.calls})
 
     def was_heard(self, text: str, call: Call) -> bool:
         """Whether all of its words had come in replies before this call."""
-        _, heard = self._first_seen
-        return all(heard.get(word, call.seq) < call.seq for word in _WORD.findall(text))
+        return all(self._heard.get(word, call.seq) < call.seq for word in _WORD.findall(text))
 
     @functools.cached_property
     def _places(self) -> dict[str, list[tuple[Call, str, list[str]]]]:
@@ -71,8 +70,16 @@ class Origins:
 
     def is_theirs(self, token: str) -> bool:
         """Whether a reply had it before any request did."""
-        (sent, heard), word = self._first_seen, _WORD.findall(token)[-1]
-        return heard.get(word, math.inf) < sent.get(word, math.inf)
+        word = _WORD.findall(token)[-1]
+        return word in self._heard and self._heard[word] < self._sent.get(word, math.inf)
+
+
+def _first_seen(values: Mapping[int, object]) -> dict[str, int]:
+    """For each word, the `seq` of the first value that has it."""
+    found: dict[str, int] = {}
+    for seq, value in reversed(list(values.items())):
+        found |= dict.fromkeys(_WORD.findall(str(value)), seq)
+    return found
 
 
 class Sample(NamedTuple):

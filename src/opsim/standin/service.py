@@ -74,6 +74,8 @@ class Service:
         self._stored = StoredReplies()
 
     async def aclose(self) -> None:
+        # The garbage collector counts objects, and would be slow to come for a few large ones.
+        self._store, self._stored = None, StoredReplies()
         if self._upstream:
             await self._upstream.aclose()
         if self._recorder:

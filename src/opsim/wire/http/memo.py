@@ -33,6 +33,6 @@ def _place(_body: bytes, _question: Hashable) -> list[Any]:
     return []
 
 
-@functools.lru_cache(maxsize=2)
+@functools.lru_cache(maxsize=4)
 def _places_of(_body: bytes) -> Callable[[Hashable], list[Any]]:
     return functools.lru_cache(maxsize=16)(lambda _question: [])

@@ -24,6 +24,7 @@ from opsim.model import (
     Wire,
     flatten,
     is_under,
+    show,
 )
 from opsim.wire.http.memo import LARGE_BODY, remembered
 
@@ -209,9 +210,9 @@ def _fields_of(request: Message, headers: Iterable[str]) -> Fields:
 
 def read_request(operation: Operation, request: Message) -> Request:
     """Only a key that is known to be one is left out of the meaning."""
-    read = functools.partial(_read, operation, request)
-    sent = request.sent if isinstance(request, HttpInput) else None
-    return sent.remembered((_read, operation), read) if sent else read()
+    if isinstance(request, HttpInput) and (sent := request.sent):
+        return sent.remembered((_read, operation), lambda: _read(operation, sent.view()))
+    return _read(operation, request)
 
 
 def _read(operation: Operation, request: Message) -> Request:
@@ -281,7 +282,10 @@ class HttpWire(Wire):
         return shown
 
     def answer(self, call: Call) -> Any:
-        return call.output["status"]
+        status, body = call.output["status"], call.output["body"]
+        if status == 413 and isinstance(body, dict) and "message" in body:  # it names the limit
+            return f"413 ({show(call.masking.mask(body['message']), 80)})"
+        return status
 
 
 HTTP = HttpWire()
