@@ -141,6 +141,8 @@ class Comparison:
     def missing(self) -> dict[Thing, Thing | None]:
         """What a clean run left and this run did not, each with what is there in its place."""
         ours, closest = Counter(t.identity for t in self.left), dict[Hashable, list[Thing]]()
+        if ours >= self.clean.most_alike:
+            return {}
         # A client that varies is held, for each operation, to the clean run that it is nearest to.
         for operation in dict.fromkeys(t.first.operation for run in self.clean.left for t in run):
             runs = ([t for t in run if t.first.operation == operation] for run in self.clean.left)

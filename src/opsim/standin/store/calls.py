@@ -4,6 +4,7 @@ import base64
 import contextlib
 import functools
 import hashlib
+import weakref
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any, TypeVar
 
@@ -114,7 +115,8 @@ class Call:
     def _form(self) -> Hashable:
         """All but the body that decides what it sends, and where to."""
         query, content_type = self.accepted.values.query, self.request.headers.get("Content-Type")
-        return self.role, self.tenant, *self.segments, repr(query), content_type
+        # Weakly, as a role would keep its whole document in memory.
+        return weakref.ref(self.role), self.tenant, *self.segments, repr(query), content_type
 
     @property
     def is_batch(self) -> bool:

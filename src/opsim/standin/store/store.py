@@ -133,13 +133,14 @@ class Store:
         collection, position = call.role.collection, call.role.key_position
         digest = call.once("digest", partial(call.digest, sent))
         seed = f"{digest}/{self.memory.next_occurrence(digest)}"
-        key = collection.key_sent_in(sent) if position is None else call.segments[position]
+        sent_key = partial(collection.key_sent_in, sent)
+        key = call.once("key", sent_key) if position is None else call.segments[position]
         # A taken id gives way to a fresh one. A taken name, or a key in the path, is overwritten.
         key_name = normalized(collection.key_path[-1]) if collection.key_path else ""
         is_id = position is None and key_name.endswith(ID_NAMES)
         if key is None or (is_id and self._exists(call.place, key)):
             key = self._fresh_key(call, seed)
-        if position is None:  # the client will ask for the id that the reply shows
+        if position is None and overrides:  # the client will ask for the id that the reply shows
             key = collection.key_sent_in(dict(overrides)) or key
         if call.owners:
             sent = sent | {ASIDE: sent.get(ASIDE, {}) | call.owners}
@@ -222,6 +223,8 @@ class Store:
 
 def _overridden(call: Call, record: Record, overrides: Overrides) -> Record:
     """A stored record keeps the id that it is stored under, whatever the reply shows."""
+    if not overrides:
+        return record
     path = call.role.collection.key_path
     changed: Record = replies.overridden(record, overrides)
     if path and (own_id := get_in(record, path)) != get_in(changed, path):
