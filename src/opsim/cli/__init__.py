@@ -1,5 +1,10 @@
-"""The `opsim` command. Each subcommand is one module, imported only when it is used."""
+"""The `opsim` command. Each subcommand is one module, imported only when it is used.
 
+A module imports what is slow to load inside its functions, so that `--help` pays for none of it.
+"""
+
+import atexit
+import gc
 import importlib
 from typing import Any
 
@@ -29,6 +34,12 @@ class CannotRunError(click.ClickException):
 
 class _Commands(click.Group):
     """Loads each command on demand, and runs `serve` if none is named."""
+
+    def main(self, *args: Any, **kwargs: Any) -> Any:
+        # By default, a tenth of the time would go to collections that free next to nothing.
+        gc.set_threshold(20_000, 2, 2)
+        atexit.register(gc.freeze)
+        return super().main(*args, **kwargs)
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)

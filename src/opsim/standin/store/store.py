@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from aiohttp import web
@@ -130,29 +131,25 @@ class Store:
 
     def _create(self, call: Call, sent: Record, overrides: Overrides) -> Item:
         collection, position = call.role.collection, call.role.key_position
-        digest = call.digest(sent)
+        digest = call.once("digest", partial(call.digest, sent))
         seed = f"{digest}/{self.memory.next_occurrence(digest)}"
-        key = collection.key_sent_in(sent) if position is None else call.segments[position]
+        sent_key = partial(collection.key_sent_in, sent)
+        key = call.once("key", sent_key) if position is None else call.segments[position]
         # A taken id gives way to a fresh one. A taken name, or a key in the path, is overwritten.
         key_name = normalized(collection.key_path[-1]) if collection.key_path else ""
         is_id = position is None and key_name.endswith(ID_NAMES)
         if key is None or (is_id and self._exists(call.place, key)):
             key = self._fresh_key(call, seed)
-        if position is None:  # the client will ask for the id that the reply shows
+        if position is None and overrides:  # the client will ask for the id that the reply shows
             key = collection.key_sent_in(dict(overrides)) or key
         if call.owners:
             sent = sent | {ASIDE: sent.get(ASIDE, {}) | call.owners}
         from_path = call.fields_from_path
         if not collection.key_path:  # then only its link tells the client where it is
             from_path = from_path | dict.fromkeys(collection.self_link_fields, call.item_path(key))
-        record = _overridden(call, collection.new_record(key, from_path, sent, seed), overrides)
-        self._put(
-            call,
-            key,
-            record,
-            Status.LISTED,
-            sent if call.is_batch else None,
-        )
+        new = partial(collection.new_record, key, from_path, sent, seed)
+        record = _overridden(call, call.once((key, seed, str(from_path)), new), overrides)
+        self._put(call, key, record, Status.LISTED, sent if call.is_batch else None)
         return Item(key, record)
 
     def _exists(self, place: Place, key: str) -> bool:
@@ -162,7 +159,8 @@ class Store:
     def _fresh_key(self, call: Call, seed: str) -> str:
         collection, taken = call.role.collection, self.memory.at(call.place)
         for attempt in range(_ID_TRIES):
-            key = collection.fresh_key(f"{seed}/{len(taken)}/{attempt}" if attempt else seed)
+            own_seed = f"{seed}/{len(taken)}/{attempt}" if attempt else seed
+            key = call.once(own_seed, partial(collection.fresh_key, own_seed))
             if key not in taken and key not in collection.examples:
                 return key
         message = f"the document allows {call.place.path[:200]} few ids, and they are used up"
@@ -225,6 +223,8 @@ class Store:
 
 def _overridden(call: Call, record: Record, overrides: Overrides) -> Record:
     """A stored record keeps the id that it is stored under, whatever the reply shows."""
+    if not overrides:
+        return record
     path = call.role.collection.key_path
     changed: Record = replies.overridden(record, overrides)
     if path and (own_id := get_in(record, path)) != get_in(changed, path):
