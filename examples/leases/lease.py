@@ -5,7 +5,7 @@ import time
 
 from payouts import mark, run, send, state_of
 
-LEASE_S = 0.3
+LEASE_S = 30
 
 
 def take_lease(db, ref):
@@ -20,7 +20,7 @@ def take_lease(db, ref):
         ).fetchone()
         if taken:
             return taken[0]
-        time.sleep(0.05)
+        time.sleep(5)
     return None
 
 

@@ -1,4 +1,4 @@
-"""What the three workers share: the table and the rail. Run it to reset the table."""
+"""What the three workers share: the table and the rail. Run it to make the table."""
 
 import json
 import os
@@ -10,7 +10,6 @@ import psycopg
 REF = "p-1"
 
 TABLE = """
-DROP TABLE IF EXISTS payouts;
 CREATE TABLE payouts (
     ref text PRIMARY KEY,
     amount_minor bigint NOT NULL,
@@ -25,7 +24,7 @@ def connect():
     return psycopg.connect(os.environ["DATABASE_URL"], autocommit=True)
 
 
-def reset():
+def make_table():
     with connect() as db:
         db.execute(TABLE)
         db.execute("INSERT INTO payouts VALUES (%s, 4200)", [REF])
@@ -63,4 +62,4 @@ def run(work):
 
 
 if __name__ == "__main__":
-    reset()
+    make_table()

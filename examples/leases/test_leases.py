@@ -9,22 +9,14 @@ import payouts
 import pytest
 from psycopg.errors import LockNotAvailable
 
-from opsim.postgres import start_server
-
-
-@pytest.fixture(scope="module")
-def database_url():
-    with start_server() as server:
-        yield server.database().url()
-
 
 @pytest.fixture
-def box(opsim_sandbox, database_url, monkeypatch):
+def box(opsim_sandbox, monkeypatch):
+    opsim_sandbox.postgres()
     for name, value in opsim_sandbox.environment(ops=False).items():
         monkeypatch.setenv(name, value)
-    monkeypatch.setenv("DATABASE_URL", database_url)
     monkeypatch.setattr(lease, "LEASE_S", 0)  # so it has run out whenever another worker looks
-    payouts.reset()
+    payouts.make_table()
     return opsim_sandbox
 
 

@@ -17,7 +17,7 @@ class Clock:
     def __init__(self, frozen_at: datetime | None = None) -> None:
         self._start = self._instant = frozen_at
         self.skipped_s = 0.0
-        self._sleepers: dict[asyncio.Future[None], float] = {}
+        self._sleepers: dict[asyncio.Future[None], tuple[float, float]] = {}
 
     @property
     def frozen(self) -> bool:
@@ -35,8 +35,8 @@ class Clock:
         return time.monotonic() + self.skipped_s
 
     @property
-    def deadlines(self) -> list[float]:
-        """When each `sleep` ends."""
+    def sleeps(self) -> list[tuple[float, float]]:
+        """When each `sleep` ends, and its length."""
         return list(self._sleepers.values())
 
     async def sleep(self, seconds: float) -> None:
@@ -44,7 +44,10 @@ class Clock:
 
         deadline_s = self.monotonic() + seconds
         while (left_s := deadline_s - self.monotonic()) > 0:
-            self._sleepers[skipped := asyncio.get_running_loop().create_future()] = deadline_s
+            self._sleepers[skipped := asyncio.get_running_loop().create_future()] = (
+                deadline_s,
+                seconds,
+            )
             try:
                 await asyncio.wait([skipped], timeout=left_s)
             finally:

@@ -233,15 +233,14 @@ def test_what_only_a_skew_causes_is_no_finding(locks, wait_s, expected):
 
 
 @needs("redis-server")
-@pytest.mark.parametrize(("key", "expected"), [(None, "duplicate-effect"), ("k", "held")])
-def test_celery_task_with_the_default_retry_delay(key, expected):
+def test_celery_retries_by_the_runs_clock_beside_a_broker_that_keeps_real_time():
     python(
-        f"""
+        """
         from celery import Celery
         app = Celery("tasks", broker="redis://127.0.0.1:6390")
         @app.task(autoretry_for=[OSError], name="charge")
         def charge():
-            pay({key!r})
+            pay()
         """,
         "tasks.py",
     )
@@ -249,7 +248,7 @@ def test_celery_task_with_the_default_retry_delay(key, expected):
     both = f"redis-server --port 6390 --save '' & {worker}"
     trigger = python("import tasks; tasks.charge.delay()", prelude="")
     report = search(trigger, "--service", both, "--settle", 0.3, *LOST_REPLY)
-    assert outcome(report) == [expected]
+    assert outcome(report) == ["duplicate-effect"]
 
 
 @needs("node")

@@ -15,6 +15,7 @@ from opsim.interception import check_command
 from opsim.masking import remember
 from opsim.run import Command, Confinement, Service, mask_own_command
 from opsim.standin import Config
+from opsim.world import stores_in
 
 
 def client_for(config: Config, argv: Sequence[str], **more: Any) -> Command:
@@ -38,15 +39,20 @@ def client_for(config: Config, argv: Sequence[str], **more: Any) -> Command:
         raise click.UsageError("--workers races copies of a command, and cannot race a --service")
     if (options.read or options.kind) and not config.standins:
         raise SetupError("--read needs --api, --openapi, --corpus or --upstream")
+    stores = stores_in(options)
     confinement.set_up()
-    return (Command if options.service is None else Service)(
+    client = (Command if options.service is None else Service)(
         argv=argv,
         options=options,
         confinement=confinement,
         tenants=tenants,
-        ops=bool(tenants or not config.standins) if options.ops is None else options.ops,
+        ops=bool(tenants or not (config.standins or stores))
+        if options.ops is None
+        else options.ops,
         **more,
     )
+    client.set_up_once(config)
+    return client
 
 
 @contextlib.contextmanager

@@ -82,6 +82,10 @@ def _values_of(section: Any, folder: Path) -> dict[str, Any]:
     for name, value in attrs.asdict(section, recurse=False).items():
         if value is None or name not in OPTIONS:
             continue
+        if name in ("postgres", "redis", "sqlite") and isinstance(value, Mapping):
+            value = [
+                f"{variable}={scheme}" if scheme else variable for variable, scheme in value.items()
+            ]
         if name in LISTS:
             value = as_texts(value, wire.camel_case(name))
         if OPTIONS[name].is_path and isinstance(value, str):

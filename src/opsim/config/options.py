@@ -161,6 +161,12 @@ class Options:
     html: str | None = _verdict("Write a self-contained page here.", "FILE", path=True)
 
     before_each: str | None = _client("Run before every run, to reset state.", "COMMAND")
+    postgres: Texts = _client("Give each run a PostgreSQL database.", "VAR[=SCHEME]", default=())
+    redis: Texts = _client("Give each run a Redis server.", "VAR[=SCHEME]", default=())
+    sqlite: Texts = _client("Give each run an SQLite file.", "VAR[=SCHEME]", default=())
+    setup: str | None = _client(
+        "Run once. Each run starts from a copy of what it leaves.", "COMMAND"
+    )
     service: str | None = _client("Keep this running, for COMMAND to trigger.", "COMMAND")
     ready: str | None = _client(
         "Answers once the service is up.",
@@ -171,7 +177,9 @@ class Options:
         "Seconds that a retry can take, by a clock that opsim does not move.",
         check=between(0, 86_400),
     )
-    ops: bool | None = _client("Serve the operations API.  [default: unless there is a stand-in]")
+    ops: bool | None = _client(
+        "Serve the operations API.  [default: unless there is a stand-in or a database]"
+    )
     tenant: Texts = _client("Start from this tenant's world.", "NAME=FILE", default=())
     share: Texts = _client("Let all runs see and keep what is written here.", "PATH", default=())
     block: Texts = _hosts("Refuse calls to it, as expected.", "HOST")

@@ -8,6 +8,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from opsim.interception.hosts import Hosts
+from opsim.model import USUAL_PORTS, suggest_flags
 
 TRUSTING: set[bytes] = set()
 """The TLS libraries, by the ciphers that they offer, that have sent this process a request."""
@@ -49,16 +50,21 @@ class Refusals:
     reached: dict[str, None] = attrs.field(factory=dict)
     """The user's own services, and the passed hosts, that a sealed program has called."""
 
+    absent: dict[str, None] = attrs.field(factory=dict)
+    """The local ports that it has dialled in vain."""
+
     def explain(self) -> tuple[str, str] | None:
         """What happened, and what the user can do about it. None if nothing was refused."""
         if hosts := list(self.unknown):
+            stores = {USUAL_PORTS.get(host.rpartition(":")[2], "") for host in hosts} - {""}
             more = f" and {len(hosts) - 10} more" if len(hosts) > 10 else ""
             return (
                 f"the client called {', '.join(hosts[:10])}{more}, for which nothing stands in, "
                 "so opsim refused it",
                 "Stand in for it with --api NAME=SOURCE (or an API's `hosts` in opsim.yaml), "
                 "keep it refused with --block <host>, "
-                "or let it really go out with --pass <host>.",
+                "or let it really go out with --pass <host>."
+                + "".join(f"\n{suggest_flags([store])}" for store in sorted(stores)),
             )
         silent = {host: None for host, ciphers in list(self.silent) if ciphers not in TRUSTING}
         if hosts := list(self.certificate_rejected | silent):

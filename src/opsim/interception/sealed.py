@@ -41,6 +41,8 @@ class Border:
                 await self._datagram(client, address, port)
             case "local" if not self._destinations.is_own_port(port):
                 self._refusals.reached[f"localhost:{port}" if port else address] = None
+            case "absent":
+                self._refusals.absent[f"localhost:{port}"] = None
             case "hidden":
                 self._refusals.has_hidden_process = True
 

@@ -53,6 +53,8 @@ class Record:
     worker: int = 1
     opening: str = ""
     """What its first bytes are known by, in the notes of the process that has sent them."""
+    sent_s: float = 0
+    """Takes the place of that for a statement: when it came, by the real monotonic clock."""
     source: tuple[Line, ...] | None = None
     kept: bool = True
     """False once the journal has evicted or cleared it."""

@@ -244,7 +244,7 @@ class Baseline:
 
         for call in sorted(history.calls, key=lambda call: call.took_effect_s):
             for effect in call.effects:
-                if effect.evidence and call.double in self._self_reporting:
+                if effect.row or (effect.evidence and call.double in self._self_reporting):
                     continue
                 fields, resource = intent_of(call, effect), effect.resource
                 if resource and call.kind is Kind.SET:

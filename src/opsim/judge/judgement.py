@@ -13,6 +13,7 @@ from opsim.judge.losses import lost_effect, wrong_state
 from opsim.judge.refusals import no_write, refused_write, reused_key
 from opsim.judge.results import Doubt, Need, Proposal, Violation
 from opsim.judge.retries import ignored_retry_after, retry_storm
+from opsim.judge.rows import with_rows
 from opsim.judge.sameness import guess_about
 from opsim.model import History, Kind, matches
 from opsim_contracts import wire
@@ -23,9 +24,9 @@ FindingKey = tuple[str, str]
 """A check and an operation. Each pair is reported at most once."""
 
 CHECKS: dict[str, Check] = {
-    "duplicate-effect": duplicate_effect,
-    "lost-effect": lost_effect,
-    "wrong-state": wrong_state,
+    "duplicate-effect": with_rows("duplicate-effect", duplicate_effect),
+    "lost-effect": with_rows("lost-effect", lost_effect),
+    "wrong-state": with_rows("wrong-state", wrong_state),
     "reused-key": reused_key,
     "repeated-action": repeated_action,
     "refused-write": refused_write,
@@ -98,7 +99,7 @@ def judge(history: History, baseline: Baseline, allowed: Allowed = Allowed()) ->
     for name, check in CHECKS.items():
         for result in check(history, baseline):
             key = name, result.operation
-            if allowed(*key):
+            if allowed(*key) or _is_allowed_in_table(name, result, allowed):
                 continue
             if isinstance(result, Need):
                 found.needs.append((key, result))
@@ -111,6 +112,18 @@ def judge(history: History, baseline: Baseline, allowed: Allowed = Allowed()) ->
             if known is None or (isinstance(known, Doubt) and isinstance(result, Violation)):
                 found.results[key] = result
     return found
+
+
+def _is_allowed_in_table(check: str, result: Violation | Doubt | Need, allowed: Allowed) -> bool:
+    """What may grow with each attempt may also end with other values."""
+    if not result.operation.startswith(("postgres", "sqlite")):
+        return False
+    checks = (check, "duplicate-effect") if check == "wrong-state" else (check,)
+    columns = [f"{result.operation}.{column}" for column in result.columns]
+    return any(
+        allowed(each, result.operation) or (columns and all(allowed(each, c) for c in columns))
+        for each in checks
+    )
 
 
 def _as_doubt(result: Violation | Doubt, guess: Kind) -> Doubt:

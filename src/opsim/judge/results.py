@@ -22,6 +22,8 @@ class Violation:
     """The `seq` of each call that `detail` refers to."""
     missing: Call | None = None
     """The call of a clean run that this run lacks."""
+    columns: tuple[str, ...] = ()
+    """In a table, those that it is about. --allow can name them."""
 
 
 @attrs.frozen
@@ -65,6 +67,7 @@ class Doubt:
     operation: str
     reason: str
     proposal: Proposal
+    columns: tuple[str, ...] = ()
 
 
 @attrs.frozen
@@ -74,6 +77,7 @@ class Need:
     operation: str
     schedule: Schedule | None = None
     """It is to go into the history's `others`. None asks for one more clean run."""
+    columns: tuple[str, ...] = ()
 
 
 def described(call: Call, *repeats: Call) -> str:

@@ -17,8 +17,9 @@ def retry_storm(history: History, baseline: Baseline) -> Iterator[Violation]:
         return
     by_caller = defaultdict(list)
     for call in history.calls:
-        # A worker's reads that succeed may be its wait for another worker.
-        if not (call.worker and call.kind is Kind.READ and not call.has_failed):
+        # A worker's reads that succeed may be its wait for another worker, as may any statement.
+        is_a_poll = call.worker and call.kind is Kind.READ and not call.has_failed
+        if not (is_a_poll or (call.wire.is_store and not call.fault)):
             by_caller[call.caller].append(call)
     for calls in by_caller.values():
         yield from _storms(calls, history, baseline)

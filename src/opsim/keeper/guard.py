@@ -215,7 +215,9 @@ class Guard:
         with socket.socket(family := own.family) as outer:
             if self._is_local(address):
                 is_mapped = family == socket.AF_INET6 and ":" not in address[0]
-                outer.connect(("::ffff:" * is_mapped + address[0], address[1]))
+                if refusal := outer.connect_ex(("::ffff:" * is_mapped + address[0], address[1])):
+                    self._report("absent", *address)
+                    return refusal
                 self._outer.add(address)
                 self._report("local", *address)
             else:

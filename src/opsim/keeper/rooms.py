@@ -120,10 +120,10 @@ class Landlord:
         self._requests[room := self._result()] = requests
         return int(room)
 
-    def close_room(self, room: int, keep_caches: bool) -> None:
-        if keep_caches:
+    def close_room(self, room: int, keep_caches: bool, keep_all: bool) -> None:
+        if keep_caches or keep_all:
             with contextlib.suppress(OSError):
-                self.ask(room, self._keep_caches)
+                self.ask(room, _keep_all if keep_all else self._keep_caches)
         self._requests.pop(room).put(None)
 
     def ask(self, room: int, work: Callable[[Path], Any]) -> Any:
@@ -252,6 +252,14 @@ class Landlord:
                 shutil.copytree(written / path, kept / path, symlinks=True, dirs_exist_ok=True)
                 for each in path, *path.parents[:-1]:
                     _copy_rights(written / each, kept / each)
+
+
+def _keep_all(written: Path) -> None:
+    """Like the caches. What is no file, such as the mark of a deletion, cannot be copied."""
+    with contextlib.suppress(shutil.Error):
+        shutil.copytree(written, written.parent / "caches", symlinks=True, dirs_exist_ok=True)
+    for folder, _, _ in os.walk(written):
+        _copy_rights(Path(folder), written.parent / "caches" / Path(folder).relative_to(written))
 
 
 def _of_other_owners() -> set[Path]:

@@ -35,10 +35,12 @@ from opsim.model.names import (
     matches_any,
 )
 from opsim.model.operations import Basis, Declarations, KeyRule, Kind, Operation
+from opsim.model.rows import BY_ITS_ROWS, USUAL_PORTS, RowChange, Table, Values, suggest_flags
 from opsim.model.schedules import CallName, Schedule, Step, Target, name_calls, split_fault
 from opsim.model.timeline import (
     answer_to,
     bounded,
+    brief,
     counted,
     indented,
     legible_path,
@@ -52,6 +54,7 @@ from opsim.model.timeline import (
 
 __all__ = [
     "ANY_SEGMENT",
+    "BY_ITS_ROWS",
     "DAY_S",
     "DURATION_MS",
     "FAULTS",
@@ -61,6 +64,7 @@ __all__ = [
     "SECONDS_FROM_NOW",
     "TIME",
     "UNKNOWN",
+    "USUAL_PORTS",
     "Basis",
     "Call",
     "CallName",
@@ -89,21 +93,25 @@ __all__ = [
     "RefuseRecipient",
     "Request",
     "Resource",
+    "RowChange",
     "Rst",
     "Schedule",
     "Selector",
     "SoftError",
     "Status",
     "Step",
+    "Table",
     "Target",
     "Throttle",
     "Trickle",
     "Truncate",
     "UnknownOperationError",
+    "Values",
     "Verb",
     "Wire",
     "answer_to",
     "bounded",
+    "brief",
     "counted",
     "flatten",
     "indented",
@@ -118,6 +126,7 @@ __all__ = [
     "show",
     "shown_names",
     "split_fault",
+    "suggest_flags",
     "timeline",
     "words_of",
 ]

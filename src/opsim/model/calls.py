@@ -72,6 +72,8 @@ class Wire:
     """Reads the calls of one protocol. This one is for calls whose input is their arguments."""
 
     noun = "call"
+    is_store = False
+    """Whether it leads to a database of the program's own."""
     unsuited = frozenset([("refuse-recipient", Phase.BEFORE)])
     """The faults that mean nothing in this protocol."""
 

@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 from enum import StrEnum
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import attrs
 
 from opsim.masking import mask
 from opsim.model.fields import Fields
 from opsim.model.operations import Basis
+from opsim.model.rows import RowChange
 
 
 class Verb(StrEnum):
@@ -71,6 +72,20 @@ class Effect(dict[str, Any]):
     """Shown in the journal and in reports."""
     evidence: Evidence | None = None
     """None for a double that applies its own keys, and records only what really happens."""
+    row: RowChange | None = None
+    """In the program's own database. Such effects are judged by what they leave in the end."""
+
+    @classmethod
+    def of_row(cls, change: RowChange) -> Self:
+        table, before, after = change.table, change.before, change.after
+        verb = Verb.CREATED if before is None else Verb.DELETED if after is None else Verb.CHANGED
+        values = after or before or {}
+        meant = {c: value for c, value in values.items() if before or c not in table.serial}
+        details = {"table": table.name, "row": values}
+        action = "inserted" if verb is Verb.CREATED else verb.value
+        return cls(
+            action=action, verb=verb, intent=meant | {"": table.name}, details=details, row=change
+        )
 
     def __attrs_post_init__(self) -> None:
         self.update({"action": self.action, **self.details})
@@ -78,7 +93,8 @@ class Effect(dict[str, Any]):
     @property
     def is_action(self) -> bool:
         """Whether a repeat would do it again."""
-        return self.verb is Verb.ACTED or (self.verb is Verb.CREATED and not self.is_whole)
+        is_new = self.verb is Verb.CREATED and not self.is_whole
+        return self.verb is Verb.ACTED or is_new or self.row is not None
 
     def __repr__(self) -> str:
         return f"Effect({mask(self)})"

@@ -49,6 +49,8 @@ class History:
     skew_s: float = 0
     """How far those had fallen behind at the last call, or at the command's end."""
     is_forked: bool = False
+    own_stores: tuple[str, ...] = ()
+    """`postgres` or `redis`, if it has turned to such a server of the user's."""
     habits: tuple[Call, ...] = ()
     """One of each call that recurs all day in the clean run. Those are not among `calls`."""
     size_bytes: int = 0

@@ -83,7 +83,9 @@ def answer_to(call: Call, limit: int = _MAX_VALUE) -> str:
 
 def line(call: Call, *, named: bool = True, again: bool = False) -> str:
     """`named` includes the operation. `again` marks the effect as a repeat."""
-    asked = " ".join(f"{brief(n)}={brief(value)}" for n, value in call.wire.arguments(call).items())
+    arguments = call.wire.arguments(call)
+    asked = " ".join(f"{brief(name)}={brief(value)}" for name, value in arguments.items())
+    asked = printable(arguments["text"]) if call.wire.is_store else asked
     numbers = {"worker": call.worker, "life": call.life}
     caller = ", ".join(f"{name} {number}" for name, number in numbers.items() if number)
     parts = [

@@ -30,12 +30,13 @@ _CLAIMS = f"SELECT objid FROM pg_locks WHERE locktype = 'advisory' AND classid =
 
 
 @contextlib.contextmanager
-def own_database(server: Database) -> Iterator[Database]:
+def own_database(server: Database, template: Database | None = None) -> Iterator[Database]:
     us = psutil.Process()
     name = f"opsim_sandbox_{us.pid}_{_mark_of(us)}_{secrets.token_hex(8)}"
     with connect(server) as connection:
         try:
-            connection.execute(f"CREATE DATABASE {name} TEMPLATE template0")
+            original = template.parameters["dbname"] if template else "template0"
+            connection.execute(f"CREATE DATABASE {name} TEMPLATE {original}")
         except psycopg.errors.InsufficientPrivilege:
             raise PostgresError(
                 f"a sandbox makes a database of its own beside {server}, so SIM_DB_URL's role "

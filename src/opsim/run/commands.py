@@ -22,12 +22,14 @@ from opsim.run.forks import Forks
 from opsim.run.life import Life
 from opsim.run.processes import Place, Processes
 from opsim.run.rest import Rest
-from opsim.world import SEEDED_TENANT, Sandbox
+from opsim.standin import Config
+from opsim.world import SEEDED_TENANT, Sandbox, Seed, stores_in
 from opsim_contracts import TenantId, TenantState, wire
 
 _EXIT_POLL_S = 0.1
 _POLL_S = 0.02
 _SCRIPT_TIMEOUT_S = 120
+_SETUP_TIMEOUT_S = 1800
 _NODE_ROOTS = "NODE_EXTRA_CA_CERTS"
 # An address from the user's shell would lead to a double outside this run, and the client has no
 # need of opsim's own credentials.
@@ -35,6 +37,7 @@ _NOT_INHERITED = (
     *("OPSIM_URL", "OPSIM_TENANT", "RAILSTUB_URL", "STANDIN_URL", "OPSIM_AGENT"),
     *("SIM_ADMIN_TOKEN", "SIM_DB_URL", "SIM_DB_USER", "SIM_DB_PASSWORD"),
 )
+_OVER_PGHOST = "PGHOSTADDR", "PGSERVICE"
 
 
 def _inherited_variables() -> dict[str, str]:
@@ -57,6 +60,7 @@ class Command:
     """The flags that a replay needs to get the same world and checks."""
     serve_admin: Callable[[Sandbox], str] | None = None
     """For an interactive run, in opsim's terminal: starts the admin API, and gives its URL."""
+    seed: Seed = attrs.field(factory=Seed, repr=False)
     _inherited: dict[str, str] = attrs.field(factory=_inherited_variables, init=False, repr=False)
     _rooms: dict[Sandbox, int | None] = attrs.field(factory=dict, init=False, repr=False)
     _admin_url: str | None = attrs.field(default=None, init=False)
@@ -90,11 +94,32 @@ class Command:
         """The tenant that the client acts as."""
         return self.variables.get("OPSIM_TENANT", str(next(iter(self.tenants), SEEDED_TENANT)))
 
+    def set_up_once(self, config: Config) -> None:
+        """Run --setup. Even with none, this makes the databases that every run gets a copy of."""
+        if not (self.options.setup or stores_in(self.options)):
+            return
+        self.seed.is_being_made = True
+        with Sandbox(config=config) as box, self.confinement.room(keeps_files=True) as room:
+            self._start_doubles(box)
+            self._rooms[box] = room
+            script = self.options.setup
+            failure = script and _run_script(script, self._place(box), timeout_s=_SETUP_TIMEOUT_S)
+            del self._rooms[box]
+            check_refusals(box)
+            if failure:
+                raise ExploreError(f"--setup {failure}", "Make --setup succeed.")
+            self.seed.take_from(box)
+
     def prepare(self, life: Life) -> None:
-        self._set_up(life.box)
-        life.box.enter(self._in_a_room(life.box))
+        box = life.box
+        self._start_doubles(box)
+        self.seed.fill(box)
+        if self.serve_admin:
+            self._admin_url = self.serve_admin(box)
+            say(f"Admin API and console: {self._admin_url}/")
+        box.enter(self._in_a_room(box))
         self._start_services(life)
-        self._run_before_each(life.box)
+        self._run_before_each(box)
 
     def _start_services(self, life: Life) -> None:
         """A plain command has none."""
@@ -105,14 +130,11 @@ class Command:
             yield
         del self._rooms[box]
 
-    def _set_up(self, box: Sandbox) -> None:
-        box.is_explored = self.serve_admin is None
+    def _start_doubles(self, box: Sandbox) -> None:
+        box.is_explored, box.seed = self.serve_admin is None, self.seed
         for tenant, state in self.tenants.items():
             box.ops.load(tenant, state)
         box.start_doubles(ops=self.ops)
-        if self.serve_admin:
-            self._admin_url = self.serve_admin(box)
-            say(f"Admin API and console: {self._admin_url}/")
 
     def _run_before_each(self, box: Sandbox) -> None:
         if self.options.before_each and (
@@ -188,6 +210,8 @@ class Command:
         own = box.environment(ops=self.ops, worker=worker, tenant=self._tenant) | own
         self._forks.run_variables.update(own)
         env = self._inherited | own | dict(self.variables)
+        for name in _OVER_PGHOST if self.options.postgres else ():
+            env.pop(name, None)
         return self.confinement.place(box, box.config.hosts(), env, self._rooms[box], worker)
 
 
@@ -195,7 +219,7 @@ def mask_own_command(words: Sequence[str], program: Sequence[str]) -> list[str]:
     """Mask the secrets in opsim's own command line, `words`, which ends with `program`."""
     # The masker would take --pass for a password, and would not read --service as a script. So
     # each is swapped for an option with the same kind of value, and swapped back afterwards.
-    alike = {"--pass": "--block", "--service": "--check"}
+    alike = {"--pass": "--block", "--service": "--check", "--setup": "--check"}
     own = [word.partition("=") for word in words[: max(0, len(words) - len(program))]]
     disguised = [alike.get(flag, flag) + sign + value for flag, sign, value in own]
     masked = mask_command([*disguised, *program])
@@ -205,10 +229,12 @@ def mask_own_command(words: Sequence[str], program: Sequence[str]) -> list[str]:
     return masked
 
 
-def _run_script(script: str, place: Place, stdin: bytes = b"") -> str | None:
+def _run_script(
+    script: str, place: Place, stdin: bytes = b"", timeout_s: float = _SCRIPT_TIMEOUT_S
+) -> str | None:
     """Run a shell script. If it fails, return how it ended and what it wrote."""
     with Processes(["sh", "-c", script], place, stdin) as processes:
-        while processes.status is None and processes.wait(_SCRIPT_TIMEOUT_S):
+        while processes.status is None and processes.wait(timeout_s):
             pass
         status = processes.status
     ending = "was stopped" if status is None else f"exited with {status}"

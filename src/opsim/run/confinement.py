@@ -55,12 +55,12 @@ class Confinement:
         except OSError as error:
             return f"they cannot have their own here ({error.strerror or error})"
 
-    def room(self) -> contextlib.AbstractContextManager[int | None]:
-        """One run's own ports and files, if it can have them."""
-        return contextlib.nullcontext() if self.why_not_private else self._room()
+    def room(self, *, keeps_files: bool = False) -> contextlib.AbstractContextManager[int | None]:
+        """One run's own ports and files, if it can have them. Later rooms see those it keeps."""
+        return contextlib.nullcontext() if self.why_not_private else self._room(keeps_files)
 
     @contextlib.contextmanager
-    def _room(self) -> Iterator[int]:
+    def _room(self, keeps_files: bool = False) -> Iterator[int]:
         room = self._ask("open_room")
         self._open_rooms += 1
         try:
@@ -68,7 +68,7 @@ class Confinement:
         finally:
             self._open_rooms -= 1
             with contextlib.suppress(OSError):
-                self._ask("close_room", room, not self._open_rooms)
+                self._ask("close_room", room, not self._open_rooms, keeps_files)
 
     def in_room(self, room: int, work: Callable[[Path], Any]) -> Any:
         """`work` must be a function of `opsim.keeper`."""

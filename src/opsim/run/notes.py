@@ -1,5 +1,6 @@
 """The two files that a run shares with our code inside its Python and Node processes."""
 
+import bisect
 import os
 import struct
 import threading
@@ -24,6 +25,9 @@ class Notes:
         self._lock, self._unread = threading.Lock(), b""
         self._sends: dict[str, deque[list[str]]] = defaultdict(deque)
         self._sources: dict[int, tuple[Line, ...] | None] = {}
+        self._statements: dict[str, list[tuple[float, list[str]]]] = defaultdict(list)
+        self.stores: set[str] = set()
+        """`postgres` or `redis`, if a process has spoken that protocol."""
         self.timers: deque[tuple[float, str]] = deque()
         """When each is due, by the run's monotonic clock, and the line that set it."""
         self.unmoved: set[str] = set()
@@ -46,6 +50,8 @@ class Notes:
 
     def source_of(self, record: Record) -> tuple[Line, ...] | None:
         """Ask in the order of the calls. None if no process of ours has made this one."""
+        if record.sent_s:
+            return self._source_at(record.worker, record.sent_s)
         if record.seq not in self._sources and not self._sends.get(record.opening):
             self.read()
         with self._lock:
@@ -56,6 +62,14 @@ class Notes:
                 )
             return self._sources[record.seq]
 
+    def _source_at(self, worker: int, sent_s: float) -> tuple[Line, ...] | None:
+        """A driver does not always send a statement in one piece. So it is told by its time."""
+        notes = self._statements[str(worker)]
+        if not notes or notes[-1][0] < sent_s:
+            self.read()
+        place = bisect.bisect(notes, sent_s, key=lambda each: each[0])
+        return tuple(map(Line.parse, notes[place - 1][1])) if place else None
+
     def read(self) -> None:
         with self._lock:
             while more := os.read(self._notes, 2**18):
@@ -65,6 +79,9 @@ class Notes:
                 match os.fsdecode(note).split("\0"):
                     case "send", opening, *frames:
                         self._sends[opening].append(frames)
+                    case "statement", store, worker, at_s, *frames:
+                        self._statements[worker].append((float(at_s), frames))
+                        self.stores.add(store)
                     case "timer", due_s, line:
                         self.timers.append((float(due_s), line))
                     case "unmoved", name:

@@ -162,7 +162,8 @@ class Rest:
                 return
 
     def _calls(self, life: Life) -> list[Record]:
-        return [each for each in life.box.journal.records() if not life.timekeeper.is_habit(each)]
+        calls = (each for each in life.box.journal.records() if not life.timekeeper.is_habit(each))
+        return [each for each in calls if each.fault or each.effects or not each.wire.is_store]
 
     def _failures(self, life: Life) -> dict[int, Failure]:
         """Those that a retry may still follow, each by the `seq` of its last call."""

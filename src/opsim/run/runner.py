@@ -12,7 +12,15 @@ from opsim.clock import Clock
 from opsim.errors import ExploreError
 from opsim.journal import Journal
 from opsim.judge import MAX_ATTEMPTS, Allowed, Baseline, retry_storm
-from opsim.model import Call, Ending, History, Operations, Schedule, UnknownOperationError
+from opsim.model import (
+    USUAL_PORTS,
+    Call,
+    Ending,
+    History,
+    Operations,
+    Schedule,
+    UnknownOperationError,
+)
 from opsim.run.client import Client
 from opsim.run.life import Life
 from opsim.run.limits import Limits
@@ -124,6 +132,7 @@ class Runner:
                 self._operations = journal.operations
             self._limits.note(history)
             complaint = client.check(box, lambda: _describe_for_check(history))
+            journal.clear()  # a sandbox is collected late, and would keep large bodies until then
             return attrs.evolve(history, is_checked=client.has_check, failed_check=complaint)
 
     def _run_client(self, order: Order, supervisor: Supervisor) -> History:
@@ -144,6 +153,7 @@ class Runner:
         self._check_not_abandoned()
         _settle(box, schedule)
         box.faults.clear()
+        box.take_stock()
         calls, habits = _calls_of(supervisor), filter(timekeeper.is_habit, box.journal.records())
         history = History(
             schedule=schedule,
@@ -155,6 +165,7 @@ class Runner:
             skipped_s=skipped_s,
             real_time=tuple(sorted(timekeeper.real_time)),
             skew_s=timekeeper.skew_s,
+            own_stores=_own_stores(supervisor),
             is_forked=order.may_fork and supervisor.client.can_fork,
             habits=tuple(each.call() for each in {r.operation: r for r in habits}.values()),
             size_bytes=sum(record.size_bytes for record in box.journal.records()),
@@ -188,6 +199,16 @@ def _calls_of(supervisor: Supervisor) -> list[Call]:
             call = attrs.evolve(call, seq=listed.seq, worker=number, life=life, declared=declared)
         calls.append(call)
     return calls
+
+
+def _own_stores(supervisor: Supervisor) -> tuple[str, ...]:
+    box = supervisor.box
+    refusals = box.interceptor.refusals
+    ports = {
+        each.rpartition(":")[2].rpartition(".")[2] for each in refusals.reached | refusals.absent
+    }
+    spoken = supervisor.timekeeper.spoken_stores - box.doubles.keys() if ports else set()
+    return tuple(sorted(spoken | {USUAL_PORTS[port] for port in ports & USUAL_PORTS.keys()}))
 
 
 @attrs.define

@@ -229,7 +229,7 @@ class Supervisor:
 
     def _wait_until_blocked(self, running: dict[Worker, Future[None]]) -> None:
         """Wait until each worker has ended, is paused, or seems to wait for a paused one."""
-        clock, waiting_s = self.box.clock, self.limits.waiting_s
+        clock, traffic, waiting_s = self.box.clock, self.box.rig.traffic, self.limits.waiting_s
         idle_s, since_s, writes, skipped_s = 0.0, time.monotonic(), 0, clock.skipped_s
         while active := {
             worker: future
@@ -244,6 +244,8 @@ class Supervisor:
             self._reset_timers()
             if (writes_now := sum(worker.writes for worker in active)) != writes:
                 writes, idle_s, skipped_s = writes_now, 0, clock.skipped_s
+            if {each.number for each in active} <= {r.worker for r in list(traffic.blocked)}:
+                return
             # Only time spent asleep counts, so that a busy machine does not change the order.
             if all(worker.is_asleep(clock.skipped_s) for worker in active):
                 idle_s += _TICK_S

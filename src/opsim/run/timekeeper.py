@@ -100,6 +100,10 @@ class Timekeeper:
             self.notes.read()
         return self._awaited | self.notes.unmoved if self._thread else set()
 
+    @property
+    def spoken_stores(self) -> set[str]:
+        return self.notes.stores if self._thread else set()
+
     def watch(self, processes: Processes) -> None:
         with self._lock:
             self._trees = [*self._trees, processes]
@@ -174,19 +178,20 @@ class Timekeeper:
             if self._nudged.wait(pause_s):
                 self._nudged.clear()
             has_calls = self._take_calls()
-            self._is_stale |= has_calls
             if not has_calls and self._step():
                 pause_s = 0
             else:
                 pause_s = _POLL_S if has_calls else min(max(1.3 * pause_s, 0.001), _SLOWEST_POLL_S)
 
     def _take_calls(self) -> bool:
+        """A statement is no progress, since a worker may poll its own database all day."""
         records = self._box.journal.records(after=self._seen_seq)
+        calls = [record for record in records if not record.wire.is_store]
         with self._lock:
             is_resting = not any(goal.command for goal in self._goals)
-            for record in records:
-                origin = record.operation, self.source_of(record)
-                self._calls[origin] += [record] * is_resting
+            for call in calls:
+                origin = call.operation, self.source_of(call)
+                self._calls[origin] += [call] * is_resting
                 if origin not in self._habits.calls and len(self._calls[origin]) <= _CALLS_TO_TELL:
                     if is_resting:
                         quiet_s = time.monotonic() - self.called_s
@@ -194,8 +199,9 @@ class Timekeeper:
                     self.called_s, self.why_waiting = time.monotonic(), None
                     self._pace.restart(self._clock.monotonic())
                     self._mark_progress()
-                self._seen_seq = record.seq
-        return bool(records)
+        self._seen_seq = records[-1].seq if records else self._seen_seq
+        self._is_stale |= bool(records)
+        return bool(calls)
 
     def _mark_progress(self) -> None:
         self.skipped_s, self.skew_s = self._clock.skipped_s, self._skew_s
@@ -239,7 +245,7 @@ class Timekeeper:
         return sorted((w for w in waits if w.ends_s <= now_s), key=lambda wait: -wait.length_s)
 
     def _is_idle(self) -> bool:
-        return self._box.is_idle() and self._box.journal.last_seq <= self._seen_seq
+        return self._box.is_idle() and not self._take_calls()
 
     def _is_up_to_date(self) -> bool:
         """No command has started or ended since the last look."""
@@ -257,16 +263,18 @@ class Timekeeper:
         while self.notes.timers:
             self._pace.note_timer(*self.notes.timers.popleft(), _MOST_REPEATS[is_resting])
         ours = [wait for wait in waits if wait.follows]
-        deadlines = [*(wait.ends_s for wait in ours), *self._clock.deadlines]
-        earliest_s = min(deadlines, default=math.inf)
+        doubles = [Wait(0, "", Awaiting.TIME, *each, follows=True) for each in self._clock.sleeps]
+        earliest_s = min((wait.ends_s for wait in ours + doubles), default=math.inf)
         if earliest_s > goal.until_s and not goal.command:
             goal.on_reached()
             return False
         if not (self._may_move(ours) if earliest_s <= goal.until_s else self._is_stuck(looks)):
             return False
         held_s = now_s + self.most_skipped_s - self._clock.skipped_s
-        fixed = [goal.until_s, held_s, *self._clock.deadlines]
-        moment_s = self._pace.next_moment(now_s, ours, fixed, 0.3 if is_resting else 0.1)
+        fixed = [goal.until_s, held_s]
+        moment_s = self._pace.next_moment(now_s, ours + doubles, fixed, 0.3 if is_resting else 0.1)
+        for wait in (wait for wait in doubles if wait.ends_s <= moment_s):
+            self._pace.note_end(wait)
         is_on_time = earliest_s >= moment_s - _POLL_S
         self._move(moment_s - now_s, is_exact=is_on_time and moment_s - now_s > _LONG_MOVE_S)
         # What keeps real time may yet let the command go on. The real limits see to that.

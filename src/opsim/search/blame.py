@@ -16,14 +16,17 @@ _LOOP = re.compile(r"(async\s+)?(for|while|do)\b")
 _TRY = re.compile(r"try\b")
 _HANDLER = re.compile(r"except\b|(\}\s*)?catch\b")
 _SWALLOWS = re.compile(r"with\b.*\bsuppress\(|.*\.catch\(")
+_BOTH = {"sent it again": "sent it, and again", "sent the later one": "sent both"}
 
 
-def blame(check: str, violation: Violation, history: History) -> list[Blamed]:
+def blame(check: str, violation: Violation, history: History, clean: History) -> list[Blamed]:
     """The line that sent the write and, if it is another, the one that is to be changed."""
     cited = [call for call in history.calls if call.seq in violation.cited | violation.repeated]
+    cited = [_statement_behind(call, violation.operation, history) for call in cited]
     faulted = [call for call in history.calls if call.fault]
     own_faulted = [call for call in faulted if call.operation == violation.operation]
     missing = [violation.missing] if violation.missing else []
+    missing = [_statement_behind(call, violation.operation, clean) for call in missing]
     if len(cited) > 1:
         roles = list(_sent_again(cited[0], cited[1], is_repeat=bool(violation.repeated)))
     elif call := next(iter(own_faulted[-1:] or cited or missing or faulted[-1:]), None):
@@ -35,8 +38,19 @@ def blame(check: str, violation: Violation, history: History) -> list[Blamed]:
         roles = []
     by_line: dict[Line, str] = {}
     for line, role in roles:
-        by_line[line] = "sent it, and again" if line in by_line and "again" in role else role
+        by_line[line] = _BOTH.get(role, role) if line in by_line else role
     return [Blamed(_shown(at.file), at.line, _text(at).strip(), why) for at, why in by_line.items()]
+
+
+def _statement_behind(call: Call, table: str, history: History) -> Call:
+    """For a commit, the last statement before it that names the table and writes."""
+    if not (call.wire.is_store and call.operation.endswith(":commit")):
+        return call
+    name = re.escape(re.split("[:.]", table)[-1])
+    writes = re.compile(rf'(?i)\b(into|update|delete from)\s+(\S+\.)?"?{name}\b')
+    earlier = (each for each in reversed(history.calls) if each.seq < call.seq)
+    ours = (each for each in earlier if each.wire.is_store and each.caller == call.caller)
+    return next((each for each in ours if writes.search(each.input["text"])), call)
 
 
 def _sent_again(first: Call, second: Call, *, is_repeat: bool) -> Iterator[tuple[Line, str]]:

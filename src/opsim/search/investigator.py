@@ -33,6 +33,7 @@ from opsim.model import (
     Step,
     indented,
     name_calls,
+    suggest_flags,
     timeline,
 )
 from opsim.run import Order, Standstill
@@ -101,10 +102,13 @@ class Investigator:
                     *baseline.steady(call.request.fields, call, run).items(),
                 )
                 for call in run.calls
+                if call.effects or not call.wire.is_store
             )
 
         forked = baseline.named(forked)
-        is_the_same = requests(forked) in map(requests, baseline.runs)
+        is_the_same = (
+            requests(forked) in map(requests, baseline.runs) and not self.judge(forked).results
+        )
         return is_the_same and forked.is_forked and forked.ending.done and not forked.failed_check
 
     def choose_pause(self) -> Inquiry[None]:
@@ -114,7 +118,7 @@ class Investigator:
         time does between workers of which none is held.
         """
         clean, given_s = self.baseline.clean, self._options.pause
-        is_real = bool(clean.real_time or clean.reached) or any(
+        is_real = bool(clean.real_time or clean.reached) or all(
             c.source is None for c in clean.calls
         )
         self._tally.pause = Standstill(given_s, is_real)
@@ -301,7 +305,7 @@ class Investigator:
 
 
 def _effect_counts(run: History) -> Counter[str]:
-    return Counter(call.operation for call in run.calls if call.effect)
+    return Counter(call.operation for call in run.calls if call.effect and not call.effect.row)
 
 
 def _difference_error(first: History, later: History) -> ExploreError:
@@ -332,7 +336,11 @@ def _check_usable(run: History, *, is_first: bool) -> None:
         return
     run.remember_secrets()
     name = "the run with no faults" if is_first else "a later run with no faults"
-    evidence = [timeline(run.calls), indented(run.ending.output, "  | ")]
+    evidence = [
+        timeline(run.calls),
+        indented(run.ending.output, "  | "),
+        suggest_flags(run.own_stores),
+    ]
     reason = "\n".join([f"{name} {problem}", *filter(None, evidence)])
     raise ExploreError(reason, settle if is_first else _RESET_STATE)
 

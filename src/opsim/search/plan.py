@@ -98,6 +98,9 @@ class Plan:
             return [Task(Schedule.parse(self._options.replay))]
         sites = [site for site in self._root if site.takes_faults]
         self._known_calls = {site.name for site in self._root}
+        self.skipped += sum(site.store_faults == () for site in self._root) * (
+            self._options.part[0] == 1
+        )
         chosen = set(sites if self._options.exhaustive else representatives(sites))
         tasks = [
             attrs.evolve(task, is_shared=task.site is None or task.site in chosen)
@@ -199,15 +202,20 @@ class Plan:
                 yield Task(schedule.then(step), path, site=site if is_first_fault else None)
         # An outage of each operation: on its own or, for a fallback, after the fault that calls it.
         known = set() if is_first_fault else {name.target.operation for name in self._known_calls}
-        firsts = (site.operation for site in sites if site.number == 1 and site.takes_faults)
-        for operation in dict.fromkeys(name for name in firsts if name not in known):
-            yield Task(schedule.then(Step(CallName(Target(operation), None), "error")), path)
+        outages = {site.operation: site.outage for site in sites if site.outage}
+        for operation, fault in outages.items():
+            if operation not in known:
+                yield Task(schedule.then(Step(CallName(Target(operation), None), fault)), path)
 
     def _faults_for(self, site: Site) -> list[str]:
         if not site.takes_faults:
             return []
         options, is_read = self._options, site.kind is Kind.READ
         faults: list[str]
+        if site.store_faults is not None:
+            may_pause = bool(site.worker and site.worker < options.workers)
+            is_wanted = {"crash": options.restart, "pause": may_pause}
+            return [name for name in site.store_faults if is_wanted.get(split_fault(name)[0], True)]
         if site.kind is None:
             faults = [*_PYTHON_CALL_FAULTS]
         elif is_read:  # it has no effect, so the phase makes no difference

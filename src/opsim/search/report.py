@@ -157,6 +157,8 @@ class Coverage:
     why_not_private: str | None = None
     not_judged: list[str] = attrs.field(factory=list)
     """The user's own services, and the passed hosts, that the client called."""
+    own_stores: list[str] = attrs.field(factory=list)
+    """As in `History`."""
     real_time: list[str] = attrs.field(factory=list)
     """The programs and services whose clocks opsim did not move."""
     recurring: list[str] = attrs.field(factory=list)

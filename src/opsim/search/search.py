@@ -88,6 +88,9 @@ class Search:
                 break
             tally.start_again()
         if not tally.trials:
+            if options.part == (1, 1):
+                settle = "Stand in for an API that it calls, or race it with --workers 2."
+                raise _StoppedEarlyError("because no call can be given a fault", settle)
             raise _StoppedEarlyError("because this shard is empty", "Use fewer shards.")
 
     def _run_rounds(self) -> Inquiry[None]:
@@ -209,7 +212,9 @@ def _width_for(jobs: int | None, clean_runs: Sequence[History]) -> Width:
     clean = clean_runs[-1]
     cores = len(os.sched_getaffinity(0))
     # A sandbox with the operations API takes a database, and its connections.
-    running = MAX_JOBS * (1 if any(call.double == "ops" for call in clean.calls) else 2)
+    running = MAX_JOBS * (
+        1 if any(call.double == "ops" or call.wire.is_store for call in clean.calls) else 2
+    )
     running = max(1, min(running, _BYTES_AT_ONCE // max(1, clean.size_bytes)))
     return Width(running, min(MAX_JOBS, cores + 1))
 

@@ -8,6 +8,7 @@ import attrs
 
 from opsim.judge import Baseline
 from opsim.model import UNKNOWN, CallName, History, Kind, Phase, Target, name_calls
+from opsim.search.statements import faults_in_stores
 
 
 @attrs.frozen
@@ -23,6 +24,8 @@ class Site:
     has_soft_errors: bool
     unsuited: frozenset[tuple[str, Phase]]
     """The faults that its wire cannot act out on it."""
+    store_faults: tuple[str, ...] | None
+    """For a statement or a command: the faults that are worth trying on it."""
     worker: int | None
     identity: Hashable
     """Its caller, operation and field values. Equal for the same call in another run."""
@@ -41,13 +44,21 @@ class Site:
         return self.target.operation
 
     @property
+    def outage(self) -> str | None:
+        """The fault for all calls to its operation, if this is a call that stands for them."""
+        if self.store_faults is not None:
+            return "drop" if self.store_faults and self.kind is not Kind.READ else None
+        return "error" if self.number == 1 and self.takes_faults else None
+
+    @property
     def takes_faults(self) -> bool:
-        """False for a call that no operation serves, and for a Python special method."""
-        return self.operation != UNKNOWN and not self.operation.endswith("__")
+        """False for a call that no operation serves, a special method, and most statements."""
+        is_served = self.operation != UNKNOWN and not self.operation.endswith("__")
+        return is_served and self.store_faults != ()
 
 
 def path_of(history: History, baseline: Baseline) -> list[Site]:
-    names, sites = name_calls(history.calls), []
+    names, sites, points = name_calls(history.calls), [], faults_in_stores(history, baseline)
     for index, call in enumerate(history.calls):
         fields = baseline.steady(call.request.fields, call, history)
         target, number = names[call.seq]
@@ -59,6 +70,7 @@ def path_of(history: History, baseline: Baseline) -> list[Site]:
             kind=call.kind if call.declared else None,
             has_soft_errors=bool(call.declared and call.declared.has_soft_errors),
             unsuited=call.wire.unsuited_to(call),
+            store_faults=points.get(call.seq),
             worker=call.worker,
             identity=(call.caller, call.operation, frozenset(fields.items())),
             shape=(

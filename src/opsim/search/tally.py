@@ -17,7 +17,19 @@ from opsim.judge import (
     Write,
     described,
 )
-from opsim.model import UNKNOWN, Basis, Call, History, Kind, Schedule, bounded, indented
+from opsim.model import (
+    BY_ITS_ROWS,
+    UNKNOWN,
+    Basis,
+    Call,
+    History,
+    KeyRule,
+    Kind,
+    Operation,
+    Schedule,
+    bounded,
+    indented,
+)
 from opsim.run import Client, Standstill
 from opsim.search.blame import blame
 from opsim.search.plan import Plan
@@ -46,6 +58,7 @@ class Tally:
         self._caused: dict[Hashable, Caused] = {}
         self._left_behind = 0
         self._reached: set[str] = set()
+        self._own_stores: set[str] = set()
         self._real_time: set[str] = set()
 
     def set_clean_run(self, clean: History) -> None:
@@ -114,7 +127,7 @@ class Tally:
             repeats=repeats,
             run=run,
             repeated=violation.repeated,
-            source=blame(key[0], violation, history),
+            source=blame(key[0], violation, history, self._clean or history),
             clean_run=self._clean_run_with(violation.missing) if violation.missing else None,
         )
         others = [other for name, other in self.findings.items() if name != key]
@@ -171,6 +184,7 @@ class Tally:
                 workers=options.workers,
                 pause_s=self.pause.length_s,
                 is_pause_real=self.pause.is_real,
+                own_stores=sorted(self._own_stores),
                 real_time=sorted(self._real_time),
                 recurring=[call.operation for call in self._clean.habits] if self._clean else [],
                 is_forked=self.is_forking,
@@ -205,12 +219,25 @@ class Tally:
         tried = {trial.schedule for trial in self.trials}
         return [task.schedule for task in whole if task.schedule not in tried]
 
+    def _add_tables(self, call: Call) -> None:
+        for name in call.names[1:]:
+            key = KeyRule(source=BY_ITS_ROWS, basis=Basis.OBSERVED)
+            table = Operation(
+                double=call.double, name=name, kind=Kind.ACTION, basis=Basis.OBSERVED, key=key
+            )
+            write = CoveredWrite(operation=table, effect_basis=Basis.OBSERVED, key_basis=None)
+            self._writes[call.double, name] = write
+
     def _add_to_coverage(self, history: History) -> None:
         self._left_behind = max(self._left_behind, history.ending.left_behind)
         self._reached.update(history.reached)
+        self._own_stores.update(history.own_stores)
         self._real_time.update(history.real_time)
         for call in history.calls:
             if call.kind is Kind.READ or call.operation == UNKNOWN or not call.declared:
+                continue
+            if call.wire.is_store:
+                self._add_tables(call)
                 continue
             known, effect = self._writes.get(name := (call.double, call.operation)), call.effect
             if known is None or (

@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 import attrs
 
 from opsim.masking import mask
-from opsim.model import printable
+from opsim.model import printable, suggest_flags
 from opsim.views.text import (
     coverage,
     finding_text,
@@ -68,6 +68,7 @@ def report_json(report: Report) -> dict[str, Any]:
             "sealed": covered.is_sealed,
             "private": covered.is_sealed and not covered.why_not_private,
             "notJudged": mask(covered.not_judged),
+            "hints": suggest_flags(covered.own_stores).splitlines(),
             "realTime": mask(covered.real_time),
             "recurring": mask(covered.recurring),
             "forked": covered.is_forked,

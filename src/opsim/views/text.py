@@ -9,7 +9,17 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from opsim.masking import mask
-from opsim.model import LOOK_AHEAD_S, Kind, Operation, counted, indented, printable, timeline
+from opsim.model import (
+    BY_ITS_ROWS,
+    LOOK_AHEAD_S,
+    Kind,
+    Operation,
+    counted,
+    indented,
+    printable,
+    suggest_flags,
+    timeline,
+)
 from opsim.views.diagrams import calls_that_matter
 
 if TYPE_CHECKING:
@@ -166,6 +176,7 @@ def coverage(report: Report) -> list[str]:
 def _isolation(covered: Coverage) -> Iterator[str]:
     if covered.not_judged:
         yield f"not judged: {', '.join(covered.not_judged)}"
+    yield from suggest_flags(covered.own_stores).splitlines()
     if covered.recurring:
         yield f"not judged: the calls to {', '.join(covered.recurring)} that a timer makes all day"
     if covered.real_time:
@@ -188,6 +199,8 @@ def rule_text(operation: Operation) -> str:
     """Its kind and its key: `action, key in body.ref (declared)`."""
     if operation.kind is Kind.READ:
         return str(operation.kind)
+    if operation.key.source == BY_ITS_ROWS:
+        return BY_ITS_ROWS
     guess = f" (it looks like a {operation.guess})" if operation.guess else ""
     needs_no_key = operation.kind is Kind.SET and not operation.key.fields
     return f"{operation.kind}{guess}, {'no key needed' if needs_no_key else operation.key}"

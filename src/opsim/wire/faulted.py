@@ -62,6 +62,9 @@ class Backlog:
         finally:
             self.idle -= 1
 
+    async def sleep(self, seconds: float) -> None:
+        await self.wait(self.clock.sleep(seconds))
+
     async def hold(self, call: FaultedCall[object]) -> None:
         """Wait until `land` has run the call's operation."""
         landed = asyncio.get_running_loop().create_future()
@@ -89,7 +92,7 @@ async def act_out(injection: Injection, call: FaultedCall[R], backlog: Backlog) 
     if injection.is_after:
         await call.real_reply()
     if injection.delay_s:
-        await backlog.clock.sleep(injection.delay_s)
+        await backlog.sleep(injection.delay_s)
     callers, gate = injection.callers, injection.active.gate
     match injection.fault:
         case Drop():

@@ -5,6 +5,8 @@ from opsim.world.host import this_host
 from opsim.world.ops import SEEDED_TENANT, Ops
 from opsim.world.rail import RAIL_OPERATIONS, Rail
 from opsim.world.sandbox import Sandbox, sandbox
+from opsim.world.seeds import Seed
+from opsim.world.stores import stores_in
 
 __all__ = [
     "RAIL_OPERATIONS",
@@ -12,7 +14,9 @@ __all__ = [
     "Ops",
     "Rail",
     "Sandbox",
+    "Seed",
     "ServedStandin",
     "sandbox",
+    "stores_in",
     "this_host",
 ]

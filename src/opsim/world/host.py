@@ -59,7 +59,7 @@ class Host:
         self._loop = uvloop.new_event_loop()
         stop = functools.partial(self._loop.call_soon_threadsafe, self._loop.stop)
         self.running = SharedThread("opsim-sandbox", self._loop.run_forever, stop)
-        self._database_lock = asyncio.Lock()
+        self._database_lock, self._server_lock = asyncio.Lock(), threading.Lock()
         self._server: Database | None = None
         self._idle: list[Loan] = []
         self._resources = contextlib.ExitStack()
@@ -110,21 +110,33 @@ class Host:
                         task.cancel()
                     await asyncio.gather(*tasks, return_exceptions=True)
 
-    def _new_database(self) -> Pool:
-        with contextlib.ExitStack() as made:
-            starting = None if self._server else made.enter_context(start_server())
-            # These are slow to import, so that is done while the server starts.
-            from opsim.postgres.migrations import migrate
-            from opsim.postgres.sandboxes import claiming_ours, drop_abandoned, own_database
+    def keep(self, resource: contextlib.AbstractContextManager[T]) -> T:
+        """Until the process ends."""
+        return self._resources.enter_context(resource)
 
-            server = starting.database() if starting else self._server
-            assert server is not None
-            if starting and os.environ.get("SIM_DB_URL"):
-                drop_abandoned(server)
-                made.enter_context(claiming_ours(server))
-            database = made.enter_context(own_database(server))
-            migrate(database)
-            self._server = server
+    def postgres_server(self) -> Database:
+        """It starts when it is first asked for."""
+        with self._server_lock, contextlib.ExitStack() as made:
+            if not self._server:
+                starting = made.enter_context(start_server())
+                # These are slow to import, so that is done while the server starts.
+                from opsim.postgres.sandboxes import claiming_ours, drop_abandoned
+
+                server = starting.database()
+                if os.environ.get("SIM_DB_URL"):
+                    drop_abandoned(server)
+                    made.enter_context(claiming_ours(server))
+                self._server = server
+                self._resources.push(made.pop_all())
+            return self._server
+
+    def _new_database(self) -> Pool:
+        server = self.postgres_server()
+        from opsim.postgres.migrations import migrate
+        from opsim.postgres.sandboxes import own_database
+
+        with contextlib.ExitStack() as made:
+            migrate(database := made.enter_context(own_database(server)))
             self._resources.push(made.pop_all())
         return Pool(database)
 

@@ -6,13 +6,14 @@ import os
 import weakref
 from collections.abc import Coroutine, Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
 from aiohttp import web
 
 import railstub
 from opsim.backend import OPERATIONS
 from opsim.clock import Clock
+from opsim.errors import SetupError
 from opsim.journal import Journal, Verifier
 from opsim.masking import remember
 from opsim.scratch import new_scratch
@@ -25,7 +26,11 @@ from opsim.world.interceptor import Interceptor
 from opsim.world.mail import Mail
 from opsim.world.mcp_config import write_mcp_config
 from opsim.world.ops import SEEDED_TENANT, Ops
+from opsim.world.postgres import Postgres
 from opsim.world.rail import RAIL_OPERATIONS, Rail, Statement
+from opsim.world.redis import Redis
+from opsim.world.seeds import Seed
+from opsim.world.stores import Store, StoreSpec, stores_in
 from opsim_contracts.tenants import SEED_INSTANT
 
 if TYPE_CHECKING:
@@ -72,6 +77,7 @@ class Sandbox:
         box = weakref.proxy(self)  # aiohttp keeps closed applications, and the rail's has this
         self._statement = Statement(lambda: box.folder / "statement.jsonl")
         self.interceptor = Interceptor(self._host, self._fleet)
+        self.seed = Seed()
         self.is_explored = False
         """Set by the explorer, which repeats every write: an upstream must then be local."""
 
@@ -117,6 +123,35 @@ class Sandbox:
         on_rejected = self.interceptor.refusals.certificate_rejected.setdefault
         return self._fleet.start(SEND.double, lambda url: Mail(url, self.rig, on_rejected))
 
+    def postgres(self, variable: str = "DATABASE_URL") -> Postgres:
+        """An empty database, whose statements meet the faults. `env` has it in this variable."""
+        return cast(Postgres, self._store_for("postgres", variable))
+
+    def redis(self, variable: str = "REDIS_URL") -> Redis:
+        """An empty Redis server, likewise."""
+        return cast(Redis, self._store_for("redis", variable))
+
+    def _store_for(self, kind: str, variable: str) -> Store:
+        started = [each.spec for each in self.doubles.values() if isinstance(each, Store)]
+        known = [spec for spec in (*stores_in(self.config.options), *started) if spec.kind == kind]
+        number = len(set(known)) + 1
+        new = StoreSpec(kind, f"{kind}-{number}" if known else kind, variable)
+        return self._store(next((spec for spec in known if spec.variable == variable), new))
+
+    def _store(self, spec: StoreSpec) -> Store:
+        if spec.name in self._standins:
+            raise SetupError(f"an API is called {spec.name}, as its database is; rename the API")
+        self._fleet.taken.add(spec.name)
+        return self._fleet.start(
+            spec.name, lambda url: self.seed.new_store(self, spec, url, self._run)
+        )
+
+    def take_stock(self) -> None:
+        """Journal what has changed in the databases with no call, as in an SQLite file."""
+        for double in self.doubles.values():
+            if isinstance(double, Store):
+                self._run(double.take_stock())
+
     @property
     def env(self) -> dict[str, str]:
         """For a child process: `env=os.environ | box.env`."""
@@ -129,9 +164,11 @@ class Sandbox:
         return Path(self.environment(ops=not has_standins)["OPSIM_MCP_CONFIG"])
 
     def start_doubles(self, *, ops: bool) -> None:
-        """Start the rail, mail and the configured stand-ins; with `ops`, the operations API too."""
+        """Start the rail, mail and all that is configured; with `ops`, the operations API too."""
         for standin in self.config.standins:
             self._standin(standin, standin.name or "standin")
+        for spec in stores_in(self.config.options):
+            self._store(spec)
         _ = self.rail, self.mail, ops and self.ops  # reading these starts them
 
     def environment(

@@ -174,6 +174,10 @@ net.Socket.prototype.write = function (data, ...rest) {
     const key = isRequest ? crc32(head.replaceAll("\r", "").replaceAll(": ", ":")) : "mail";
     note("send", key, ...(origins.get(this._httpMessage ?? this) ?? framesHere()));
     stacksLeft = MAX_STACKS_BETWEEN_CALLS;
+  } else if (/^[QPB]\0|^\*\d+\r\n\$/.test(start)) {
+    const store = start.startsWith("*") ? "redis" : "postgres";
+    note("statement", store, process.env.OPSIM_WORKER ?? 1, Number(realNs()) / 1e9, ...framesHere());
+    stacksLeft = MAX_STACKS_BETWEEN_CALLS;
   }
   return write.call(this, data, ...rest);
 };

@@ -72,7 +72,7 @@ class Exchange:
         self.record = journal.begin(operation.name, tenant, sent.view, size_bytes=size_bytes)
         self.record.declared, self.record.masking = operation, double.masking
         self.record.wire, request[RECORD] = HTTP, self.record
-        opening = f"{request.raw_path}\n".encode(errors="replace") + headers
+        opening = f"{request.raw_path}\n".encode(errors="replace") + sent.headers
         self.record.opening = str(zlib.crc32(opening.replace(b": ", b":")))
         CURRENT.set(self)
         self.task = asyncio.current_task()

@@ -8,7 +8,6 @@ import attrs
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from opsim.clock import Clock
 from opsim.faults import Faults
 from opsim.journal import Record
 from opsim.model import (
@@ -43,7 +42,7 @@ class _FaultedRequest(FaultedCall[web.StreamResponse]):
     _request: web.Request
     _handler: Handler
     _wording: Wording | None
-    _clock: Clock
+    _backlog: Backlog
     _reply: web.Response | None = None
 
     @property
@@ -76,13 +75,15 @@ class _FaultedRequest(FaultedCall[web.StreamResponse]):
                 return truncated(request, await self.real_reply())
             case Trickle(duration_ms=duration_ms):
                 return await trickled(
-                    request, await self.real_reply(), duration_ms / 1000, self._clock
+                    request, await self.real_reply(), duration_ms / 1000, self._backlog.sleep
                 )
         return await self.real_reply()
 
     def _error(self, request: web.Request, status: int, wait: int | str | None) -> web.Response:
         if from_now := SECONDS_FROM_NOW.fullmatch(str(wait)):
-            wait = formatdate(math.ceil(self._clock.time()) + int(from_now[1] or 1), usegmt=True)
+            wait = formatdate(
+                math.ceil(self._backlog.clock.time()) + int(from_now[1] or 1), usegmt=True
+            )
         headers = None if wait is None else {"Retry-After": str(wait)}
         refusal = RefusalError.of_status(status, headers=headers)
         return self._wording.error(request, refusal) if self._wording else refusal.reply(request)
@@ -105,7 +106,7 @@ class Injector:
         if (record := request.get(RECORD)) is None or not request.path.startswith(self._prefix):
             return await handler(request)
         if injection := self._faults.pick(record, record.wire.unsuited):
-            call = _FaultedRequest(record, request, handler, self._wording, self._backlog.clock)
+            call = _FaultedRequest(record, request, handler, self._wording, self._backlog)
             reply = await act_out(injection, call, self._backlog)
         else:
             reply = await handler(request)

@@ -6,7 +6,7 @@ import itertools
 import math
 import secrets
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from typing import NamedTuple, Protocol
 
 from aiohttp import web
@@ -133,6 +133,9 @@ class Traffic:
     def __init__(self, clock: Clock) -> None:
         self.clock = clock
         self.in_flight: set[_InFlight] = set()
+        self.blocked: set[Record] = set()
+        """The statements that wait for another client. They do not count as in flight."""
+        self._chores = 0
         self.renewal: _Renewal | None = None
         self.is_closed = False
         """While set, calls are dropped and not journalled: their client counts as crashed."""
@@ -147,7 +150,16 @@ class Traffic:
     @property
     def is_working(self) -> bool:
         """Whether a call is being answered, and not merely kept waiting by a fault."""
-        return len(self.in_flight) > self.backlog.idle + len(self.clock.deadlines)
+        return bool(self._chores) or len(self.in_flight) > self.backlog.idle
+
+    @contextlib.contextmanager
+    def working(self) -> Iterator[None]:
+        """For what a client awaits that is no call, such as a login."""
+        self._chores += 1
+        try:
+            yield
+        finally:
+            self._chores -= 1
 
     @contextlib.asynccontextmanager
     async def paused(self, tenant: str | None) -> AsyncIterator[None]:

@@ -4,16 +4,18 @@ The journal is completed between `prepare` and `write_eof`. So each of these del
 the close or the last byte, until `write_eof`. A caller then never finds its own entry unfinished.
 """
 
+from collections.abc import Awaitable, Callable
 from itertools import pairwise
 
 from aiohttp import web
 from aiohttp.abc import AbstractStreamWriter
 
-from opsim.clock import Clock
 from opsim.wire.faulted import reset_on_close
 from opsim.wire.http.replies import body_sent
 
 _TRICKLE_PIECES = 20
+
+Sleep = Callable[[float], Awaitable[None]]
 
 
 def caller_has_left(request: web.BaseRequest) -> bool:
@@ -47,10 +49,10 @@ class Hangup(web.StreamResponse):
 class _Trickled(web.StreamResponse):
     """A real reply whose body goes out in pieces, spread over `duration_s`."""
 
-    def __init__(self, real: web.Response, body: bytes, duration_s: float, clock: Clock) -> None:
+    def __init__(self, real: web.Response, body: bytes, duration_s: float, sleep: Sleep) -> None:
         super().__init__(status=real.status, reason=real.reason, headers=real.headers)
         self.body = body
-        self._duration_s, self._clock = duration_s, clock
+        self._duration_s, self._sleep = duration_s, sleep
         self.content_length = len(body)
 
     async def prepare(self, request: web.BaseRequest) -> AbstractStreamWriter | None:
@@ -60,7 +62,7 @@ class _Trickled(web.StreamResponse):
         cuts = [(len(self.body) - 1) * n // _TRICKLE_PIECES for n in range(_TRICKLE_PIECES + 1)]
         for start, end in pairwise(cuts):
             await self.write(self.body[start:end])
-            await self._clock.sleep(self._duration_s / _TRICKLE_PIECES)
+            await self._sleep(self._duration_s / _TRICKLE_PIECES)
         return writer
 
     async def write_eof(self, data: bytes = b"") -> None:
@@ -68,11 +70,11 @@ class _Trickled(web.StreamResponse):
 
 
 async def trickled(
-    request: web.BaseRequest, real: web.Response, duration_s: float, clock: Clock
+    request: web.BaseRequest, real: web.Response, duration_s: float, sleep: Sleep
 ) -> web.StreamResponse:
     if body := body_sent(request, real):
-        return _Trickled(real, body, duration_s, clock)
-    await clock.sleep(duration_s)
+        return _Trickled(real, body, duration_s, sleep)
+    await sleep(duration_s)
     return real
 
 

@@ -38,6 +38,10 @@ def follow_clock() -> None:
     _skipped, _started_s = header, header[1]
 
 
+def real_monotonic() -> float:
+    return float(_real["monotonic"]())
+
+
 class _Time:
     """Its methods replace the functions of `time`. Plain functions would bind, in a class body."""
 
@@ -88,11 +92,11 @@ def patch_time() -> "dict[str, Callable[[Any], None]]":
         held = vars(module) if type(module) is type(time) else {}
         held.update({n: replaced[id(value)] for n, value in held.items() if id(value) in replaced})
     stamps = [f"st_{which}time{unit}" for which in "mc" for unit in ("", "_ns")]
-    _patch_type(os.stat_result, {name: _moved_stamp(name) for name in stamps})
+    patch_type(os.stat_result, {name: _moved_stamp(name) for name in stamps})
     return {"datetime": _patch_datetime}
 
 
-def _patch_type(kind: type, attributes: "dict[str, Any]") -> None:
+def patch_type(kind: type, attributes: "dict[str, Any]") -> None:
     """A type that is written in C refuses `setattr`, and a subclass would fail `isinstance`."""
     gc.get_referents(vars(kind))[0].update(attributes)
     (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()
@@ -108,8 +112,8 @@ def _patch_datetime(module: "Any") -> None:
     def today(cls: "Any") -> "Any":
         return cls.fromtimestamp(time.time())
 
-    _patch_type(module.datetime, {"now": classmethod(now), "utcnow": classmethod(utcnow)})
-    _patch_type(module.date, {"today": classmethod(today)})
+    patch_type(module.datetime, {"now": classmethod(now), "utcnow": classmethod(utcnow)})
+    patch_type(module.date, {"today": classmethod(today)})
 
 
 def _moved_stamp(name: str) -> property:

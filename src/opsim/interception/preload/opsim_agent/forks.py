@@ -43,7 +43,7 @@ def learn_libraries(detail: str) -> None:
 
 
 def note_libraries() -> None:
-    if not _program:
+    if not _program or len(sys.modules) == len(_noted) + 1:
         return
     find_own_code()
     for name, module in list(sys.modules.items()):

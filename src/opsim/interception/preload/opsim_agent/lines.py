@@ -1,7 +1,9 @@
-"""Notes the program's own frames whenever it begins to send a request or a mail."""
+"""Notes the program's own frames whenever it begins to send a request, a mail or a statement."""
 
+import os
 import sys
 
+from .clock import patch_type, real_monotonic
 from .code import MAX_FRAMES, find_own_code, own_frames
 from .forks import note_libraries
 from .notes import note
@@ -34,9 +36,18 @@ def _on_send(data: "Any") -> None:
     elif start.upper() == b"MAIL FROM:":
         key = "mail"
     else:
+        is_a_message = start[1:2] == b"\0" and start[:1] in b"QPB"
+        if is_a_message or (start[:1] == b"*" and b"\r\n$" in start):
+            _on_statement("postgres" if is_a_message else "redis")
         return
     find_own_code()
     note("send", key, *_frames())
+    note_libraries()
+
+
+def _on_statement(store: str) -> None:
+    find_own_code()
+    note("statement", store, os.environ.get("OPSIM_WORKER", 1), real_monotonic(), *_frames())
     note_libraries()
 
 
@@ -64,6 +75,26 @@ def _patch_socket(socket: "Any") -> None:
 def _patch_ssl(ssl: "Any") -> None:
     _watch(ssl.SSLSocket, "send")
     _watch(ssl.SSLObject, "write")
+
+
+def _before_each(method: "Any") -> "Any":
+    def statement(*args: "Any", **kwargs: "Any") -> "Any":
+        _on_statement("postgres")
+        return method(*args, **kwargs)
+
+    return statement
+
+
+def _patch_psycopg(psycopg: "Any") -> None:
+    """Like psycopg2, it sends through libpq, and not through Python's sockets."""
+    for kind in psycopg.Connection, psycopg.AsyncConnection:
+        kind.wait = _before_each(kind.wait)
+
+
+def _patch_psycopg2(psycopg2: "Any") -> None:
+    cursor, connection = psycopg2.extensions.cursor, psycopg2.extensions.connection
+    for kind, names in (cursor, ("execute", "executemany")), (connection, ("commit",)):
+        patch_type(kind, {name: _before_each(vars(kind)[name]) for name in names})
 
 
 def _patch_transports(events: "Any") -> None:
@@ -98,6 +129,8 @@ PATCHES = {
     "socket": _patch_socket,
     "gevent.socket": _patch_socket,
     "ssl": _patch_ssl,
+    "psycopg": _patch_psycopg,
+    "psycopg2": _patch_psycopg2,
     "asyncio.selector_events": _patch_transports,
     "asyncio.base_events": _patch_tasks,
 }

@@ -1,0 +1,325 @@
+"""duplicate-effect, lost-effect and wrong-state, in the program's own tables."""
+
+import functools
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterator, Sequence
+
+import attrs
+
+from opsim.judge.baseline import Baseline
+from opsim.judge.comparison import clean_runs_needed, compare
+from opsim.judge.results import Doubt, Need, Proposal, Violation
+from opsim.judge.tables import A_TIME, Row, Tables, tables_of
+from opsim.model import (
+    Call,
+    Fields,
+    History,
+    Kind,
+    Schedule,
+    Step,
+    Values,
+    brief,
+    name_calls,
+    words_of,
+)
+
+Result = Violation | Doubt | Need
+Check = Callable[[History, Baseline], Iterator[Result]]
+
+_DUPLICATE, _LOST, _WRONG = "duplicate-effect", "lost-effect", "wrong-state"
+# Names only choose between a finding and a doubt. Neither of those is a pass.
+_BOOKKEEPING = re.compile(
+    r"attempts?|tries|retry|retries|logs?|audits?|history|runs|traces?|errors?|failures?|heartbeats?"
+    r"|version|token|fence|fencing|lease[ds]?|lock(ed|s)?|claimed|workers?"
+)
+_AMOUNTS = re.compile(r"amount|cents|price|total|balance|quantity|qty|stock|credits?|points|sum")
+_MAX_SHOWN = 6
+_MAX_PAIRED = 50
+
+
+def with_rows(check: str, elsewhere: Check) -> Check:
+    """The check, in the tables as well."""
+
+    def results(history: History, baseline: Baseline) -> Iterator[Result]:
+        yield from elsewhere(history, baseline)
+        yield from (result for name, result in _results(history, baseline) if name == check)
+
+    return results
+
+
+@functools.lru_cache(maxsize=4)
+def _results(history: History, baseline: Baseline) -> list[tuple[str, Result]]:
+    if not any(call.wire.is_store for run in (history, baseline.clean) for call in run.calls):
+        return []
+    found = list(_Judge(history, baseline).results())
+    repeated = {result.operation for check, result in found if check == _DUPLICATE}
+    # What a duplicate drags along in the same table is no finding of its own.
+    return [(c, r) for c, r in found if c != _WRONG or r.operation not in repeated or r.columns]
+
+
+class _Judge:
+    def __init__(self, history: History, baseline: Baseline) -> None:
+        self._history, self._baseline, self._done = history, baseline, history.ending.done
+        self._ours = tables_of(history, baseline)
+        self._cleans = [tables_of(run, baseline) for run in baseline.runs]
+        self._clean = self._cleans[0]
+
+    def results(self) -> Iterator[tuple[str, Result]]:
+        yield from self._of_made_rows()
+        ours, clean = self._ours.changed, self._clean.changed
+        for key in dict.fromkeys([*clean, *ours]):
+            is_usual = all(key in each.changed for each in self._cleans)
+            if key in ours and key in clean:
+                yield from self._of_values(ours[key], clean[key])
+            elif is_usual and self._done:
+                yield from self._lost(clean[key])
+            elif key in ours and self._done and not any(key in c.changed for c in self._cleans):
+                yield from self._unplanned(ours[key])
+
+    def _of_made_rows(self) -> Iterator[tuple[str, Result]]:
+        repeats: set[Row] = set()
+        for stage in "first", "last":
+            cleans = [_grouped(tables, stage) for tables in self._cleans]
+            for identity, rows in _grouped(self._ours, stage).items():
+                most = max(len(each.get(identity, ())) for each in cleans)
+                if 0 < most < len(rows) and repeats.isdisjoint(rows):
+                    repeats.update(rows)
+                    yield from self._repeated(rows, most)
+        ours = _grouped(self._ours, "last")
+        strays = [
+            row
+            for identity, rows in ours.items()
+            if not any(identity in each for each in cleans)
+            for row in rows
+            if row not in repeats
+        ]
+        missing = [
+            row
+            for identity, rows in cleans[0].items()
+            for row in rows[
+                len(ours.get(identity, ())) : min(len(c.get(identity, ())) for c in cleans)
+            ]
+        ]
+        for usual in missing[:_MAX_PAIRED]:
+            alike = (row for row in strays if row.table.name == usual.table.name)
+            if row := min(alike, key=lambda row: len(self._differing(row, usual)), default=None):
+                strays.remove(row)
+                yield from self._of_values(row, usual)
+            elif self._done:
+                yield from self._lost(usual)
+        for row in strays[:_MAX_PAIRED] if self._done and len(missing) <= _MAX_PAIRED else ():
+            yield from self._unplanned(row)
+
+    def _differing(self, row: Row, usual: Row) -> list[str]:
+        ours, theirs = self._ours.last(row), self._clean.last(usual)
+        paths = (path for path in theirs | ours if ours.get(path) != theirs.get(path))
+        return [path for path in paths if not self._is_shifted_serial(path, ours, theirs)]
+
+    def _is_shifted_serial(self, path: str, ours: Fields, theirs: Fields) -> bool:
+        """A reference with no foreign key, to a row that has another number after a rollback."""
+        is_serial = ours.get(path) in self._ours.serials - self._clean.serials
+        return is_serial and theirs.get(path) in self._clean.serials and path.lower().endswith("id")
+
+    def _of_values(self, row: Row, usual: Row) -> Iterator[tuple[str, Result]]:
+        """The same row, in this run and in the clean one."""
+        if usual.after is None or row.after is None:
+            if self._done and usual.after != row.after:
+                yield from self._lost(usual) if row.after else self._unplanned(row)
+            return
+        ours, theirs = self._ours.last(row), self._clean.last(usual)
+        began = self._clean.meant(usual, usual.before or usual.steps[0][1])
+        for path in self._differing(row, usual):
+            if calls := _incremented_again(row, usual, path):
+                yield from self._moved_again(row, usual, path, calls)
+            elif not self._done or (theirs.get(path) == began.get(path) and _is_time(ours, path)):
+                continue
+            elif ours.get(path) == began.get(path):
+                yield from self._lost(usual, row, path)
+            else:
+                is_aside = theirs.get(path) == began.get(path) and not _is_named(_AMOUNTS, path)
+                is_aside &= path not in theirs or usual.before is not None
+                yield from self._other_value(row, usual, path, is_aside=is_aside)
+
+    def _repeated(self, rows: list[Row], most: int) -> Iterator[tuple[str, Result]]:
+        name, calls = rows[0].table.name, [row.steps[0][0] for row in rows]
+        detail = f"{name} got {len(rows)} rows where the clean run made {most}."
+        detail += _as_table([("", row.after) for row in rows], calls[0])
+        cure = "Give the row a unique key that all attempts share, and do nothing on a conflict."
+        violation = _with_calls(name, detail, cure, calls, most)
+        has_amounts = any(_is_named(_AMOUNTS, column) for column in rows[0].after or ())
+
+        def grows(tables: Tables) -> bool:
+            return _count(tables, name) > _count(self._clean, name)
+
+        yield from self._unless_bookkeeping(violation, name, None if has_amounts else grows)
+
+    def _moved_again(
+        self, row: Row, usual: Row, column: str, calls: list[Call]
+    ) -> Iterator[tuple[str, Result]]:
+        name = row.table.name
+        detail = f"{name}.{column} was moved again by the same amount."
+        detail += _compared(row, usual, column)
+        cure = "Record a unique key in the same transaction, and skip the change if it is there."
+        violation = attrs.evolve(_with_calls(name, detail, cure, calls, 1), columns=(column,))
+        counts = {by for _, by in usual.increments(column)} == {1} and not _is_named(
+            _AMOUNTS, column
+        )
+
+        def grows(tables: Tables) -> bool:
+            rows = (r for r in (*tables.made, *tables.changed.values()) if r.table.name == name)
+            return any(_incremented_again(each, usual, column) for each in rows)
+
+        if counts:
+            yield from self._unless_bookkeeping(violation, column, grows)
+        else:
+            yield _DUPLICATE, violation
+
+    def _unless_bookkeeping(
+        self, found: Violation, name: str, grows: Callable[[Tables], bool] | None
+    ) -> Iterator[tuple[str, Result]]:
+        """A log of attempts grows too when the work after it fails, and the client tries again."""
+        why = "Its name suggests bookkeeping." if _is_named(_BOOKKEEPING, name) else None
+        if not why and grows and (schedule := self._failing_later_work(found.operation)):
+            if (probe := self._history.others.get(schedule)) is None:
+                yield _DUPLICATE, Need(found.operation, schedule, columns=found.columns)
+            elif not probe.restarts and grows(tables_of(probe, self._baseline)):
+                why = "It also grows when the work after it fails, as a log of attempts does."
+        yield _DUPLICATE, _doubt(_DUPLICATE, found, why, "it counts attempts") if why else found
+
+    def _failing_later_work(self, table: str) -> Schedule | None:
+        calls = self._baseline.clean.calls
+        first = next((call.seq for call in calls if table in call.names), None)
+        later = (
+            call for call in calls if first and call.seq > first and call.kind is not Kind.READ
+        )
+        if not (work := next((call for call in later if table not in call.names), None)):
+            return None
+        return Schedule((Step(name_calls(calls)[work.seq], "drop"),))
+
+    def _lost(
+        self, usual: Row, row: Row | None = None, path: str = ""
+    ) -> Iterator[tuple[str, Result]]:
+        name, call = usual.table.name, usual.steps[-1][0]
+        what = "deletion" if usual.after is None else "change" if usual.before or row else "row"
+        detail = f"The client claimed success, but a {what} in {name} is missing."
+        shown = [("clean run", usual.after or usual.before)]
+        detail += _compared(row, usual, path) if row else _as_table(shown, call)
+        cure = "Report success only once the commit is confirmed, or has been read back."
+        found = Violation(name, detail, cure, missing=call, columns=(path,) * bool(path))
+        yield from self._after_a_clean_run(_LOST, found, may_be_chance=False)
+        is_aside = _is_named(_BOOKKEEPING, path or name)
+        yield _LOST, _doubt(_LOST, found, "It may be bookkeeping.", "it is") if is_aside else found
+
+    def _other_value(
+        self, row: Row, usual: Row, path: str, *, is_aside: bool
+    ) -> Iterator[tuple[str, Result]]:
+        name, calls = row.table.name, [call for call, _ in row.steps]
+        detail = f"The client claimed success, but {name}.{path} ends with another value."
+        detail += _compared(row, usual, path)
+        cure = "Leave things as a run with no fault does, or report a failure."
+        if has_raced := len({call.worker for call in calls}) > 1:
+            cure = "Read the row FOR UPDATE, or compute its new value in the UPDATE itself."
+        cited = frozenset(call.seq for call in calls[-2:])
+        found = Violation(name, detail, cure, cited=cited, columns=(path,))
+        yield from self._after_a_clean_run(_WRONG, found, may_be_chance=not has_raced)
+        # A row that a worker has made may depend on which one that was, or on their order.
+        is_aside |= row.before is None and not has_raced and (calls[0].worker or 1) > 1
+        if is_aside or _is_named(_BOOKKEEPING, path) or _is_named(_BOOKKEEPING, name):
+            yield _WRONG, _doubt(_WRONG, found, "It may be bookkeeping.", "any value is as good")
+        else:
+            yield _WRONG, found
+
+    def _unplanned(self, row: Row) -> Iterator[tuple[str, Result]]:
+        """No clean run makes, changes or deletes it."""
+        name, (call, after) = row.table.name, row.steps[-1]
+        old, new = self._ours.meant(row, row.before), self._ours.last(row)
+        changed = [p for p in old | new if old.get(p) != new.get(p) and not _is_time(new, p)]
+        if row.before and after and not changed:
+            return
+        what = "a row more" if not row.before else "a changed row" if after else "a row less"
+        detail = f"The client claimed success, but {name} has {what} than after the clean run."
+        detail = (
+            detail.replace("row than after", "row, unlike after")
+            if row.before and after
+            else detail
+        )
+        detail += _as_table([("", after or row.before)], call)
+        cure = "Leave things as a run with no fault does, or report a failure."
+        columns = tuple(changed) if row.before and after else ()
+        found = Violation(name, detail, cure, cited=frozenset([call.seq]), columns=columns)
+        yield from self._after_a_clean_run(_WRONG, found, may_be_chance=False)
+        is_sure = after is None or any(_is_named(_AMOUNTS, path) for path in columns)
+        why = "It may only record the trouble."
+        yield _WRONG, found if is_sure else _doubt(_WRONG, found, why, "it does")
+
+    def _after_a_clean_run(
+        self, check: str, found: Violation, *, may_be_chance: bool
+    ) -> Iterator[tuple[str, Result]]:
+        ours = compare(self._history, self._baseline)
+        for need in clean_runs_needed(found.operation, ours, may_be_chance=may_be_chance):
+            yield check, attrs.evolve(need, columns=found.columns)
+
+
+def _grouped(tables: Tables, stage: str) -> dict[Hashable, list[Row]]:
+    """The rows that a run has made, by what they held at `first` or at `last`."""
+    groups: dict[Hashable, list[Row]] = defaultdict(list)
+    for row in tables.made:
+        groups[row.table.name, frozenset(getattr(tables, stage)(row).items())].append(row)
+    return groups
+
+
+def _count(tables: Tables, name: str) -> int:
+    return sum(row.table.name == name for row in tables.made)
+
+
+def _incremented_again(row: Row, usual: Row, column: str) -> list[Call]:
+    """The calls that each moved a number as a clean run does once, and so moved it too far."""
+    ours, theirs = row.increments(column), Counter(by for _, by in usual.increments(column))
+    total, usual_total = sum(by for _, by in ours), sum(theirs.elements())
+    if not usual_total or total / usual_total <= 1:
+        return []
+    if len(ours) == 1 and ours[0][0].operation.endswith(":changes"):  # only the sum was seen
+        return [ours[0][0]] if total % usual_total == 0 else []
+    surplus = Counter(by for _, by in ours) - theirs
+    return [call for call, by in ours if by in surplus] if surplus.keys() <= theirs.keys() else []
+
+
+def _with_calls(name: str, detail: str, cure: str, calls: list[Call], usual: int) -> Violation:
+    if len({call.worker for call in calls}) > 1:
+        cure = f"Two workers each did it once. {cure}"
+    cited, repeated = (frozenset(call.seq for call in some) for some in (calls, calls[usual:]))
+    return Violation(name, detail, cure, cited=cited, repeated=repeated - {calls[0].seq})
+
+
+def _doubt(check: str, found: Violation, why: str | None, condition: str) -> Doubt:
+    names = [f"{found.operation}.{column}" for column in found.columns] or [found.operation]
+    proposal = Proposal("allow", tuple(f"{check}:{name}" for name in names), condition)
+    sentence, _, table = found.detail.partition("\n")
+    return Doubt(found.operation, f"{sentence} {why}\n{table}", proposal, columns=found.columns)
+
+
+def _is_named(words: re.Pattern[str], name: str) -> bool:
+    return any(map(words.fullmatch, words_of(name)))
+
+
+def _is_time(fields: Fields, path: str) -> bool:
+    return fields.get(path, A_TIME).startswith(A_TIME)
+
+
+def _compared(row: Row, usual: Row, path: str) -> str:
+    rows = [("before", row.before), ("clean run", usual.after), ("this run", row.after)]
+    return _as_table(rows, row.steps[-1][0], first=[*row.table.key, re.split(r"[.\[]", path)[0]])
+
+
+def _as_table(
+    rows: Sequence[tuple[str, Values | None]], call: Call, first: Sequence[str] = ()
+) -> str:
+    """A few columns of a few rows, masked, each on a new line."""
+    masked = [(label, call.masking.mask(dict(row))) for label, row in rows[:_MAX_SHOWN] if row]
+    columns = list(dict.fromkeys([*first, *masked[0][1]]))[:_MAX_SHOWN]
+    cells = [["", *map(brief, columns)]]
+    cells += [[label, *(brief(row.get(c), 24) for c in columns)] for label, row in masked]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    lines = ("  ".join(map(str.ljust, line, widths)).rstrip() for line in cells)
+    return "".join(f"\n{line}" for line in lines)

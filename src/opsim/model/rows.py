@@ -1,0 +1,42 @@
+"""The program's own databases, and the changes of their rows."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import attrs
+
+Values = Mapping[str, Any]
+"""A row, by column."""
+
+BY_ITS_ROWS = "judged by its rows"
+USUAL_PORTS = {"5432": "postgres", "5433": "postgres", "6432": "postgres", "6379": "redis"}
+_VARIABLES = {"postgres": "DATABASE_URL", "redis": "REDIS_URL"}
+
+
+@attrs.frozen(eq=False)
+class Table:
+    name: str
+    """As an operation: `postgres:invoices`."""
+    key: tuple[str, ...] = ()
+    serial: frozenset[str] = frozenset()
+    """The columns that the database numbers."""
+    references: Mapping[str, tuple[str, str]] = attrs.field(factory=dict)
+    """For each column of a foreign key, the table and the column that it points to."""
+
+
+@attrs.frozen(eq=False)
+class RowChange:
+    table: Table
+    before: Values | None
+    """None for an insert."""
+    after: Values | None
+    """None for a delete."""
+
+
+def suggest_flags(stores: Iterable[str]) -> str:
+    """For a program that has turned to the user's own `postgres` or `redis`."""
+    return "\n".join(
+        f"hint: it turns to a {store} of yours. With --{store} {_VARIABLES[store]}, "
+        "each run gets its own, which can fail."
+        for store in stores
+    )

@@ -1,0 +1,102 @@
+-- What opsim adds to a program's database: the run's clock, and a log of the rows that change.
+-- The schema is not called opsim, since a user of that name would make its tables there.
+CREATE SCHEMA _opsim;
+GRANT USAGE ON SCHEMA _opsim TO PUBLIC;
+
+-- A sequence, since every transaction must see a move of the clock at once.
+CREATE SEQUENCE _opsim.skipped_ms MINVALUE 0 START 0;
+GRANT SELECT ON _opsim.skipped_ms TO PUBLIC;
+CREATE FUNCTION _opsim.skipped() RETURNS interval STABLE LANGUAGE sql
+    AS $$ SELECT last_value * interval '1 ms' FROM _opsim.skipped_ms $$;
+CREATE FUNCTION _opsim.now() RETURNS timestamptz STABLE LANGUAGE sql
+    AS 'SELECT pg_catalog.now() + _opsim.skipped()';
+CREATE FUNCTION _opsim.transaction_timestamp() RETURNS timestamptz STABLE LANGUAGE sql
+    AS 'SELECT _opsim.now()';
+CREATE FUNCTION _opsim.statement_timestamp() RETURNS timestamptz STABLE LANGUAGE sql
+    AS 'SELECT pg_catalog.statement_timestamp() + _opsim.skipped()';
+CREATE FUNCTION _opsim.clock_timestamp() RETURNS timestamptz LANGUAGE sql
+    AS 'SELECT pg_catalog.clock_timestamp() + _opsim.skipped()';
+CREATE FUNCTION _opsim."current_timestamp"(digits int = 6) RETURNS timestamptz STABLE LANGUAGE sql
+    AS $$ SELECT to_timestamp(round(extract(epoch FROM _opsim.now())::numeric, digits)) $$;
+CREATE FUNCTION _opsim."localtimestamp"(digits int = 6) RETURNS timestamp STABLE LANGUAGE sql
+    AS 'SELECT _opsim."current_timestamp"(digits)::timestamp';
+CREATE FUNCTION _opsim."current_date"() RETURNS date STABLE LANGUAGE sql
+    AS 'SELECT _opsim.now()::date';
+
+-- With no serial column, which would change the program's lastval().
+CREATE UNLOGGED TABLE _opsim.changes (
+    at timestamptz DEFAULT pg_catalog.clock_timestamp(),
+    backend int DEFAULT pg_backend_pid(),
+    name text,
+    before jsonb,
+    after jsonb
+);
+
+CREATE FUNCTION _opsim.log() RETURNS trigger SECURITY DEFINER LANGUAGE plpgsql AS $$
+BEGIN
+    IF TG_OP = 'TRUNCATE' THEN
+        EXECUTE format(
+            'INSERT INTO _opsim.changes (name, before) SELECT $1, to_jsonb(t.*) FROM %s t',
+            TG_RELID::regclass
+        ) USING TG_ARGV[0];
+    ELSE
+        INSERT INTO _opsim.changes (name, before, after)
+        VALUES (TG_ARGV[0], to_jsonb(OLD), to_jsonb(NEW));
+    END IF;
+    -- The wire takes this out. It then knows that the commit is worth a look at the log.
+    IF current_setting('opsim.has_changed', true) IS DISTINCT FROM 'yes' THEN
+        PERFORM set_config('opsim.has_changed', 'yes', true);
+        RAISE INFO 'opsim-changed %', current_setting('transaction_isolation');
+    END IF;
+    RETURN NULL;
+END $$;
+
+CREATE VIEW _opsim.tables AS
+SELECT c.oid, CASE n.nspname WHEN 'public' THEN '' ELSE n.nspname || '.' END || c.relname AS name
+FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+WHERE c.relkind IN ('r', 'p') AND c.relpersistence <> 't' AND NOT c.relispartition
+    AND n.nspname NOT IN ('pg_catalog', 'information_schema', '_opsim')
+    AND NOT EXISTS (SELECT FROM pg_depend WHERE objid = c.oid AND deptype = 'e');
+
+-- The rows that a new table has already count as inserted by `backend`, unless that is null.
+CREATE FUNCTION _opsim.watch_new_tables(backend int) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    t record;
+BEGIN
+    FOR t IN
+        SELECT oid::regclass AS id, name FROM _opsim.tables
+        WHERE NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = tables.oid AND tgname = 'opsim')
+    LOOP
+        EXECUTE format(
+            'CREATE TRIGGER opsim AFTER INSERT OR UPDATE OR DELETE ON %1$s
+                FOR EACH ROW EXECUTE FUNCTION _opsim.log(%2$L);
+            CREATE TRIGGER opsim_truncate BEFORE TRUNCATE ON %1$s EXECUTE FUNCTION _opsim.log(%2$L);
+            ALTER TABLE %1$s ENABLE ALWAYS TRIGGER opsim, ENABLE ALWAYS TRIGGER opsim_truncate;
+            INSERT INTO _opsim.changes (backend, name, after)
+                SELECT %3$L, %2$L, to_jsonb(t.*) FROM %1$s t WHERE %3$L IS NOT NULL',
+            t.id, t.name, backend
+        );
+    END LOOP;
+END $$;
+
+CREATE VIEW _opsim.columns AS
+SELECT t.name, a.attname::text AS "column",
+    EXISTS (
+        SELECT FROM pg_index WHERE indrelid = t.oid AND indisprimary AND a.attnum = ANY (indkey)
+    ) AS is_key,
+    a.attidentity <> '' OR coalesce(pg_get_expr(d.adbin, d.adrelid) LIKE 'nextval(%', false)
+        AS is_serial,
+    target.name AS target_table, target.attname::text AS target_column
+FROM _opsim.tables t
+JOIN pg_attribute a ON a.attrelid = t.oid AND a.attnum > 0 AND NOT a.attisdropped
+LEFT JOIN pg_attrdef d ON (d.adrelid, d.adnum) = (t.oid, a.attnum)
+LEFT JOIN LATERAL (
+    SELECT other.name, theirs.attname
+    FROM pg_constraint k
+    JOIN _opsim.tables other ON other.oid = k.confrelid
+    JOIN pg_attribute theirs ON theirs.attrelid = k.confrelid
+        AND theirs.attnum = k.confkey[array_position(k.conkey, a.attnum)]
+    WHERE k.conrelid = t.oid AND k.contype = 'f'
+    LIMIT 1
+) target ON true
+ORDER BY t.name, a.attnum;

@@ -1,0 +1,51 @@
+"""Which of a run's statements and commands are worth a fault. A framework sends hundreds."""
+
+import re
+from collections import Counter
+from collections.abc import Container, Iterator
+
+from opsim.judge import Baseline
+from opsim.model import Call, History
+
+_AROUND_A_COMMIT = "drop", "drop-after", "crash", "crash-after", "pause", "pause-after"
+_WRITES = "insert", "update", "delete"
+_TABLE = re.compile(r"""(?i)\b(?:from|join|into|update)\s+(?:only\s+)?(?:"?\w+"?\.)?"?(\w+)""")
+_MAX_ALIKE = 2
+
+
+def faults_in_stores(history: History, baseline: Baseline) -> dict[int, tuple[str, ...]]:
+    """By `seq`. The plan leaves out the crashes and the pauses that its options do not ask for."""
+    calls = [call for call in history.calls if call.wire.is_store]
+    if not calls:
+        return {}
+    effects = (effect for call in (*baseline.clean.calls, *calls) for effect in call.effects)
+    written = {re.split("[:.]", e.row.table.name)[-1].lower() for e in effects if e.row}
+    found, seen = {}, Counter[object]()
+    for call in calls:
+        faults = tuple(_faults_for(call, written))
+        # The same statement again, with no effect, is a poll or a turn of a loop.
+        seen[alike := (call.caller, call.input["text"], call.source, faults)] += 1
+        found[call.seq] = faults if call.effects or seen[alike] <= _MAX_ALIKE else ()
+    return found
+
+
+def _faults_for(call: Call, written: Container[str]) -> Iterator[str]:
+    asked, verb = call.input, call.operation.rpartition(":")[2]
+    if "mayWrite" in asked:  # Redis
+        yield from _AROUND_A_COMMIT if asked["mayWrite"] else ("drop", "pause")
+    if "inTransaction" not in asked:  # that, or a change that was only seen afterwards
+        return
+    commits = (
+        asked["hasChanges"] if verb == "commit" else verb in _WRITES and not asked["inTransaction"]
+    )
+    if commits or call.effects:
+        yield from _AROUND_A_COMMIT
+    elif verb in (*_WRITES, "select") and _may_touch(asked["text"], written):
+        yield from ("pause",) if asked["inTransaction"] else ("drop", "pause")
+    if asked["mayConflict"]:
+        yield "error"
+
+
+def _may_touch(sql: str, written: Container[str]) -> bool:
+    """Whether it names a table that the program writes, or takes a lock that is no table's."""
+    return "advisory" in sql or any(name.lower() in written for name in _TABLE.findall(sql))

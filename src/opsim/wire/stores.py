@@ -1,0 +1,236 @@
+"""What the wires of PostgreSQL and Redis share: each stands between a program and a real server."""
+
+import abc
+import asyncio
+import contextlib
+import socket
+import time
+import zlib
+from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
+from typing import Any, TypeVar
+
+import attrs
+
+from opsim.journal import Record
+from opsim.model import (
+    FAULTS,
+    Call,
+    Effect,
+    Error,
+    Fault,
+    Operation,
+    Outcome,
+    Phase,
+    Request,
+    Status,
+    Wire,
+)
+from opsim.wire.faulted import FaultedCall, act_out, reset_on_close
+from opsim.wire.http import Rig, Served
+
+__all__ = ["STORE", "Session", "Sessions", "StoreCall", "Streams", "first_of", "take_effect"]
+
+T = TypeVar("T")
+Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
+
+_SUITED = "drop", "rst", "hang", "latency", "hold", "crash", "pause"
+
+
+class StoreWire(Wire):
+    """A call's input has its `text`, with no values, and its output has an `error` or none."""
+
+    noun = "statement"
+    is_store = True
+    unsuited = frozenset(
+        (name, phase)
+        for name in FAULTS
+        for phase in Phase
+        if name not in _SUITED and (name, phase) != ("error", Phase.BEFORE)
+    )
+
+    def request(self, call: Call) -> Request:
+        # A digest, since a schedule may have to name the call by it.
+        return Request({"text": f"{zlib.crc32(call.input['text'].encode()):08x}"}, {})
+
+    def outcome(self, call: Call) -> Outcome:
+        return Outcome(Status.OK if call.output and not call.output["error"] else Status.FAILED)
+
+    def arguments(self, call: Call) -> dict[str, Any]:
+        return {"text": call.masking.mask(call.input["text"])}
+
+    def answer(self, call: Call) -> str:
+        return str(call.masking.mask(call.output["error"]) or "ok")
+
+
+STORE = StoreWire()
+
+
+class Session(abc.ABC):
+    """One connection of the program's, and its own to the server."""
+
+    def __init__(self, rig: Rig, double: str, worker: int, client: Streams, server: Streams):
+        self.rig, self.double, self.worker = rig, double, worker
+        self.from_client, self.to_client = client
+        self.from_server, self.to_server = server
+        self.reply = bytearray()
+        """What the server has said to the current call. It is sent on when the call is over."""
+        self.error: str | None = None
+
+    @abc.abstractmethod
+    async def converse(self) -> None:
+        """Until either side leaves. It may raise OSError or EOFError for that."""
+
+    @property
+    def is_over(self) -> bool:
+        return self.to_client.is_closing() or self.from_client.at_eof()
+
+    def flush(self) -> None:
+        if self.reply and not self.to_client.is_closing():
+            self.to_client.write(bytes(self.reply))
+        self.reply.clear()
+
+    def hang_up(self, *, reset: bool = False) -> None:
+        self.reply.clear()
+        if reset and not self.to_client.is_closing():
+            reset_on_close(self.to_client.transport)
+        self.to_client.transport.abort()
+        self.to_server.transport.abort()
+
+
+class StoreCall(FaultedCall[bool]):
+    """Its reply says whether the session's `reply` is to go out."""
+
+    def __init__(
+        self,
+        session: Session,
+        operation: Operation,
+        input: Mapping[str, Any],
+        run: Callable[["StoreCall"], Awaitable[object]],
+        refuse: Callable[[], Awaitable[object]],
+    ) -> None:
+        """`run` has the server do it. `refuse` gives a failure that may pass, as the server can."""
+        self._session, self._run, self._refuse = session, run, refuse
+        self._traffic, self._has_run = session.rig.traffic, False
+        self._finished = asyncio.Event()
+        record = self.record = session.rig.journal.begin(
+            operation.name, None, lambda: dict(input), size_bytes=len(input["text"])
+        )
+        record.declared, record.wire, record.worker = operation, STORE, session.worker
+        record.sent_s = time.monotonic()
+
+    async def answer(self) -> None:
+        session, record, is_answered = self._session, self.record, False
+        rig, self._task = session.rig, asyncio.current_task()
+        self._traffic.in_flight.add(self)
+        try:
+            injection = rig.faults.pick(record, STORE.unsuited)
+            replying = act_out(injection, self, rig.traffic.backlog) if injection else None
+            is_answered = await (replying or self.real_reply()) and not session.is_over
+        finally:
+            output = {"error": session.error} if is_answered else None
+            delivered = is_answered and (record.fault is None or FAULTS[record.fault].delivers)
+            rig.journal.finish(record, output and output.copy, delivered=delivered)  # type: ignore[arg-type]
+            self._traffic.in_flight.discard(self)
+            self._finished.set()
+            for watcher in rig.watchers:
+                watcher(Served(None, record, None, None, (record.duration_ms or 0) / 1000))
+        if not is_answered:
+            raise ConnectionAbortedError
+        session.flush()
+
+    async def while_blocked(self, waiting: Awaitable[T]) -> T:
+        """It waits for another client. So it is not in flight, and the run's clock may move."""
+        self._traffic.in_flight.discard(self)
+        self._traffic.blocked.add(self.record)
+        try:
+            return await waiting
+        finally:
+            self._traffic.blocked.discard(self.record)
+            self._traffic.in_flight.add(self)
+
+    def end(self) -> asyncio.Event:
+        if self._task:
+            self._task.cancel()
+        return self._finished
+
+    @property
+    def caller_has_left(self) -> bool:
+        return self._session.is_over
+
+    async def real_reply(self) -> bool:
+        if not self._has_run:
+            self._has_run, self._session.error = True, None
+            await self._run(self)
+        return True
+
+    def hang_up(self, *, reset: bool = False) -> bool:
+        self._session.hang_up(reset=reset)
+        return False
+
+    async def reply_under(self, fault: Fault) -> bool:
+        if not isinstance(fault, Error):
+            return await self.real_reply()
+        await self._refuse()
+        return True
+
+
+class Sessions:
+    """The connections to one store. Its methods run on the rig's loop."""
+
+    def __init__(
+        self, rig: Rig, open_session: Callable[[Streams, int], Awaitable[Session | None]]
+    ) -> None:
+        self._rig, self._open_session = rig, open_session
+        self._tasks: dict[asyncio.Task[None], socket.socket] = {}
+
+    def serve(self, client: socket.socket, worker: int) -> None:
+        client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        task = asyncio.create_task(self._serve(client, worker))
+        self._tasks[task] = client
+        task.add_done_callback(lambda _: self._tasks.pop(task).close())
+
+    async def aclose(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    async def _serve(self, client: socket.socket, worker: int) -> None:
+        loop, reader, session = asyncio.get_running_loop(), asyncio.StreamReader(), None
+        accepted = asyncio.Queue[asyncio.StreamWriter]()
+        # With a callback, the stream knows that it is the server's side, should TLS follow.
+        protocol = asyncio.StreamReaderProtocol(reader, lambda _, to: accepted.put_nowait(to))
+        transport, _ = await loop.connect_accepted_socket(lambda: protocol, client)
+        try:
+            with self._rig.traffic.working():
+                session = await self._open_session((reader, await accepted.get()), worker)
+            if session:
+                await session.converse()
+        except (OSError, EOFError):
+            pass
+        except Exception as error:
+            self._rig.crashes.append(error)
+        finally:
+            if session:
+                session.to_server.transport.abort()
+                session.to_client.close()
+            transport.close()
+
+
+def take_effect(record: Record, effects: Sequence[Effect]) -> None:
+    """The call can then be named by each table that it has changed."""
+    if effects and record.declared:
+        tables = tuple({effect.row.table.name: None for effect in effects if effect.row})
+        record.declared = attrs.evolve(record.declared, aliases=tables)
+        record.take_effect(lambda: effects)
+
+
+async def first_of(*work: Coroutine[Any, Any, Any] | asyncio.Future[Any]) -> None:
+    """Wait until one has ended. The coroutines are then cancelled, and the futures are not."""
+    tasks = [asyncio.ensure_future(each) for each in work]
+    try:
+        await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for task in set(tasks) - set(work):
+            task.cancel()
+            with contextlib.suppress(asyncio.CancelledError, OSError, EOFError):
+                await task
