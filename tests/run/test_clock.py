@@ -90,6 +90,7 @@ def test_client_that_would_never_end_is_found_out(wait):
     [
         "threading.Timer(80_000, pay).start()",
         "[time.sleep(1) for _ in range(400)] and pay()",
+        "threading.Timer(2 * 86_400, pay).start()",
         "threading.Thread(target=poll, args=[time.time() + 40_000]).start()",
     ],
 )
@@ -110,18 +111,36 @@ for _ in jobs():
     [
         "scheduler.add_job(pay, 'date', run_date=datetime.now() + timedelta(seconds=5000))",
         "due.append(time.time() + 5000)",
+        "failed.append(1)",
     ],
 )
 def test_scheduler_misses_no_job(retry):
     code = f"""
 from datetime import datetime, timedelta
 from apscheduler.schedulers.background import BackgroundScheduler
-scheduler, due = BackgroundScheduler(), []
+scheduler, due, failed = BackgroundScheduler(), [], []
+scheduler.add_job(lambda: failed and failed.pop() and pay(), 'cron', hour='*/6', minute=7)
 drain = lambda: due and due[0] < time.time() and due.pop() and pay()
 scheduler.add_job(drain, 'interval', seconds=9)
 scheduler.start()
 for _ in jobs():
     pays() or {retry}
+"""
+    assert outcome(search(TRIGGER, *service(code), *LOST_REPLY)) == ["duplicate-effect"]
+
+
+@pytest.mark.parametrize("is_due", ["tick % 300 == 0", "time.strftime('%H:%M:%S') == '03:30:00'"])
+def test_heartbeat_that_also_retries_is_given_its_moment(is_due):
+    code = f"""
+failed = []
+def beat():
+    for tick in range(1, 10**9):
+        time.sleep(1)
+        {is_due} and failed and failed.pop() and pay()
+threading.Thread(target=beat).start()
+while not os.path.exists("job"):
+    time.sleep(1)
+pays() or failed.append(1)
 """
     assert outcome(search(TRIGGER, *service(code), *LOST_REPLY)) == ["duplicate-effect"]
 

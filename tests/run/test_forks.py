@@ -75,6 +75,11 @@ def test_finding_that_a_cold_start_does_not_repeat_is_dropped(explore):
     assert explore(job, "PID = os.getpid()") == (["held"], False)
 
 
+def test_sitecustomize_of_the_systems_runs_in_each_fork(explore):
+    Path("site-packages/sitecustomize.py").write_text("import builtins; builtins.key = 'k'")
+    assert explore(python("import importlib, sdk\n" + RETRY), "") == (["held"], True)
+
+
 def test_wrapper_does_its_own_work_in_every_run(explore):
     job = python("import sdk\nkey = 'k'\n" + RETRY)
     Path("run.sh").write_text(f"#!/bin/sh\nexec {' '.join(job)}\n")

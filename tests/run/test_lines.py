@@ -51,6 +51,12 @@ PYTHON = {
                     await asyncio.ensure_future(session.post(URL, json={}))  # HERE
         asyncio.run(main())
     """,
+    "a pool": """
+        import concurrent.futures, requests
+        with concurrent.futures.ThreadPoolExecutor() as pool:
+            if not pool.submit(requests.post, URL).result().ok:  # HERE
+                pool.submit(requests.post, url=URL)  # HERE
+    """,
     "a library's retry": """
         import urllib3
         retry = urllib3.Retry(allowed_methods=None, status_forcelist=[503])

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from opsim.keeper import Awaiting, Wait
-from opsim.run.pace import Pace
+from opsim.run.pace import Pace, Patience
 
 DAY_S = 86_400
 
@@ -29,7 +29,7 @@ def a_day_with(periods_s, timers_s):
 
 @settings(max_examples=60, derandomize=True, deadline=None)
 @given(
-    st.lists(st.floats(0.01, 600), min_size=1, max_size=5),
+    st.lists(st.floats(0.01, 120), min_size=1, max_size=5),
     st.lists(st.floats(1, DAY_S), max_size=3),
 )
 def test_day_takes_few_steps_and_passes_over_no_timer(periods_s, timers_s):
@@ -46,6 +46,6 @@ def test_timer_of_a_new_line_is_kept_to_but_not_that_of_a_usual_one():
     pace = Pace({"usual.py:1"})
     for _ in range(12):
         pace.note_end(tick)
-    pace.note_timer(1010, "usual.py:1", most_repeats=5)
-    pace.note_timer(1020, "retry.py:1", most_repeats=5)
+    pace.note_timer(1000, 1010, "usual.py:1", Patience(5))
+    pace.note_timer(1000, 1020, "retry.py:1", Patience(5))
     assert pace.next_moment(1000, [tick], [DAY_S], 0.3) == 1020

@@ -178,7 +178,9 @@ class Lookout:
     def _wait_of(
         self, blocked: Blocked, thread: _Thread, status: _Status, runtime: str | None
     ) -> Wait | None:
-        if (timeout := blocked.timeout()) is None or _is_patient_curl(blocked, status):
+        # V8's threads have timers of their own. A worker of the program's says so if it has any.
+        is_v8s = runtime == "node" and blocked.thread != status.process
+        if (timeout := blocked.timeout()) is None or is_v8s or _is_patient_curl(blocked, status):
             thread.ended = None
             return None
         (seconds, clock), now_s = timeout, time.monotonic()
@@ -191,7 +193,7 @@ class Lookout:
         elif thread.ended:
             is_same_moment = clock is not None and abs(thread.real_end_s - before_s) < 2e-5
             thread.is_stubborn |= is_same_moment or now_s - thread.ended[1] > _STUBBORN_AFTER_S
-        follows = runtime == "python" or (runtime == "node" and blocked.thread == status.process)
+        follows = runtime == "python" or (runtime == "node" and blocked.awaiting is Awaiting.EVENTS)
         follows &= not thread.is_stubborn
         ends_s = thread.real_end_s + self._skipped_s * follows
         return Wait(blocked.thread, status.program, blocked.awaiting, ends_s, left_s, follows)

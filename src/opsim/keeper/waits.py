@@ -18,7 +18,9 @@ from opsim.keeper.linux import libc
 
 class Awaiting(enum.Enum):
     TIME = enum.auto()
+    LOCK = enum.auto()
     ONE_SOCKET = enum.auto()
+    EVENTS = enum.auto()
     ANYTHING = enum.auto()
 
 
@@ -97,6 +99,10 @@ class Blocked(NamedTuple):
                 return Awaiting.TIME
             case "poll", (_, 1, *_):
                 return Awaiting.ONE_SOCKET
+            case "futex", _:
+                return Awaiting.LOCK
+            case "epoll", _:
+                return Awaiting.EVENTS
         return Awaiting.ANYTHING
 
     def timeout(self) -> tuple[float, int | None] | None:

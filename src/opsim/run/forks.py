@@ -58,8 +58,8 @@ class Forks:
 
         modules = tuple((name, noted["library", name]) for name in names("library"))
         variables = *names("variable"), *self.run_variables
-        # These must patch the standard library before anything else has imported it.
-        may_fork = modules and {"gevent", "eventlet"}.isdisjoint(names("library"))
+        # These patch the standard library, and so must come before what takes names from it.
+        may_fork = modules and {"gevent", "eventlet", "time_machine"}.isdisjoint(names("library"))
         self._libraries[argv] = Libraries(modules, names("own"), variables) if may_fork else None
 
 

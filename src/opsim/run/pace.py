@@ -2,22 +2,31 @@
 
 It moves to the earliest deadline. But a day of a heartbeat's ticks would take minutes. So once
 nothing else is happening, the clock leaps over ticks, by a share of the time that it has been
-quiet. It never leaps over another timer, and after each leap every ticking thread gets one tick on
-time, since a scheduler may skip a job that is late.
+quiet. A scheduler may skip a job that is late, so it never leaps over a longer timer, and after
+each leap every ticking thread gets one tick on time.
 """
 
 import heapq
 import math
 from collections import Counter
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import attrs
 
-from opsim.keeper import Wait
+from opsim.keeper import Awaiting, Wait
 
 _TICKS_TO_TELL = 10
+_LONGEST_TICK_S = 120
 _ROUNDING_S = 0.05
 """A wait can end this much later than the timer that it is for."""
+
+
+class Patience(NamedTuple):
+    """How often a line's short timer is kept to, since it may be counting down to a retry."""
+
+    for_new: int
+    for_usual: int = 0
 
 
 @attrs.define
@@ -31,18 +40,23 @@ class Pace:
     _timers: list[float] = attrs.field(factory=list)
     _on_time: list[float] = attrs.field(factory=list)
     _has_leapt: bool = False
+    new_timers_s: list[float] = attrs.field(factory=list)
+    """When those are due that unusual lines have set since the last call."""
 
     def restart(self, now_s: float) -> None:
         """Something has happened."""
         self._since_s = now_s
         self._ended.clear()
         self._repeats.clear()
+        self.new_timers_s.clear()
 
-    def note_timer(self, due_s: float, line: str, most_repeats: int) -> None:
-        """A line that recurs only now may count down to a retry, up to `most_repeats` times."""
+    def note_timer(self, now_s: float, due_s: float, line: str, patience: Patience) -> None:
         self._repeats[line] += 1
-        if line not in self._usual_lines and self._repeats[line] <= most_repeats:
+        most = patience.for_usual if line in self._usual_lines else patience.for_new
+        if self._repeats[line] <= most or due_s - now_s > _LONGEST_TICK_S:
             heapq.heappush(self._timers, due_s)
+        if line not in self._usual_lines:
+            self.new_timers_s.append(due_s)
 
     def note_end(self, wait: Wait) -> None:
         self._ended[_kind_of(wait)] += 1
@@ -66,8 +80,13 @@ class Pace:
         near = (wait.ends_s for wait in waits if wait.ends_s <= moment_s + _ROUNDING_S)
         return max([moment_s, *near]) if moment_s in self._timers[:1] else moment_s
 
+    def has_a_poller(self, waits: Sequence[Wait]) -> bool:
+        """Whether something ticks for the sake of the time, and not only to poll a socket."""
+        timed = (wait for wait in waits if wait.awaiting in (Awaiting.TIME, Awaiting.LOCK))
+        return any(map(self._is_tick, timed)) or bool(self.recurring_lines(_TICKS_TO_TELL))
+
     def _is_tick(self, wait: Wait) -> bool:
-        return self._ended[_kind_of(wait)] >= _TICKS_TO_TELL
+        return wait.length_s <= _LONGEST_TICK_S and self._ended[_kind_of(wait)] >= _TICKS_TO_TELL
 
 
 def _kind_of(wait: Wait) -> tuple[int, int]:

@@ -4,6 +4,7 @@ The clock looks a day ahead. What keeps real time is then given some, and if a r
 from there, the run says so.
 """
 
+import functools
 import threading
 import time
 from collections import Counter
@@ -81,6 +82,12 @@ class Rest:
             reached = list(life.box.interceptor.refusals.reached)
             sent = sent_to(reached) if reached else set()
             unmoved = self._look_ahead(life, is_running, span_s, self._patience_s)
+            if (
+                span_s == LOOK_AHEAD_S
+                and self._failures(life)
+                and (more_s := time_.later_timer_s())
+            ):
+                unmoved = self._look_ahead(life, is_running, more_s + SETTLE_S, 0)
             if life.is_clean:
                 time_.learn_habits()
             sent_since = sent_to(reached) if reached else set()
@@ -112,7 +119,9 @@ class Rest:
         time_, reached = life.timekeeper, threading.Event()
         patience_s = max(patience_s, life.least_patience_s)
         most_busy_s = self._settle_s or (SETTLE_S if self._is_always_busy else _MAX_BUSY_S)
-        goal = Goal(life.box.clock.monotonic() + span_s, None, reached.set, patience_s)
+        owed_at = functools.cache(lambda _called_s: self._failures(life))
+        until_s = life.box.clock.monotonic() + span_s
+        goal = Goal(until_s, None, reached.set, patience_s, lambda: owed_at(time_.called_s))
         with time_.pursuing(goal):
             while not (reached.wait(_POLL_S) or life.stop_reason) and is_running():
                 life.reset_silence()  # what is idle has not hung

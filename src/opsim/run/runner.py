@@ -22,10 +22,11 @@ from opsim.model import (
     UnknownOperationError,
 )
 from opsim.run.client import Client
+from opsim.run.habits import Habits
 from opsim.run.life import Life
 from opsim.run.limits import Limits
 from opsim.run.supervisor import Standstill, Supervisor, Worker
-from opsim.run.timekeeper import Habits, Timekeeper
+from opsim.run.timekeeper import Timekeeper
 from opsim.standin import Config
 from opsim.world import Sandbox
 from opsim_contracts.tenants import SEED_INSTANT

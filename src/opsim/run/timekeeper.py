@@ -5,7 +5,6 @@ import functools
 import math
 import threading
 import time
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import attrs
@@ -13,8 +12,9 @@ import attrs
 from opsim.journal import Record
 from opsim.keeper import Awaiting, Look, Wait
 from opsim.model import LOOK_AHEAD_S, Line
+from opsim.run.habits import CALLS_TO_TELL, Habits, LateCalls
 from opsim.run.notes import Notes
-from opsim.run.pace import Pace
+from opsim.run.pace import Pace, Patience
 from opsim.run.processes import Processes
 from opsim.world import Sandbox
 
@@ -22,22 +22,10 @@ _POLL_S = 0.004
 _SLOWEST_POLL_S = 0.02
 _NOTICEABLE_S = 0.1
 _STUCK_S = 1
-_CALLS_TO_TELL = 20
 _LONG_MOVE_S = 2
-_MOST_REPEATS = 4000, 1000
-"""Of one line's timer, before it counts as a tick: while a command runs, and afterwards."""
-
-Origin = tuple[str, tuple[Line, ...] | None]
-"""A call's operation, and the lines that made it."""
-
-
-@attrs.define
-class Habits:
-    """What a client does all day when nothing goes wrong."""
-
-    lines: set[str] = attrs.field(factory=set)
-    """Those that set a timer."""
-    calls: set[Origin] = attrs.field(factory=set)
+_CRON_EVERY_S = 900
+_MAX_TIMER_S = 20 * LOOK_AHEAD_S
+_WHILE_RUNNING, _AT_REST, _IN_DOUBT = Patience(4000), Patience(1000), Patience(1000, 620)
 
 
 @attrs.define(eq=False)
@@ -50,6 +38,8 @@ class Goal:
     on_reached: Callable[[], object]
     patience_s: float
     """For how long a silence is real, if a clock that we do not move has a part in the run."""
+    is_owed: Callable[[], object] = bool
+    """Whether a failed call has not been retried."""
 
 
 class Timekeeper:
@@ -62,7 +52,8 @@ class Timekeeper:
         self._pace = Pace(habits.lines)
         self._thread: threading.Thread | None = None
         self._lock, self._nudged, self._is_closed = threading.RLock(), threading.Event(), False
-        self._calls: dict[Origin, list[Record]] = defaultdict(list)
+        self._late_calls = LateCalls(habits)
+        self._progress_s = self._clock.monotonic()
         self._seen_seq = 0
         self._moved_s = self._still_s = time.monotonic()
         self._looks: dict[Processes, Look] = {}
@@ -158,19 +149,24 @@ class Timekeeper:
     def new_ticks(self) -> set[str]:
         """The lines that kept setting a timer all day, though they do not in the clean run."""
         with self._lock:
-            lines = self._pace.recurring_lines(_MOST_REPEATS[True])
+            lines = self._pace.recurring_lines(_AT_REST.for_new)
         return lines - self._habits.lines
 
     def learn_habits(self) -> None:
         """At the end of a look ahead in a clean run: whatever has not stopped is a habit."""
-        late_s = self._clock.time() - LOOK_AHEAD_S / 2
         with self._lock:
-            self._habits.lines.update(self._pace.recurring_lines(_CALLS_TO_TELL))
-            self._habits.calls |= {
-                origin
-                for origin, calls in self._calls.items()
-                if len(calls) > _CALLS_TO_TELL and calls[-1].arrived_s > late_s
-            }
+            self._habits.lines.update(self._pace.recurring_lines(CALLS_TO_TELL))
+            self._habits.calls |= self._late_calls.recurring(self._clock.time() - LOOK_AHEAD_S / 2)
+            self._habits.counts_ticks = bool(self._habits.counts_ticks)
+
+    def later_timer_s(self) -> float:
+        """In how long the last of the timers is due that were set just after the last call."""
+        now_s = self._clock.monotonic()
+        with self._lock:
+            waits = (wait for look in self._looks.values() for wait in look.waits if wait.follows)
+            new = (w.ends_s for w in waits if abs(w.ends_s - w.length_s - self._progress_s) < 5)
+            left_s = [due_s - now_s for due_s in (*new, *self._pace.new_timers_s)]
+        return max((s for s in left_s if 0 < s < _MAX_TIMER_S), default=0)
 
     def _keep(self) -> None:
         pause_s = _POLL_S
@@ -191,9 +187,13 @@ class Timekeeper:
             is_resting = not any(goal.command for goal in self._goals)
             for call in calls:
                 origin = call.operation, self.source_of(call)
-                self._calls[origin] += [call] * is_resting
-                if origin not in self._habits.calls and len(self._calls[origin]) <= _CALLS_TO_TELL:
+                if is_resting:
+                    self._late_calls.add(call, origin)
+                if self._late_calls.is_news(origin):
+                    self._progress_s = self._clock.monotonic()
                     if is_resting:
+                        if self._habits.counts_ticks is None and self._pace.recurring_lines(100):
+                            self._habits.counts_ticks = True
                         quiet_s = time.monotonic() - self.called_s
                         self.longest_quiet_s = max(self.longest_quiet_s, quiet_s)
                     self.called_s, self.why_waiting = time.monotonic(), None
@@ -260,8 +260,10 @@ class Timekeeper:
             return False
         goal, now_s = min(self._goals, key=lambda goal: goal.until_s), self._clock.monotonic()
         is_resting = not any(each.command for each in self._goals)
+        is_in_doubt = goal.is_owed() or self._habits.counts_ticks is not False
+        patience = (_IN_DOUBT if is_in_doubt else _AT_REST) if is_resting else _WHILE_RUNNING
         while self.notes.timers:
-            self._pace.note_timer(*self.notes.timers.popleft(), _MOST_REPEATS[is_resting])
+            self._pace.note_timer(now_s, *self.notes.timers.popleft(), patience)
         ours = [wait for wait in waits if wait.follows]
         doubles = [Wait(0, "", Awaiting.TIME, *each, follows=True) for each in self._clock.sleeps]
         earliest_s = min((wait.ends_s for wait in ours + doubles), default=math.inf)
@@ -272,6 +274,11 @@ class Timekeeper:
             return False
         held_s = now_s + self.most_skipped_s - self._clock.skipped_s
         fixed = [goal.until_s, held_s]
+        if self._pace.has_a_poller(ours) and now_s - self._progress_s < LOOK_AHEAD_S:
+            # A job in the manner of cron may be due at a round time. Stop on each side of that.
+            for side_s in -0.5, 1.5:
+                past_s = (self._clock.time() - side_s + _POLL_S) % _CRON_EVERY_S
+                fixed.append(now_s + _CRON_EVERY_S - past_s + _POLL_S)
         moment_s = self._pace.next_moment(now_s, ours + doubles, fixed, 0.3 if is_resting else 0.1)
         for wait in (wait for wait in doubles if wait.ends_s <= moment_s):
             self._pace.note_end(wait)

@@ -113,5 +113,6 @@ with open("stamp", "w"):  # noqa: PTH123
     pass
 time.sleep(600)
 assert 599 < time.time() - os.stat("stamp").st_mtime < 620  # noqa: PTH116
+assert pickle.loads(pickle.dumps(signal.alarm)) is signal.alarm
 assert pickle.loads(pickle.dumps(time.time))() > time.mktime(datetime.date.today().timetuple())  # noqa: DTZ011
 urllib.request.urlopen(os.environ["PAY_URL"] + "/v1/charges", b"")

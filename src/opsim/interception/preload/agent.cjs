@@ -10,7 +10,8 @@ const { performance } = require("perf_hooks");
 const { fileURLToPath } = require("url");
 
 const MAX_FRAMES = 8;
-const MAX_STACKS_BETWEEN_CALLS = 2000;
+const MAX_STACKS_BETWEEN_CALLS = 5000;
+const LONG_MS = 120_000;
 const folder = process.env.OPSIM_AGENT;
 const clock = fs.openSync(`${folder}/clock`, "r");
 const notes = fs.openSync(`${folder}/notes`, "a");
@@ -72,6 +73,7 @@ for (const name of ["stat", "lstat"]) {
 
 // libuv times Node's timers by the real clock, so each one is brought forward after a move.
 const timers = new Map();
+const { isMainThread } = require("worker_threads");
 const probe = setTimeout(() => {}, 2 ** 31 - 1).unref();
 const Timeout = Object.getPrototypeOf(probe);
 const { refresh } = Timeout;
@@ -104,15 +106,17 @@ function bringTimersForward() {
 /** libuv's one wait hides all but the next timer. */
 function noteTimer(timer) {
   const line = timers.get(timer)?.line;
-  if (line) note("timer", (monotonicMs() + timer._idleTimeout) / 1000, line);
+  if (!line) return;
+  if (isMainThread) note("timer", (monotonicMs() + timer._idleTimeout) / 1000, line);
+  else note("unmoved", "a worker thread of Node's");
 }
 
 function forgetEndedTimers() {
   for (const timer of timers.keys()) if (timer._destroyed) timers.delete(timer);
 }
 
-// Only the main thread gets signals. A worker's timers stay real, and opsim sees that.
-if (require("worker_threads").isMainThread) process.on("SIGURG", bringTimersForward);
+// Only the main thread gets signals, so a worker's timers stay real.
+if (isMainThread) process.on("SIGURG", bringTimersForward);
 
 // The lines
 
@@ -141,11 +145,15 @@ const inheritedFrames = () => executionAsyncResource()?.[ORIGIN] ?? [];
 
 /** A library goes on in callbacks, so each of those inherits the frames that led to it. */
 function init(_id, type, _trigger, resource) {
-  const own = type === "Timeout" || stacksLeft-- > 0 ? ownFrames() : [];
+  const own = type === "Timeout" || stacksLeft > 0 ? ownFrames() : [];
+  // Loading modules makes thousands of promises, which must not use up the allowance.
+  stacksLeft -= Boolean(own.length || inheritedFrames().length);
   if (Object.isExtensible(resource)) resource[ORIGIN] = own.length ? own : inheritedFrames();
   if (type !== "Timeout") return;
+  // A library's scheduler sleeps until its job is due, or looks once a second.
+  const maySchedule = resource._idleTimeout > LONG_MS || resource._idleTimeout === 1000;
   if (timers.size % 1024 === 1023) forgetEndedTimers();
-  timers.set(resource, { skipMs: skippedMs(), line: own[0] });
+  timers.set(resource, { skipMs: skippedMs(), line: own[0] ?? (maySchedule ? resource[ORIGIN]?.[0] : undefined) });
   noteTimer(resource);
 }
 

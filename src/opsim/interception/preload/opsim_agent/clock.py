@@ -9,7 +9,7 @@ import os
 import sys
 import time
 
-from .notes import join_run, run_file
+from .notes import join_run, note, run_file
 from .timers import note_timer
 
 TYPE_CHECKING = False
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 _skipped: "Any" = [0.0]
 _started_s = float("inf")
 _real = dict(vars(time))
+_originals: "dict[type, dict[str, Any]]" = {}
 _MOVING_CLOCKS = 0, 1, 4, 5, 6, 7, 11
 """Linux's ids of the clocks that do not measure CPU time."""
 
@@ -93,7 +94,15 @@ def patch_time() -> "dict[str, Callable[[Any], None]]":
         held.update({n: replaced[id(value)] for n, value in held.items() if id(value) in replaced})
     stamps = [f"st_{which}time{unit}" for which in "mc" for unit in ("", "_ns")]
     patch_type(os.stat_result, {name: _moved_stamp(name) for name in stamps})
-    return {"datetime": _patch_datetime}
+    return {"datetime": _patch_datetime, "_time_machine": _give_way}
+
+
+def _give_way(_time_machine: "Any") -> None:
+    """It overwrites the C functions behind these names, and would crash on ours."""
+    vars(time).update(_real)
+    for kind, attributes in _originals.items():
+        patch_type(kind, attributes)
+    note("unmoved", "time-machine")
 
 
 def patch_type(kind: type, attributes: "dict[str, Any]") -> None:
@@ -112,6 +121,8 @@ def _patch_datetime(module: "Any") -> None:
     def today(cls: "Any") -> "Any":
         return cls.fromtimestamp(time.time())
 
+    _originals[module.datetime] = {name: vars(module.datetime)[name] for name in ("now", "utcnow")}
+    _originals[module.date] = {"today": vars(module.date)["today"]}
     patch_type(module.datetime, {"now": classmethod(now), "utcnow": classmethod(utcnow)})
     patch_type(module.date, {"today": classmethod(today)})
 

@@ -79,13 +79,15 @@ class _Preloader:
                 raise _NotYetError
             return read(self_, name)
 
+        early = {*sys.modules, "usercustomize"}
         environ.__getitem__ = guarded
         sys.meta_path.insert(0, self)
         for name, file in libraries:
             is_hopeless = any(f"{name}.".startswith(f"{other}.") for other in failed)
-            if file and not (name in sys.modules or is_hopeless):
-                failed.update(self._import(name))
-            if file and name in sys.modules and file_of(sys.modules[name]) != file:
+            if not file or is_hopeless or name in early:
+                continue
+            failed.update(() if name in sys.modules else self._import(name))
+            if name in sys.modules and file_of(sys.modules[name]) not in ("", file):
                 os._exit(1)  # the program finds another copy, by changing its path
         sys.meta_path.remove(self)
         environ.__getitem__ = read

@@ -106,29 +106,50 @@ def _first_of(pieces: "Any") -> "Any":
     return pieces[0] if isinstance(pieces, (list, tuple)) and pieces else b""
 
 
-def _patch_tasks(events: "Any") -> None:
-    """A library's coroutine may run as a task, with no frame of the program's below it."""
+def _origin_variable() -> "Any":
     global _task_origin
-    if sys.version_info < (3, 7):
-        return
     from contextvars import ContextVar
 
-    _task_origin, create_task = ContextVar("opsim"), events.BaseEventLoop.create_task
+    _task_origin = _task_origin or ContextVar("opsim")
+    return _task_origin
 
-    def remembering(loop: "Any", *args: "Any", **kwargs: "Any") -> "Any":
-        token = _task_origin.set(_frames())
-        try:
-            return create_task(loop, *args, **kwargs)
-        finally:
-            _task_origin.reset(token)
 
-    events.BaseEventLoop.create_task = remembering
+def _from(frames: "list[str]", work: "Any") -> "Any":
+    """A library's function may run as a task, with no frame of the program's below it."""
+    token = _origin_variable().set(frames)
+    try:
+        return work()
+    finally:
+        _task_origin.reset(token)
+
+
+def _patch_tasks(events: "Any") -> None:
+    original = events.BaseEventLoop.create_task
+
+    def create_task(*args: "Any", **kwargs: "Any") -> "Any":
+        return _from(_frames(), lambda: original(*args, **kwargs))
+
+    if sys.version_info >= (3, 7):
+        events.BaseEventLoop.create_task = create_task
+
+
+def _patch_pools(pools: "Any") -> None:
+    original = pools.ThreadPoolExecutor.submit
+
+    def submit(*args: "Any", **kwargs: "Any") -> "Any":
+        pool, work, *rest = args
+        return original(pool, _from, _frames(), lambda: work(*rest, **kwargs))
+
+    if sys.version_info >= (3, 9):  # before, the function could be a keyword
+        pools.ThreadPoolExecutor.submit = submit
 
 
 PATCHES = {
     "socket": _patch_socket,
     "gevent.socket": _patch_socket,
     "ssl": _patch_ssl,
+    "gevent.ssl": lambda ssl: _watch(ssl.SSLSocket, "send"),
+    "concurrent.futures.thread": _patch_pools,
     "psycopg": _patch_psycopg,
     "psycopg2": _patch_psycopg2,
     "asyncio.selector_events": _patch_transports,

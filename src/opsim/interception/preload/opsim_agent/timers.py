@@ -11,7 +11,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-_SHORTEST_S = 0.005
+_SHORTEST_S, _LONG_S = 0.005, 120
 _SQL_FUNCTION = 31
 _SQL_CLOCKS = {"date", "time", "datetime", "julianday", "unixepoch", "strftime"}
 
@@ -20,8 +20,14 @@ def note_timer(seconds: "Any") -> None:
     """One wait of an event loop hides all but its next timer. And a line can recur, or be new."""
     if isinstance(seconds, (int, float)) and seconds >= _SHORTEST_S:
         frames = own_frames()
-        if frames:
+        if frames or seconds > _LONG_S:
             note("timer", time.monotonic() + seconds, " ".join(frames))
+
+
+def _replace(module: "Any", name: str, function: "Any") -> None:
+    """Under that name, so that it can be pickled."""
+    function.__module__, function.__name__, function.__qualname__ = module.__name__, name, name
+    setattr(module, name, function)
 
 
 def _patch_threading(threading: "Any") -> None:
@@ -52,17 +58,17 @@ def _patch_uvloop(uvloop: "Any") -> None:
     uvloop.Loop = type("Loop", (asyncio.SelectorEventLoop,), {"__module__": "uvloop"})
 
 
-def _patch_apscheduler(base: "Any") -> None:
-    """It skips a job that is more than a second late, so no move may pass over one."""
-    original = base.BaseScheduler._real_add_job
+def _patch_apscheduler(job: "Any") -> None:
+    """It skips a job that is more than a second late, and its one wait hides all but the next."""
+    original = job.Job._modify
 
-    def add_job(self: "Any", job: "Any", *args: "Any", **kwargs: "Any") -> None:
-        original(self, job, *args, **kwargs)
-        if job.next_run_time:
-            left_s = job.next_run_time.timestamp() - time.time()
-            note("timer", time.monotonic() + left_s, "apscheduler")
+    def modify(self: "Any", **changes: "Any") -> None:
+        original(self, **changes)
+        if changes.get("next_run_time"):
+            left_s = self.next_run_time.timestamp() - time.time()
+            note("timer", time.monotonic() + left_s, f"apscheduler {self.name}")
 
-    base.BaseScheduler._real_add_job = add_job
+    job.Job._modify = modify
 
 
 def _patch_sqlite(dbapi: "Any") -> None:
@@ -78,7 +84,7 @@ def _patch_sqlite(dbapi: "Any") -> None:
         connection.set_authorizer(watch)
         return connection
 
-    dbapi.connect = connect
+    _replace(dbapi, "connect", connect)
 
 
 class _Alarm:
@@ -113,16 +119,20 @@ class _Alarm:
 def _patch_signal(signal: "Any") -> None:
     alarm, set_other, get_other = _Alarm(signal.SIGALRM), signal.setitimer, signal.getitimer
     real = signal.ITIMER_REAL
-    signal.alarm = lambda seconds: -int(-alarm.set(seconds)[0] // 1)
-    signal.setitimer = lambda which, *s: alarm.set(*s) if which == real else set_other(which, *s)
-    signal.getitimer = lambda which: alarm.get() if which == real else get_other(which)
+    _replace(signal, "alarm", lambda seconds: -int(-alarm.set(seconds)[0] // 1))
+    _replace(
+        signal,
+        "setitimer",
+        lambda which, *s: alarm.set(*s) if which == real else set_other(which, *s),
+    )
+    _replace(signal, "getitimer", lambda which: alarm.get() if which == real else get_other(which))
 
 
 PATCHES = {
     "threading": _patch_threading,
     "asyncio.base_events": _patch_asyncio,
     "uvloop": _patch_uvloop,
-    "apscheduler.schedulers.base": _patch_apscheduler,
+    "apscheduler.job": _patch_apscheduler,
     "sqlite3.dbapi2": _patch_sqlite,
     "signal": _patch_signal,
 }
