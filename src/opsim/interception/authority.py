@@ -13,6 +13,7 @@ import certifi
 
 from opsim.scratch import scratch_folder
 
+_DEBIANS_ROOTS = "/usr/share/ca-certificates/mozilla"
 _CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----.+?-----END CERTIFICATE-----", re.DOTALL)
 
 
@@ -42,9 +43,9 @@ class Authority:
 
     def _private_bundle_with(self, other_bundle: str | None) -> str:
         """Likewise, but without the public roots. The others may be for the user's own services."""
-        public, given = (
-            _CERTIFICATE.findall(_read_or_empty(path)) for path in (certifi.where(), other_bundle)
-        )
+        sources = certifi.where(), *map(str, Path(_DEBIANS_ROOTS).glob("*.crt"))
+        public = _CERTIFICATE.findall(b"".join(map(_read_or_empty, sources)))
+        given = _CERTIFICATE.findall(_read_or_empty(other_bundle))
         known = {b"".join(each.split()) for each in public}
         private = (each + b"\n" for each in given if b"".join(each.split()) not in known)
         return self._write(self._ca.cert_pem.bytes() + b"".join(private), ".pem")

@@ -85,6 +85,9 @@ class Lookout:
     def look(self, patience_s: float = 0) -> Look:
         """If they are running, give them `patience_s` to stop."""
         deadline_s = time.monotonic() + patience_s
+        # Until the clock has moved, no wait can be overdue, so one running thread says it all.
+        if not (patience_s or self._skipped_s or all(e.is_asleep for _, e in self._statuses())):
+            return Look()
         while True:
             first = dict(self._statuses())
             is_asleep = all(each.is_asleep for each in first.values())

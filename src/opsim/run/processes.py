@@ -3,6 +3,7 @@
 import atexit
 import contextlib
 import os
+import select
 import signal
 import subprocess
 import sys
@@ -44,6 +45,10 @@ class Keeper:
         """Those of the command that it forks. It then runs no other."""
         self.served: set[str | None] = set()
         """The runs for which it has forked, by their clocks' files."""
+
+    def has_news(self, timeout_s: float | None) -> bool:
+        (poll := select.poll()).register(self.link.fileno(), select.POLLIN)
+        return bool(poll.poll(None if timeout_s is None else timeout_s * 1000))
 
     def close(self) -> None:
         self.link.close()
@@ -173,7 +178,7 @@ class Processes:
     def wait(self, timeout_s: float | None) -> bool:
         """Handle the keeper's next message, such as that the command has ended, if one comes."""
         try:
-            if self.is_over or not self._keeper.link.poll(timeout_s):
+            if self.is_over or not self._keeper.has_news(timeout_s):
                 return False
             message = self._keeper.link.recv()
         except (EOFError, ConnectionError):

@@ -275,8 +275,8 @@ class Timekeeper:
         held_s = now_s + self.most_skipped_s - self._clock.skipped_s
         fixed = [goal.until_s, held_s]
         if self._pace.has_a_poller(ours) and now_s - self._progress_s < LOOK_AHEAD_S:
-            # A job in the manner of cron may be due at a round time. Stop on each side of that.
-            for side_s in -0.5, 1.5:
+            # A job in the manner of cron may be due at a round time. Stop around that minute.
+            for side_s in -0.5, 59.3:
                 past_s = (self._clock.time() - side_s + _POLL_S) % _CRON_EVERY_S
                 fixed.append(now_s + _CRON_EVERY_S - past_s + _POLL_S)
         moment_s = self._pace.next_moment(now_s, ours + doubles, fixed, 0.3 if is_resting else 0.1)

@@ -18,6 +18,9 @@ const notes = fs.openSync(`${folder}/notes`, "a");
 const { readSync, writeSync, readFileSync } = fs;
 const note = (...fields) => writeSync(notes, `${fields.join("\0")}\0\n`);
 
+// `fetch` parses with WebAssembly. Optimising that takes longer than most runs, and delays their end.
+require("v8").setFlagsFromString("--liftoff-only");
+
 // The clock
 
 const header = new Float64Array(2);

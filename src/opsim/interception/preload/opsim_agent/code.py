@@ -38,6 +38,8 @@ def _installed_program() -> "tuple[str, ...]":
 
     That is the package which its arguments name, as in `gunicorn shop.wsgi`, or else which runs.
     """
+    if not is_library(file_of(sys.modules["__main__"]) or "<"):
+        return ()
     files = {name: file_of(module) for name, module in list(sys.modules.items())}
     if any(file and not is_library(file) for file in files.values()):
         return ()

@@ -120,9 +120,14 @@ def serve_forks(fd: int) -> None:
     libraries, own, variables = _receive(link)
     first, fds = dict(os.environ), len(os.listdir("/proc/self/fd"))
     gc.disable()
+    early = set(sys.modules)
+    loaded: list[str] = []
+    atexit.register(_spare_from_teardown, loaded)  # first, so that it runs last
     _Preloader(own, variables).load(libraries)
     if _thread._count() or len(os.listdir("/proc/self/fd")) > fds:
         os._exit(1)
+    loaded += set(sys.modules) - early
+    _warm_up()
     changes = {name: value for name, value in os.environ.items() if first.get(name) != value}
     sys.stdout.flush()
     sys.stderr.flush()
@@ -146,6 +151,23 @@ def serve_forks(fd: int) -> None:
             os.close(each)
         link.sendall(pid.to_bytes(4, "big"))
         link.sendall(os.waitpid(pid, 0)[1].to_bytes(4, "big"))
+
+
+def _warm_up() -> None:
+    """OpenSSL and the resolver load their parts when they are first used, which takes 10 ms."""
+    try:
+        sys.modules["socket"].getaddrinfo("localhost", 80)
+        ssl = sys.modules["ssl"]
+        buffers = ssl.MemoryBIO(), ssl.MemoryBIO()
+        ssl.create_default_context().wrap_bio(*buffers, server_hostname="localhost").do_handshake()
+    except (KeyError, OSError):
+        pass
+
+
+def _spare_from_teardown(names: "list[str]") -> None:
+    """Taking the libraries apart would copy all of their pages. The program's own still go."""
+    ctypes = sys.modules["ctypes"]
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object([sys.modules.pop(name, None) for name in names]))
 
 
 def _receive(link: "Any") -> "Any":
