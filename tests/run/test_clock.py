@@ -43,7 +43,10 @@ def test_clock_and_forks_work_in_other_pythons(version):
     if not (other := next(pythons, None) or shutil.which(f"python{version}")):
         pytest.skip(f"{NOT_HERE}: it takes Python {version}")
     assert outcome(search([other, PROGRAMS / "waits.py"], *CLEAN)) == ["held"]
-    report = search([other, python("pays() or time.sleep(900) or pay()")[1]], "--depth", 1)
+    job = python(
+        "os.environ['PAY_URL'] = 'https://api.pay.test'\npays() or time.sleep(900) or pay()"
+    )
+    report = search([other, job[1]], "--depth", 1)
     assert (outcome(report), report["coverage"]["forked"]) == (["duplicate-effect"], True)
 
 
@@ -283,3 +286,31 @@ def test_node_service_retries_by_the_runs_clock():
     """)
     report = search(TRIGGER, "--service", shlex.join(worker), *LOST_REPLY)
     assert outcome(report) == ["duplicate-effect"]
+
+
+@pytest.mark.parametrize(
+    ("polls", "expected"), [(False, ["held"]), (True, ["unknown", "late-retry"])]
+)
+def test_server_of_the_users_can_time_a_retry_only_if_it_is_asked(locks, polls, expected):
+    code = f"""
+import socket
+def ask():
+    with socket.create_connection(("127.0.0.1", {locks})) as link:
+        link.sendall(b"due?"), link.recv(1)
+ask()
+while not os.path.exists("job"):
+    time.sleep(1)
+open("paid" if pays("k") else "failed", "w")
+while not time.sleep(3600):
+    {polls} and ask()
+"""
+    trigger = python(
+        """
+        open("job", "w")
+        while not {"paid", "failed"} & {*os.listdir()}:
+            time.sleep(0.01)
+        sys.exit(os.path.exists("failed"))
+    """,
+        "trigger.py",
+    )
+    assert outcome(search(trigger, *service(code), *LOST_REPLY)) == expected

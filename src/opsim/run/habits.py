@@ -21,7 +21,7 @@ class Habits:
     """Those that set a timer."""
     calls: set[Origin] = attrs.field(factory=set)
     counts_ticks: bool | None = None
-    """Whether a call has come after many ticks, as at the end of a countdown. None at first."""
+    """Whether a call has come late, as from a countdown or from cron. None until that is known."""
 
 
 @attrs.define

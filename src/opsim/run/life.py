@@ -66,6 +66,7 @@ class Life:
         """The clock moves while this command waits, unless it has the user's terminal."""
         if isinstance(command, Attached):
             yield
+            self.timekeeper.called_s = time.monotonic()
             return
         self.timekeeper.watch(command)
         until_s = self.box.clock.monotonic() + self._span_s

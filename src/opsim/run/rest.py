@@ -16,7 +16,7 @@ from opsim.journal import Record
 from opsim.model import LOOK_AHEAD_S
 from opsim.run.life import Life
 from opsim.run.timekeeper import Goal
-from opsim.run.traffic import sent_to
+from opsim.run.traffic import watch_silence
 
 SETTLE_S = 5
 # The longest first back-off in common use.
@@ -79,26 +79,7 @@ class Rest:
         span_s = SETTLE_S if life.may_be_followed and not done else LOOK_AHEAD_S
         owed: list[str] = []
         while is_running() and not life.stop_reason:
-            reached = list(life.box.interceptor.refusals.reached)
-            sent = sent_to(reached) if reached else set()
-            unmoved = self._look_ahead(life, is_running, span_s, self._patience_s)
-            if (
-                span_s == LOOK_AHEAD_S
-                and self._failures(life)
-                and (more_s := time_.later_timer_s())
-            ):
-                unmoved = self._look_ahead(life, is_running, more_s + SETTLE_S, 0)
-            if life.is_clean:
-                time_.learn_habits()
-            sent_since = sent_to(reached) if reached else set()
-            if (
-                sent is not None
-                and sent_since is not None
-                and all(
-                    each in sent or (not each[1] and each[0] in dict(sent)) for each in sent_since
-                )
-            ):
-                unmoved -= {*reached}  # it has asked them nothing all day
+            unmoved = self._see_the_rest(life, is_running, span_s)
             called_s = time_.called_s
             owed = self._wait_in_real_time(life, is_running, unmoved, done=done) if unmoved else []
             if time_.new_ticks():  # it may be counting down, and the leaps have cut that short
@@ -111,6 +92,23 @@ class Rest:
             if journal.last_seq == first_seq and is_running() and not is_service:
                 self._daemons = set(time_.unmoved)
         return owed if is_running() and self._settle_s is None else []
+
+    def _see_the_rest(
+        self, life: Life, is_running: Callable[[], object], span_s: float
+    ) -> set[str]:
+        """As far as the clock can show it. Returns what may still cause a call in real time."""
+        time_, services = life.timekeeper, list(life.box.interceptor.refusals.reached)
+        if not time_.is_watching:
+            return {"its processes"}
+        if services:  # we do not see a request to those, and one may be in flight
+            self._wait_for_quiet(life, is_running, self._patience_s)
+        has_been_silent = watch_silence(services)
+        unmoved = self._look_ahead(life, is_running, span_s, self._patience_s)
+        if span_s == LOOK_AHEAD_S and self._failures(life) and (more_s := time_.later_timer_s()):
+            unmoved = self._look_ahead(life, is_running, more_s + SETTLE_S, 0)
+        if life.is_clean:
+            time_.learn_habits()
+        return unmoved - {*services} if has_been_silent() else unmoved
 
     def _look_ahead(
         self, life: Life, is_running: Callable[[], object], span_s: float, patience_s: float

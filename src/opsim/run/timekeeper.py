@@ -24,6 +24,7 @@ _NOTICEABLE_S = 0.1
 _STUCK_S = 1
 _LONG_MOVE_S = 2
 _CRON_EVERY_S = 900
+_LATE_S, _LATE_TICKS = 60, 30
 _MAX_TIMER_S = 20 * LOOK_AHEAD_S
 _WHILE_RUNNING, _AT_REST, _IN_DOUBT = Patience(4000), Patience(1000), Patience(1000, 620)
 
@@ -94,6 +95,10 @@ class Timekeeper:
     @property
     def spoken_stores(self) -> set[str]:
         return self.notes.stores if self._thread else set()
+
+    @property
+    def is_watching(self) -> bool:
+        return any(not tree.is_over for tree in self._trees)
 
     def watch(self, processes: Processes) -> None:
         with self._lock:
@@ -190,18 +195,21 @@ class Timekeeper:
                 if is_resting:
                     self._late_calls.add(call, origin)
                 if self._late_calls.is_news(origin):
-                    self._progress_s = self._clock.monotonic()
-                    if is_resting:
-                        if self._habits.counts_ticks is None and self._pace.recurring_lines(100):
-                            self._habits.counts_ticks = True
-                        quiet_s = time.monotonic() - self.called_s
-                        self.longest_quiet_s = max(self.longest_quiet_s, quiet_s)
-                    self.called_s, self.why_waiting = time.monotonic(), None
-                    self._pace.restart(self._clock.monotonic())
-                    self._mark_progress()
+                    self._note_news(is_resting=is_resting)
         self._seen_seq = records[-1].seq if records else self._seen_seq
         self._is_stale |= bool(records)
         return bool(calls)
+
+    def _note_news(self, *, is_resting: bool) -> None:
+        now_s = self._clock.monotonic()
+        if is_resting:
+            self.longest_quiet_s = max(self.longest_quiet_s, time.monotonic() - self.called_s)
+            is_late = now_s - self._progress_s > _LATE_S or self._pace.recurring_lines(_LATE_TICKS)
+            if is_late and self._habits.counts_ticks is None:
+                self._habits.counts_ticks = True
+        self.called_s, self._progress_s, self.why_waiting = time.monotonic(), now_s, None
+        self._pace.restart(now_s)
+        self._mark_progress()
 
     def _mark_progress(self) -> None:
         self.skipped_s, self.skew_s = self._clock.skipped_s, self._skew_s
@@ -274,7 +282,8 @@ class Timekeeper:
             return False
         held_s = now_s + self.most_skipped_s - self._clock.skipped_s
         fixed = [goal.until_s, held_s]
-        if self._pace.has_a_poller(ours) and now_s - self._progress_s < LOOK_AHEAD_S:
+        is_near = now_s - self._progress_s < LOOK_AHEAD_S
+        if is_in_doubt and is_near and self._pace.has_a_poller(ours):
             # A job in the manner of cron may be due at a round time. Stop around that minute.
             for side_s in -0.5, 59.3:
                 past_s = (self._clock.time() - side_s + _POLL_S) % _CRON_EVERY_S

@@ -2,22 +2,32 @@
 
 import socket
 import struct
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 
 _SOCK_DIAG, _BY_FAMILY, _DUMP, _TCP_INFO = 4, 20, 0x301, 2
 _AT_ATTRIBUTES, _AT_SEGMENTS_SENT = 88, 156
 
 
-def sent_to(addresses: Collection[str]) -> set[tuple[int, int]] | None:
-    """Each connection to one, as its own port and how much it has sent. None if unknown."""
+def watch_silence(addresses: Collection[str]) -> Callable[[], bool]:
+    """The function tells whether nothing has been sent to these since. False if that is unknown."""
+    before = _sent_to(addresses)
+
+    def has_been_silent() -> bool:
+        now = _sent_to(addresses)
+        if before is None or now is None:
+            return False
+        return all(port in before and sent <= before[port] for port, sent in now.items())
+
+    return has_been_silent
+
+
+def _sent_to(addresses: Collection[str]) -> dict[int, int] | None:
+    """How much each connection to a HOST:PORT has sent, by its own port."""
     try:
         ports = {int(address.rpartition(":")[2]) for address in addresses}
-        return {
-            (own, sent)
-            for family in (socket.AF_INET, socket.AF_INET6)
-            for own, other, sent in _connections(family)
-            if other in ports
-        }
+        families = (socket.AF_INET, socket.AF_INET6) if ports else ()
+        connections = (each for family in families for each in _connections(family))
+        return {own: sent for own, other, sent in connections if other in ports}
     except (OSError, ValueError, AttributeError, struct.error):
         return None
 

@@ -57,7 +57,7 @@ function withMovedStamps(stats) {
     if (realS < header[1] || realS * 1000 > realNow() + 1) continue;
     const row = new Float64Array(new Uint8Array(readFileSync(`${folder}/clock`)).buffer);
     let at = row.length - 2;
-    while (at > 0 && row[at] > realS) at -= 2;
+    while (at > 0 && row[at] > realS + 1e-6) at -= 2;
     stats[`${name}Ms`] += at > 0 ? row[at + 1] * 1000 : 0;
     stats[name] = new RealDate(Math.round(stats[`${name}Ms`]));
   }

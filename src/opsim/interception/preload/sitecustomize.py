@@ -131,13 +131,21 @@ class Preload:
             self._replace(socket.socket, name, redirecting(getattr(socket.socket, name)))
 
     def _patch_ssl(self, ssl: Any) -> None:
+        from weakref import WeakSet
+
         load = ssl.SSLContext.load_verify_locations
+        trusting_contexts: Any = WeakSet()
+
+        def trust(context: Any) -> None:
+            if context not in trusting_contexts:
+                load(context, self._settings["authority"])
+                trusting_contexts.add(context)
 
         def trusting(original: Any) -> Any:
             def wrap(context: Any, *args: Any, **kwargs: Any) -> Any:
                 is_client = kwargs.get("server_hostname") and not kwargs.get("server_side")
                 if is_client and self._is_installed and not self._exempt():
-                    _load_once(context, self._settings["authority"], load)
+                    trust(context)
                 return original(context, *args, **kwargs)
 
             return wrap
@@ -145,7 +153,7 @@ class Preload:
         def load_verify_locations(context: Any, cafile: Any = None, *args: Any, **more: Any) -> Any:
             # A library's copy of the public roots takes 20-100 ms to load, for each connection.
             if "-packages/" in str(cafile) and os.path.getsize(cafile) > _PUBLIC_ROOTS_BYTES:
-                return _load_once(context, self._settings["authority"], load)
+                return trust(context)
             return load(context, cafile, *args, **more)
 
         for name in ("wrap_socket", "wrap_bio"):
@@ -210,12 +218,6 @@ class _PatchingLoader:
         module.__loader__ = module.__spec__.loader = self._loader
         self._loader.exec_module(module)
         self._patch(module)
-
-
-def _load_once(context: Any, file: str, load: Any) -> None:
-    if getattr(context, "_opsim_authority", None) != file:
-        load(context, file)
-        context._opsim_authority = file
 
 
 def _normalised(host: Any) -> str:

@@ -146,4 +146,5 @@ def _skipped_at(real_s: float) -> float:
             row = memoryview(file.read()).cast("d")
     except (OSError, TypeError):
         return 0
+    real_s += 1e-6  # the same instant may be rounded otherwise
     return next((row[n + 1] for n in range(len(row) - 2, 0, -2) if row[n] <= real_s), 0)
