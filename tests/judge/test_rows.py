@@ -1,14 +1,16 @@
 """Runs that change rows, as scripts of values."""
 
+from datetime import UTC, datetime
+
 import attrs
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from opsim.judge import Allowed, Baseline, judge
-from opsim.model import Effect, RowChange, Table
+from opsim.model import DAY_S, Effect, RowChange, Table
 from opsim.wire.stores import STORE
-from tests.judge.scripts import history, read, said
+from tests.judge.scripts import NOW_S, history, read, said
 
 INVOICES = Table("postgres:invoices", ("id",), frozenset(["id"]))
 LINES = Table("postgres:lines", ("id",), frozenset(["id"]), {"of": (INVOICES.name, "id")})
@@ -24,7 +26,7 @@ def commit(*changes):
 
 
 def invoice(id_=1, **more):
-    return INVOICES, None, {"id": id_, "ref": "o-1", "cents": 5, "at": "2027-01-01 10:00", **more}
+    return INVOICES, None, {"id": id_, "ref": "o-1", "cents": 5, "due": "2030-01-01", **more}
 
 
 def line(id_, of):
@@ -43,10 +45,11 @@ def results(run, *clean, done=True):
 @pytest.mark.parametrize(
     ("run", "right"),
     [
-        ([invoice(7, at="2027-01-03 11:00"), line(9, of=7)], []),
+        ([invoice(7), line(9, of=7)], []),
         ([invoice(), line(1, of=1), invoice(2)], ["duplicate-effect"]),
         ([invoice(), line(1, of=1), line(2, of=1)], ["duplicate-effect"]),
         ([invoice()], ["lost-effect"]),
+        ([invoice(), invoice(2, due="2030-02-01"), line(1, of=1)], ["wrong-state?"]),
         ([invoice(), line(1, of=40)], ["wrong-state"]),
         ([invoice(), line(1, of=1), (NO_KEY, None, {"text": "It failed"})], ["wrong-state?"]),
         ([invoice(), line(1, of=1), (NO_KEY, {"text": "old"}, None)], ["wrong-state"]),
@@ -106,3 +109,51 @@ def test_counter_is_a_doubt_until_it_is_allowed(allow, is_settled):
 def test_no_name_turns_a_duplicate_into_a_pass(table, column):
     row = Table(f"postgres:{table}"), None, {column: 1}
     assert results([[row], [row]], [row]) in (["duplicate-effect"], ["duplicate-effect?"])
+
+
+def at(seconds):
+    return datetime.fromtimestamp(NOW_S + seconds, UTC).isoformat()
+
+
+@pytest.mark.parametrize(
+    ("until", "right"),
+    [
+        (at(DAY_S), []),
+        (at(DAY_S + 500), []),
+        (at(2 * DAY_S), ["wrong-state"]),
+        (None, ["lost-effect"]),
+    ],
+)
+def test_time_counts_by_its_distance_from_the_runs_clock(until, right):
+    clean = history(commit(wallet(None, at(DAY_S), "until")))
+    run = history(commit(wallet(None, until, "until")), duration_s=900)
+    assert said(run, clean, clean) == right
+
+
+@pytest.mark.parametrize("start", [0, 10**30])
+def test_second_move_shows_though_the_amount_varies(start):
+    clean = [[wallet(start, start + by)] for by in (7, 9)]
+    assert results([[wallet(start, start + 4)]], *clean) == []
+    twice = [[wallet(start, start + 4)], [wallet(start + 4, start + 8)]]
+    assert results(twice, *clean) == ["duplicate-effect"]
+
+
+def test_work_that_is_done_to_a_second_row_is_wrong():
+    def used(code):
+        return WALLETS, {"owner": code, "used": None}, {"owner": code, "used": at(0)}
+
+    assert results([[used("a")], [used("b")]], [used("a")]) == ["wrong-state"]
+
+
+def test_number_of_a_row_or_a_worker_may_shift_inside_a_text():
+    def made(id_, worker=1):
+        return [invoice(id_), (NO_KEY, None, {"key": f"order-{id_}", "by": f"w{worker}"})]
+
+    clean = history(commit(*made(1)))
+    assert said(history(attrs.evolve(commit(*made(3, 2)), worker=2)), clean, clean) == []
+
+
+def test_entry_with_a_running_balance_is_repeated():
+    first, second = (commit(invoice(n, balance=5 * n)) for n in (1, 2))
+    lost = attrs.evolve(first, fault="drop", delivered=False)
+    assert said(history(lost, second), history(first), history(first)) == ["duplicate-effect"]

@@ -166,12 +166,13 @@ def test_celery_task_with_the_default_retry_delay(key, expected):
     [
         ("update wallets set cents = cents + 10", "duplicate-effect"),
         ("insert into notes values ('paid')", "duplicate-effect"),
+        ("insert into words values ('paid')", "duplicate-effect"),
         ("update wallets set cents = 10", "held"),
     ],
 )
 def test_sqlite_file_is_compared_with_how_it_began(statement, expected):
     connect = "import sqlite3\ndb = sqlite3.connect(os.environ['LEDGER'], isolation_level=None)\n"
-    schema = "pragma journal_mode = wal; create table notes (text); create table wallets (cents); insert into wallets values (0)"
+    schema = "pragma journal_mode = wal; create virtual table words using fts5(text); create table notes (text); create table wallets (cents); insert into wallets values (0)"
     setup = shlex.join(python(f"{connect}db.executescript({schema!r})", "schema.py"))
     job = python(f"{connect}db.execute({statement!r})\npay('k')")
     options = "--sqlite", "LEDGER", "--setup", setup, "--restart"

@@ -14,7 +14,7 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from opsim.wire.postgres.sql import on_the_runs_clock, verb_of, without_values
-from tests.support import eventually, needs
+from tests.support import connect, eventually, needs, read_all
 
 INSERT = "insert into invoices (ref) values (%s)"
 
@@ -80,6 +80,30 @@ def test_table_that_the_program_makes_is_watched(box, link):
     link.execute("create table later (ref text); insert into later values ('with it')")
     link.execute("insert into later values ('after it')")
     assert changes(box) == [("inserted", "with it"), ("inserted", "after it")]
+
+
+@pytest.mark.parametrize(
+    ("sql", "table"),
+    [
+        (
+            "alter table invoices disable trigger user; insert into invoices (ref) values ('a')",
+            "invoices",
+        ),
+        ("alter table invoices rename to bills; insert into bills (ref) values ('a')", "bills"),
+        (
+            "create table years (like invoices) partition by list (ref); commit; "
+            "alter table years attach partition invoices default; "
+            "insert into invoices (ref) values ('a')",
+            "years",
+        ),
+        ("""create table odd as select 'a' as ref, '"\\u0000"'::json as data""", "odd"),
+    ],
+)
+def test_change_of_the_schema_hides_no_row(box, link, sql, table):
+    for part in sql.split("commit; "):
+        link.execute(part)
+    link.execute("select")
+    assert [e.row.table.name for call in box.journal for e in call.effects] == [f"postgres:{table}"]
 
 
 @pytest.mark.filterwarnings("ignore:.*active notification")
@@ -152,6 +176,10 @@ def test_databases_clock_follows_the_runs(box, link):
     moments[-1] = moments[-1].replace(tzinfo=moments[0].tzinfo)
     assert [7100 < each.timestamp() - time.time() < 7201 for each in moments] == [True] * 5
     assert text == "now()"
+    with link.transaction():
+        first = link.execute("select now(), $$now()$$").fetchone()
+        box.clock.skip(60)
+        assert link.execute("select now(), 'now' || '()'").fetchone() == first
 
 
 @settings(max_examples=200, derandomize=True)
@@ -205,6 +233,23 @@ def test_redis_expiries_and_timeouts_follow_the_runs_clock(box, cache):
         eventually(lambda: box.rig.traffic.blocked and box.clock.sleeps)
         box.clock.skip(3000)
         assert popping.result(20) is None
+
+
+@needs("redis-server")
+def test_pending_entry_of_a_stream_grows_idle_by_the_runs_clock(box, cache):
+    cache.xgroup_create("jobs", "workers", mkstream=True)
+    job = cache.xadd("jobs", {"n": 1})
+    cache.xreadgroup("workers", "first", {"jobs": ">"})
+    box.clock.skip(600)
+    assert cache.xautoclaim("jobs", "workers", "second", 500_000, justid=True) == [job]
+
+
+@needs("redis-server")
+def test_redis_closes_the_connection_after_quit(box):
+    link = connect(box.redis().url)
+    link.sendall(b"SET session:hunter2 1\r\nQUIT\r\n")
+    assert read_all(link) == b"+OK\r\n+OK\r\n"
+    assert [call.input["text"] for call in box.journal] == ["SET session:? ?"]
 
 
 @needs("redis-server")

@@ -133,8 +133,8 @@ class _Variation:
         self._stable = set.intersection(*values)
         self._stable_tokens = set.intersection(*map(tokens_in, values))
         first, *others = (list(self._spans_in(run)) for run in runs)
-        self._distances = _merged(
-            span for span in first if all(any(_overlap(span, s) for s in run) for run in others)
+        self._distances = merged_spans(
+            span for span in first if all(any(overlap(span, s) for s in run) for run in others)
         )
         blanked = [[(self.blanked(sample), sample) for sample in run] for run in runs]
         self._forms = set.intersection(*({form for form, _ in run} for run in blanked))
@@ -156,7 +156,7 @@ class _Variation:
             if token["made"] or token[0] in self._stable_tokens:
                 return token[0]
             if span := _distance(token, sample):
-                known = (n for n, other in enumerate(self._distances) if _overlap(span, other))
+                known = (n for n, other in enumerate(self._distances) if overlap(span, other))
                 if (number := next(known, None)) is not None:
                     unit = len(token[0].partition(".")[0]) if token["unix"] else ""
                     return f"<time+{number}-{unit}>"
@@ -224,14 +224,14 @@ def _distance(token: re.Match[str], sample: Sample) -> Span | None:
     return at[0] - sent_s - _CLOCK_SLACK_S, at[1] - started_s + _CLOCK_SLACK_S
 
 
-def _overlap(one: Span, other: Span) -> bool:
+def overlap(one: Span, other: Span) -> bool:
     return one[0] <= other[1] and other[0] <= one[1]
 
 
-def _merged(spans: Iterable[Span]) -> list[Span]:
+def merged_spans(spans: Iterable[Span]) -> list[Span]:
     merged: list[Span] = []
     for span in sorted(spans):
-        if merged and _overlap(merged[-1], span):
+        if merged and overlap(merged[-1], span):
             merged[-1] = merged[-1][0], max(merged[-1][1], span[1])
         else:
             merged.append(span)

@@ -10,10 +10,10 @@ import attrs
 from opsim.judge.baseline import Baseline
 from opsim.judge.comparison import clean_runs_needed, compare
 from opsim.judge.results import Doubt, Need, Proposal, Violation
-from opsim.judge.tables import A_TIME, Row, Tables, tables_of
+from opsim.judge.tables import Row, Tables, tables_of
 from opsim.model import (
+    TIME,
     Call,
-    Fields,
     History,
     Kind,
     Schedule,
@@ -21,6 +21,7 @@ from opsim.model import (
     Values,
     brief,
     name_calls,
+    without_tokens,
     words_of,
 )
 
@@ -30,10 +31,11 @@ Check = Callable[[History, Baseline], Iterator[Result]]
 _DUPLICATE, _LOST, _WRONG = "duplicate-effect", "lost-effect", "wrong-state"
 # Names only choose between a finding and a doubt. Neither of those is a pass.
 _BOOKKEEPING = re.compile(
-    r"attempts?|tries|retry|retries|logs?|audits?|history|runs|traces?|errors?|failures?|heartbeats?"
-    r"|version|token|fence|fencing|lease[ds]?|lock(ed|s)?|claimed|workers?"
+    r"attempts?|trie[sd]|retry|retries|logs?|audits?|history|runs|traces?|errors?|failures?|heartbeats?"
+    r"|version|revision|token|fence|fencing|lease[ds]?|lock(ed|s)?|claimed|workers?"
 )
 _AMOUNTS = re.compile(r"amount|cents|price|total|balance|quantity|qty|stock|credits?|points|sum")
+_DIGITS = re.compile(r"[0-9]{1,30}")
 _MAX_SHOWN = 6
 _MAX_PAIRED = 50
 
@@ -94,6 +96,10 @@ class _Judge:
             for row in rows
             if row not in repeats
         ]
+        for row in strays[:_MAX_PAIRED]:
+            if first := self._resent_from(row):
+                strays.remove(row)
+                yield from self._repeated([first, row], 1)
         missing = [
             row
             for identity, rows in cleans[0].items()
@@ -103,23 +109,52 @@ class _Judge:
         ]
         for usual in missing[:_MAX_PAIRED]:
             alike = (row for row in strays if row.table.name == usual.table.name)
-            if row := min(alike, key=lambda row: len(self._differing(row, usual)), default=None):
-                strays.remove(row)
-                yield from self._of_values(row, usual)
+            if near := min(alike, key=lambda row: len(self._differing(row, usual)), default=None):
+                strays.remove(near)
+                yield from self._of_values(near, usual)
             elif self._done:
                 yield from self._lost(usual)
         for row in strays[:_MAX_PAIRED] if self._done and len(missing) <= _MAX_PAIRED else ():
             yield from self._unplanned(row)
 
+    def _resent_from(self, row: Row) -> Row | None:
+        """Its first copy, if that has the same amount, and the client never heard of it."""
+        name, (call, values) = row.table.name, row.steps[0]
+        if not values or _count(self._ours, name) <= _count(self._clean, name):
+            return None
+        amounts = [c for c in values if _is_named(_AMOUNTS, c) and values[c]]
+        for other in (each for each in self._ours.made if each.table.name == name):
+            earlier, theirs = other.steps[0]
+            is_resend = (
+                earlier.is_unclear and earlier.seq < call.seq and earlier.source == call.source
+            )
+            differing = self._ours.first(row).items() - self._ours.first(other).items()
+            has_same_amount = theirs and any(theirs.get(c) == values[c] for c in amounts)
+            if is_resend and has_same_amount and all(path in amounts for path, _ in differing):
+                return other
+        return None
+
     def _differing(self, row: Row, usual: Row) -> list[str]:
         ours, theirs = self._ours.last(row), self._clean.last(usual)
         paths = (path for path in theirs | ours if ours.get(path) != theirs.get(path))
-        return [path for path in paths if not self._is_shifted_serial(path, ours, theirs)]
+        return [
+            p for p in paths if not self._is_renumbered(row, p, ours.get(p, ""), theirs.get(p, ""))
+        ]
 
-    def _is_shifted_serial(self, path: str, ours: Fields, theirs: Fields) -> bool:
-        """A reference with no foreign key, to a row that has another number after a rollback."""
-        is_serial = ours.get(path) in self._ours.serials - self._clean.serials
-        return is_serial and theirs.get(path) in self._clean.serials and path.lower().endswith("id")
+    def _is_renumbered(self, row: Row, path: str, ours: str, theirs: str) -> bool:
+        """Whether it names another worker, or a row that has another number after a rollback."""
+        if _DIGITS.sub("#", ours) != _DIGITS.sub("#", theirs) or _is_named(_AMOUNTS, path):
+            return False
+        pairs = zip(_DIGITS.findall(theirs), _DIGITS.findall(ours), strict=True)
+        shifts = {(str(int(old)), str(int(new))) for old, new in pairs if old != new}
+        # A bare number could as well be a count.
+        if ours.isdigit() and not (path.lower().endswith("id") or _is_named(_BOOKKEEPING, path)):
+            return False
+        workers = {("1", str(call.worker)) for call, _ in row.steps}
+        new_serials = self._ours.serials - self._clean.serials
+        return shifts <= workers or all(
+            old in self._clean.serials and new in new_serials for old, new in shifts
+        )
 
     def _of_values(self, row: Row, usual: Row) -> Iterator[tuple[str, Result]]:
         """The same row, in this run and in the clean one."""
@@ -129,15 +164,18 @@ class _Judge:
             return
         ours, theirs = self._ours.last(row), self._clean.last(usual)
         began = self._clean.meant(usual, usual.before or usual.steps[0][1])
-        for path in self._differing(row, usual):
-            if calls := _incremented_again(row, usual, path):
-                yield from self._moved_again(row, usual, path, calls)
-            elif not self._done or (theirs.get(path) == began.get(path) and _is_time(ours, path)):
+        # Even in a column whose values vary, a second move by the same amount shows.
+        moved = {c: calls for c in row.after if (calls := _incremented_again(row, usual, c))}
+        for column, calls in moved.items():
+            yield from self._moved_again(row, usual, column, calls)
+        for path in self._differing(row, usual) if self._done else ():
+            is_untouched = theirs.get(path) == began.get(path)
+            if path in moved or (is_untouched and _is_stamp(usual.after, row.after, path)):
                 continue
-            elif ours.get(path) == began.get(path):
+            if ours.get(path) == began.get(path):
                 yield from self._lost(usual, row, path)
             else:
-                is_aside = theirs.get(path) == began.get(path) and not _is_named(_AMOUNTS, path)
+                is_aside = is_untouched and not _is_named(_AMOUNTS, path)
                 is_aside &= path not in theirs or usual.before is not None
                 yield from self._other_value(row, usual, path, is_aside=is_aside)
 
@@ -206,7 +244,9 @@ class _Judge:
         shown = [("clean run", usual.after or usual.before)]
         detail += _compared(row, usual, path) if row else _as_table(shown, call)
         cure = "Report success only once the commit is confirmed, or has been read back."
-        found = Violation(name, detail, cure, missing=call, columns=(path,) * bool(path))
+        found = Violation(
+            name, detail, cure, missing=call, columns=(_column_of(path),) * bool(path)
+        )
         yield from self._after_a_clean_run(_LOST, found, may_be_chance=False)
         is_aside = _is_named(_BOOKKEEPING, path or name)
         yield _LOST, _doubt(_LOST, found, "It may be bookkeeping.", "it is") if is_aside else found
@@ -221,7 +261,7 @@ class _Judge:
         if has_raced := len({call.worker for call in calls}) > 1:
             cure = "Read the row FOR UPDATE, or compute its new value in the UPDATE itself."
         cited = frozenset(call.seq for call in calls[-2:])
-        found = Violation(name, detail, cure, cited=cited, columns=(path,))
+        found = Violation(name, detail, cure, cited=cited, columns=(_column_of(path),))
         yield from self._after_a_clean_run(_WRONG, found, may_be_chance=not has_raced)
         # A row that a worker has made may depend on which one that was, or on their order.
         is_aside |= row.before is None and not has_raced and (calls[0].worker or 1) > 1
@@ -233,23 +273,18 @@ class _Judge:
     def _unplanned(self, row: Row) -> Iterator[tuple[str, Result]]:
         """No clean run makes, changes or deletes it."""
         name, (call, after) = row.table.name, row.steps[-1]
-        old, new = self._ours.meant(row, row.before), self._ours.last(row)
-        changed = [p for p in old | new if old.get(p) != new.get(p) and not _is_time(new, p)]
-        if row.before and after and not changed:
+        columns = _changed_columns(row)
+        if row.before and after and not columns:
             return
-        what = "a row more" if not row.before else "a changed row" if after else "a row less"
-        detail = f"The client claimed success, but {name} has {what} than after the clean run."
-        detail = (
-            detail.replace("row than after", "row, unlike after")
-            if row.before and after
-            else detail
-        )
-        detail += _as_table([("", after or row.before)], call)
+        what = "an extra row" if not row.before else "a changed row" if after else "a deleted row"
+        detail = f"The client claimed success, but {name} has {what} that no clean run has."
+        detail += _as_table([("", after or row.before)], call, [*row.table.key, *columns])
         cure = "Leave things as a run with no fault does, or report a failure."
-        columns = tuple(changed) if row.before and after else ()
         found = Violation(name, detail, cure, cited=frozenset([call.seq]), columns=columns)
         yield from self._after_a_clean_run(_WRONG, found, may_be_chance=False)
-        is_sure = after is None or any(_is_named(_AMOUNTS, path) for path in columns)
+        usual = (r for r in self._clean.changed.values() if r.table.name == name)
+        is_the_work = columns and columns in map(_changed_columns, usual)
+        is_sure = after is None or is_the_work or any(_is_named(_AMOUNTS, c) for c in columns)
         why = "It may only record the trouble."
         yield _WRONG, found if is_sure else _doubt(_WRONG, found, why, "it does")
 
@@ -269,6 +304,13 @@ def _grouped(tables: Tables, stage: str) -> dict[Hashable, list[Row]]:
     return groups
 
 
+def _changed_columns(row: Row) -> tuple[str, ...]:
+    """Of a row that was there before, and still is."""
+    before, after = row.before, row.after
+    changed = (c for c in after if before.get(c) != after[c]) if before and after else ()
+    return tuple(column for column in changed if not _is_stamp(before, after, column))
+
+
 def _count(tables: Tables, name: str) -> int:
     return sum(row.table.name == name for row in tables.made)
 
@@ -277,11 +319,16 @@ def _incremented_again(row: Row, usual: Row, column: str) -> list[Call]:
     """The calls that each moved a number as a clean run does once, and so moved it too far."""
     ours, theirs = row.increments(column), Counter(by for _, by in usual.increments(column))
     total, usual_total = sum(by for _, by in ours), sum(theirs.elements())
-    if not usual_total or total / usual_total <= 1:
+    if not usual_total or column in row.table.serial:
         return []
-    if len(ours) == 1 and ours[0][0].operation.endswith(":changes"):  # only the sum was seen
+    own = Counter(by for _, by in ours)
+    if own.total() > theirs.total() and own.keys().isdisjoint(theirs):  # it varies from run to run
+        return [call for call, by in ours if own[by] > max(theirs.values())]
+    if total / usual_total <= 1:
+        return []
+    if row.before and ours[0][0].operation.endswith(":changes"):  # only the sum was seen
         return [ours[0][0]] if total % usual_total == 0 else []
-    surplus = Counter(by for _, by in ours) - theirs
+    surplus = own - theirs
     return [call for call, by in ours if by in surplus] if surplus.keys() <= theirs.keys() else []
 
 
@@ -303,20 +350,28 @@ def _is_named(words: re.Pattern[str], name: str) -> bool:
     return any(map(words.fullmatch, words_of(name)))
 
 
-def _is_time(fields: Fields, path: str) -> bool:
-    return fields.get(path, A_TIME).startswith(A_TIME)
+def _is_stamp(before: Values | None, after: Values | None, path: str) -> bool:
+    """Whether one time has taken the place of another."""
+    old, new = (str((values or {}).get(path)) for values in (before, after))
+    return bool(TIME.match(new) and (TIME.match(old) or "infinity" in old))
+
+
+def _column_of(path: str) -> str:
+    return re.split(r"[.\[]", path)[0]
 
 
 def _compared(row: Row, usual: Row, path: str) -> str:
     rows = [("before", row.before), ("clean run", usual.after), ("this run", row.after)]
-    return _as_table(rows, row.steps[-1][0], first=[*row.table.key, re.split(r"[.\[]", path)[0]])
+    return _as_table(rows, row.steps[-1][0], first=[*row.table.key, _column_of(path)])
 
 
 def _as_table(
     rows: Sequence[tuple[str, Values | None]], call: Call, first: Sequence[str] = ()
 ) -> str:
     """A few columns of a few rows, masked, each on a new line."""
-    masked = [(label, call.masking.mask(dict(row))) for label, row in rows[:_MAX_SHOWN] if row]
+    masked = [
+        (label, call.masking.mask(without_tokens(row))) for label, row in rows[:_MAX_SHOWN] if row
+    ]
     columns = list(dict.fromkeys([*first, *masked[0][1]]))[:_MAX_SHOWN]
     cells = [["", *map(brief, columns)]]
     cells += [[label, *(brief(row.get(c), 24) for c in columns)] for label, row in masked]

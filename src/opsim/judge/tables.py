@@ -3,16 +3,16 @@
 import functools
 import re
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
-from decimal import Decimal
+from collections.abc import Hashable, Iterable, Mapping
+from fractions import Fraction
+from itertools import pairwise
+from typing import NamedTuple
 
 import attrs
 
 from opsim.judge.baseline import Baseline
-from opsim.judge.noise import without_ids_and_times
+from opsim.judge.noise import Span, instant_of, merged_spans, overlap, without_ids_and_times
 from opsim.model import NUMBER, TIME, Call, Fields, History, Table, Values, flatten
-
-A_TIME = "<time>"
 
 # Their own bookkeeping, by their schemas. What a queued job does is judged where it lands.
 _FRAMEWORKS_TABLES = re.compile(
@@ -21,8 +21,13 @@ _FRAMEWORKS_TABLES = re.compile(
     r"|(pgboss|graphile_worker|dramatiq)\..+|solid_(queue|cache)_\w+|good_jobs?(_\w+)?|delayed_jobs"
     r"|oban_\w+|river_\w+|alembic_version|schema_migrations|_prisma_migrations|knex_migrations\w*)"
 )
-_YEAR_S = 366 * 86_400
 _MAX_DEPTH = 8
+_MAX_DIGITS = 100
+_SHORT_ID = 5
+_SLACK_S = 2
+
+Column = tuple[str, str]
+"""A table, and the path of a value in its rows."""
 
 
 @attrs.define(eq=False)
@@ -39,16 +44,14 @@ class Row:
     def after(self) -> Values | None:
         return self.steps[-1][1]
 
-    def increments(self, column: str) -> list[tuple[Call, Decimal]]:
+    def increments(self, column: str) -> list[tuple[Call, Fraction]]:
         """By how much each call moved a number. Empty unless the column holds numbers."""
-        held = [
-            (values or {}).get(column) or 0 for values in (self.before, *(v for _, v in self.steps))
-        ]
-        if not all(NUMBER.fullmatch(str(each)) for each in held):
+        states = self.before, *(values for _, values in self.steps)
+        held = [str((values or {}).get(column) or 0) for values in states]
+        if not all(len(each) < _MAX_DIGITS and NUMBER.fullmatch(each) for each in held):
             return []
-        numbers = [Decimal(str(each)) for each in held]
-        moves = zip(self.steps, numbers, numbers[1:], strict=False)
-        return [(call, round(new - old, 9)) for (call, _), old, new in moves if new != old]
+        moves = zip(self.steps, pairwise(map(Fraction, held)), strict=True)
+        return [(call, round(new - old, 9)) for (call, _), (old, new) in moves if new != old]
 
 
 def _key(table: Table, values: Values) -> Hashable:
@@ -74,32 +77,82 @@ def rows_of(history: History) -> list[Row]:
     return [row for row in rows if row.before != row.after]
 
 
-class Tables:
-    """One run's rows. `noise` has the form in which each column that varies is compared."""
+class _Varying(NamedTuple):
+    """A column that differs between clean runs."""
 
-    def __init__(self, history: History, noise: dict[tuple[str, str], bool] | None = None) -> None:
-        self._history, self._noise, rows = history, noise or {}, rows_of(history)
+    stable: set[str]
+    """The values that it has in all of them."""
+    only_in_ids: bool
+
+
+class _Moments:
+    """The times in one column of the first clean run.
+
+    A time of another run is one of these if it is the same, or lies as far from its run's clock.
+    """
+
+    def __init__(self, times: Iterable[re.Match[str]], clean: History) -> None:
+        spans = {time[0]: span for time in times if (span := _distance(time, clean))}
+        self._spans = merged_spans(spans.values())
+        self._known = {text: self._place_of(span) for text, span in spans.items()}
+
+    def _place_of(self, span: Span | None) -> int | None:
+        places = (n for n, known in enumerate(self._spans) if span and overlap(span, known))
+        return next(places, None)
+
+    def name(self, time: re.Match[str], run: History) -> str:
+        place = (
+            self._known[time[0]] if time[0] in self._known else self._place_of(_distance(time, run))
+        )
+        return time[0] if place is None else f"<time-{place}>"
+
+
+def _distance(time: re.Match[str], run: History) -> Span | None:
+    """The clock was read between the run's start and its last call."""
+    at, ended_s = instant_of(time, run.started_s), run.started_s + run.duration_s
+    ended_s = max(ended_s, run.calls[-1].arrived_s)
+    return at and (at[0] - ended_s - _SLACK_S, at[1] - run.started_s + _SLACK_S)
+
+
+class Tables:
+    """One run's rows. The other arguments say what the clean runs have shown of each column."""
+
+    def __init__(
+        self,
+        history: History,
+        moments: Mapping[Column, _Moments] = {},
+        noise: Mapping[Column, _Varying] = {},
+    ) -> None:
+        self._history, self._moments, self._noise = history, moments, noise
+        rows = rows_of(history)
         self.made = [row for row in rows if row.before is None]
         self.changed = {_key(row.table, row.before): row for row in rows if row.before}
+        targets = {
+            each for table in {row.table for row in rows} for each in table.references.values()
+        }
         self._made_by_value = {
-            (row.table.name, column, str(value)): row
+            (name, column, str((row.after or {}).get(column))): row
+            for name, column in targets
             for row in self.made
-            for column, value in (row.after or {}).items()
+            if row.table.name == name
         }
         self.serials = {str((r.after or {}).get(c)) for r in self.made for c in r.table.serial}
         self._their_ids = {
             effect.resource.id: f"<made by {call.operation}>"
             for call in history.calls
             for effect in call.effects
-            if effect.resource and not effect.row and effect.resource.id not in call.request.target
-            if len(effect.resource.id) > 5
+            if effect.resource and effect.resource.id not in call.request.target
+            if len(effect.resource.id) > _SHORT_ID
         }
+        self._steady = functools.cache(self._steady_form)
         self.first = functools.cache(lambda row: self.meant(row, row.steps[0][1]))
-        self.last = functools.cache(lambda row: self.meant(row, row.after))
+        self.last = functools.cache(
+            lambda row: self.meant(row, row.after) if row.steps[1:] else self.first(row)
+        )
 
     def meant(self, row: Row, values: Values | None, depth: int = 0) -> Fields:
-        """Without its serial numbers, its times and its noise, and with its references followed."""
-        table, fields = row.table, {}
+        """Without its serial numbers and its noise, and with its references followed."""
+        table, plain, fields = row.table, {}, {}
         for column, value in (values or {}).items():
             target = table.references.get(column)
             if other := target and self._made_by_value.get((*target, str(value))):
@@ -108,44 +161,50 @@ class Tables:
                 )
                 fields[column] = f"<made-{abs(hash(frozenset(inner.items()))):x}>"
             elif column not in table.serial or target:
-                for path, text in flatten({column: value}).items():
-                    fields[path] = self._steady(table.name, path, text)
-        return fields
+                plain[column] = value
+        return fields | {p: self._steady((table.name, p), v) for p, v in flatten(plain).items()}
 
-    def _steady(self, table: str, path: str, text: str) -> str:
-        text = self._their_ids.get(text) or TIME.sub(self._blank_time, text)
-        if (has_a_form := self._noise.get((table, path))) is None:
+    def _steady_form(self, column: Column, text: str) -> str:
+        text = self._their_ids.get(text, text)
+        if moments := self._moments.get(column):
+            text = TIME.sub(lambda time: moments.name(time, self._history), text)
+        if (varying := self._noise.get(column)) is None or text in varying.stable:
             return text
-        return without_ids_and_times(text) if has_a_form else "<any>"
+        return without_ids_and_times(text) if varying.only_in_ids else "<any>"
 
-    def _blank_time(self, found: re.Match[str]) -> str:
-        is_a_number = found["unix"] and abs(int(found["unix"]) - self._history.started_s) > _YEAR_S
-        return found[0] if is_a_number else A_TIME
-
-    def values(self) -> Iterator[tuple[tuple[str, str], str]]:
+    def values(self) -> dict[Column, set[str]]:
+        found = defaultdict(set)
         for row in *self.made, *self.changed.values():
-            for fields in self.first(row), self.last(row):
-                yield from (((row.table.name, path), text) for path, text in fields.items())
+            for path, text in *self.first(row).items(), *self.last(row).items():
+                found[row.table.name, path].add("" if text.startswith("<made-") else text)
+        return found
+
+
+@functools.lru_cache(maxsize=2)
+def _moments_in(clean: History) -> dict[Column, _Moments]:
+    times = {
+        c: [t for each in texts for t in TIME.finditer(each)]
+        for c, texts in Tables(clean).values().items()
+    }
+    return {column: _Moments(found, clean) for column, found in times.items() if found}
+
+
+@functools.lru_cache(maxsize=16)
+def _values_in(run: History, clean: History) -> dict[Column, set[str]]:
+    return Tables(run, _moments_in(clean)).values()
 
 
 @functools.lru_cache(maxsize=4)
-def _noise_in(baseline: Baseline) -> dict[tuple[str, str], bool]:
-    """The columns that differ between clean runs, and whether they do only in their ids."""
-    seen = defaultdict[tuple[str, str], list[set[str]]](lambda: [set() for _ in baseline.runs])
-    for number, run in enumerate(baseline.runs):
-        for field, text in Tables(run).values():
-            seen[field][number].add(re.sub(r"<made-\w+>", "", text))
-
-    def differ(runs: Sequence[set[str]]) -> bool:
-        return any(each != runs[0] for each in runs)
-
-    return {
-        field: not differ([set(map(without_ids_and_times, each)) for each in runs])
-        for field, runs in seen.items()
-        if differ(runs)
-    }
+def _noise_in(baseline: Baseline) -> dict[Column, _Varying]:
+    runs, noise = [_values_in(run, baseline.clean) for run in baseline.runs], {}
+    for column in {column for run in runs for column in run}:
+        seen = [run.get(column, set()) for run in runs]
+        if any(each != seen[0] for each in seen):
+            forms = {frozenset(map(without_ids_and_times, each)) for each in seen}
+            noise[column] = _Varying(set.intersection(*seen), only_in_ids=len(forms) == 1)
+    return noise
 
 
-@functools.lru_cache(maxsize=32)
+@functools.lru_cache(maxsize=16)
 def tables_of(history: History, baseline: Baseline) -> Tables:
-    return Tables(history, _noise_in(baseline))
+    return Tables(history, _moments_in(baseline.clean), _noise_in(baseline))

@@ -35,7 +35,15 @@ from opsim.model.names import (
     matches_any,
 )
 from opsim.model.operations import Basis, Declarations, KeyRule, Kind, Operation
-from opsim.model.rows import BY_ITS_ROWS, USUAL_PORTS, RowChange, Table, Values, suggest_flags
+from opsim.model.rows import (
+    BY_ITS_ROWS,
+    USUAL_PORTS,
+    RowChange,
+    Table,
+    Values,
+    suggest_flags,
+    without_tokens,
+)
 from opsim.model.schedules import CallName, Schedule, Step, Target, name_calls, split_fault
 from opsim.model.timeline import (
     answer_to,
@@ -128,5 +136,6 @@ __all__ = [
     "split_fault",
     "suggest_flags",
     "timeline",
+    "without_tokens",
     "words_of",
 ]

@@ -9,7 +9,7 @@ import attrs
 from opsim.masking import mask
 from opsim.model.fields import Fields
 from opsim.model.operations import Basis
-from opsim.model.rows import RowChange
+from opsim.model.rows import RowChange, without_tokens
 
 
 class Verb(StrEnum):
@@ -81,7 +81,7 @@ class Effect(dict[str, Any]):
         verb = Verb.CREATED if before is None else Verb.DELETED if after is None else Verb.CHANGED
         values = after or before or {}
         meant = {c: value for c, value in values.items() if before or c not in table.serial}
-        details = {"table": table.name, "row": values}
+        details = {"table": table.name, "row": without_tokens(values)}
         action = "inserted" if verb is Verb.CREATED else verb.value
         return cls(
             action=action, verb=verb, intent=meant | {"": table.name}, details=details, row=change

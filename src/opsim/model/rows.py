@@ -1,5 +1,6 @@
 """The program's own databases, and the changes of their rows."""
 
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -10,6 +11,7 @@ Values = Mapping[str, Any]
 
 BY_ITS_ROWS = "judged by its rows"
 USUAL_PORTS = {"5432": "postgres", "5433": "postgres", "6432": "postgres", "6379": "redis"}
+_SECRET = re.compile(r"(?i)token|secret|session|otp")
 _VARIABLES = {"postgres": "DATABASE_URL", "redis": "REDIS_URL"}
 
 
@@ -40,3 +42,11 @@ def suggest_flags(stores: Iterable[str]) -> str:
         "each run gets its own, which can fail."
         for store in stores
     )
+
+
+def without_tokens(values: Values) -> dict[str, Any]:
+    """For showing. In a table, a token or a secret is one however plain its value looks."""
+    return {
+        column: "***" if isinstance(value, str) and _SECRET.search(column) else value
+        for column, value in values.items()
+    }

@@ -8,8 +8,13 @@ CREATE SEQUENCE _opsim.skipped_ms MINVALUE 0 START 0;
 GRANT SELECT ON _opsim.skipped_ms TO PUBLIC;
 CREATE FUNCTION _opsim.skipped() RETURNS interval STABLE LANGUAGE sql
     AS $$ SELECT last_value * interval '1 ms' FROM _opsim.skipped_ms $$;
-CREATE FUNCTION _opsim.now() RETURNS timestamptz STABLE LANGUAGE sql
-    AS 'SELECT pg_catalog.now() + _opsim.skipped()';
+-- It stays the same within a transaction, from its first use there.
+CREATE FUNCTION _opsim.now() RETURNS timestamptz STABLE LANGUAGE sql AS $$
+    SELECT pg_catalog.now() + interval '1 ms' * coalesce(
+        nullif(current_setting('opsim.skipped_ms', true), ''),
+        set_config('opsim.skipped_ms', last_value::text, true)
+    )::bigint FROM _opsim.skipped_ms
+$$;
 CREATE FUNCTION _opsim.transaction_timestamp() RETURNS timestamptz STABLE LANGUAGE sql
     AS 'SELECT _opsim.now()';
 CREATE FUNCTION _opsim.statement_timestamp() RETURNS timestamptz STABLE LANGUAGE sql
@@ -27,21 +32,24 @@ CREATE FUNCTION _opsim."current_date"() RETURNS date STABLE LANGUAGE sql
 CREATE UNLOGGED TABLE _opsim.changes (
     at timestamptz DEFAULT pg_catalog.clock_timestamp(),
     backend int DEFAULT pg_backend_pid(),
-    name text,
-    before jsonb,
-    after jsonb
+    relation oid,
+    before text,
+    after text
 );
 
 CREATE FUNCTION _opsim.log() RETURNS trigger SECURITY DEFINER LANGUAGE plpgsql AS $$
+DECLARE
+    root oid := coalesce(pg_partition_root(TG_RELID), TG_RELID);
 BEGIN
-    IF TG_OP = 'TRUNCATE' THEN
+    IF root <> TG_ARGV[0]::oid THEN  -- it has become a partition, and has its parent's trigger too
+        RETURN NULL;
+    ELSIF TG_OP = 'TRUNCATE' THEN
         EXECUTE format(
-            'INSERT INTO _opsim.changes (name, before) SELECT $1, to_jsonb(t.*) FROM %s t',
+            'INSERT INTO _opsim.changes (relation, before) SELECT $1, to_json(t.*) FROM %s t',
             TG_RELID::regclass
-        ) USING TG_ARGV[0];
+        ) USING root;
     ELSE
-        INSERT INTO _opsim.changes (name, before, after)
-        VALUES (TG_ARGV[0], to_jsonb(OLD), to_jsonb(NEW));
+        INSERT INTO _opsim.changes (relation, before, after) VALUES (root, to_json(OLD), to_json(NEW));
     END IF;
     -- The wire takes this out. It then knows that the commit is worth a look at the log.
     IF current_setting('opsim.has_changed', true) IS DISTINCT FROM 'yes' THEN
@@ -58,25 +66,53 @@ WHERE c.relkind IN ('r', 'p') AND c.relpersistence <> 't' AND NOT c.relispartiti
     AND n.nspname NOT IN ('pg_catalog', 'information_schema', '_opsim')
     AND NOT EXISTS (SELECT FROM pg_depend WHERE objid = c.oid AND deptype = 'e');
 
--- The rows that a new table has already count as inserted by `backend`, unless that is null.
-CREATE FUNCTION _opsim.watch_new_tables(backend int) RETURNS void LANGUAGE plpgsql AS $$
+-- A program may turn off all of a table's triggers, as when it loads fixtures.
+CREATE FUNCTION _opsim.keep_triggers_on() RETURNS void SECURITY DEFINER LANGUAGE plpgsql AS $$
 DECLARE
     t record;
 BEGIN
     FOR t IN
-        SELECT oid::regclass AS id, name FROM _opsim.tables
-        WHERE NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = tables.oid AND tgname = 'opsim')
+        SELECT tgrelid::regclass AS id, tgname FROM pg_trigger
+        WHERE tgfoid = '_opsim.log'::regproc AND tgenabled <> 'A'
+    LOOP
+        EXECUTE format('ALTER TABLE %s ENABLE ALWAYS TRIGGER %I', t.id, t.tgname);
+    END LOOP;
+END $$;
+CREATE FUNCTION _opsim.after_alter() RETURNS event_trigger LANGUAGE plpgsql AS $$
+BEGIN
+    IF current_setting('opsim.is_busy', true) IS DISTINCT FROM 'yes' THEN
+        PERFORM set_config('opsim.is_busy', 'yes', true);
+        PERFORM _opsim.keep_triggers_on();
+        PERFORM set_config('opsim.is_busy', '', true);
+    END IF;
+END $$;
+DO $$ BEGIN
+    CREATE EVENT TRIGGER opsim ON ddl_command_end WHEN TAG IN ('ALTER TABLE')
+        EXECUTE FUNCTION _opsim.after_alter();
+EXCEPTION WHEN insufficient_privilege THEN  -- they then come on again once the transaction has ended
+END $$;
+
+-- The rows that a new table has already count as inserted by `backend`, unless that is null.
+CREATE FUNCTION _opsim.watch_new_tables(backend int) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    id oid;
+BEGIN
+    FOR id IN
+        SELECT oid FROM _opsim.tables WHERE NOT EXISTS (
+            SELECT FROM pg_trigger WHERE tgrelid = tables.oid AND tgname = 'opsim_' || tables.oid
+        )
     LOOP
         EXECUTE format(
-            'CREATE TRIGGER opsim AFTER INSERT OR UPDATE OR DELETE ON %1$s
+            'CREATE TRIGGER opsim_%2$s AFTER INSERT OR UPDATE OR DELETE ON %1$s
                 FOR EACH ROW EXECUTE FUNCTION _opsim.log(%2$L);
-            CREATE TRIGGER opsim_truncate BEFORE TRUNCATE ON %1$s EXECUTE FUNCTION _opsim.log(%2$L);
-            ALTER TABLE %1$s ENABLE ALWAYS TRIGGER opsim, ENABLE ALWAYS TRIGGER opsim_truncate;
-            INSERT INTO _opsim.changes (backend, name, after)
-                SELECT %3$L, %2$L, to_jsonb(t.*) FROM %1$s t WHERE %3$L IS NOT NULL',
-            t.id, t.name, backend
+            CREATE TRIGGER opsim_%2$s_truncate BEFORE TRUNCATE ON %1$s
+                EXECUTE FUNCTION _opsim.log(%2$L);
+            INSERT INTO _opsim.changes (backend, relation, after)
+                SELECT %3$L, %2$s, to_json(t.*) FROM %1$s t WHERE %3$L IS NOT NULL',
+            id::regclass, id, backend
         );
     END LOOP;
+    PERFORM _opsim.keep_triggers_on();
 END $$;
 
 CREATE VIEW _opsim.columns AS
@@ -84,8 +120,15 @@ SELECT t.name, a.attname::text AS "column",
     EXISTS (
         SELECT FROM pg_index WHERE indrelid = t.oid AND indisprimary AND a.attnum = ANY (indkey)
     ) AS is_key,
-    a.attidentity <> '' OR coalesce(pg_get_expr(d.adbin, d.adrelid) LIKE 'nextval(%', false)
-        AS is_serial,
+    a.attidentity <> '' OR coalesce(pg_get_expr(d.adbin, d.adrelid) LIKE '%nextval(%', false)
+        -- Or the program draws a table's one key from a sequence that no column owns.
+        OR a.atttypid IN ('int'::regtype, 'bigint'::regtype) AND EXISTS (
+            SELECT FROM pg_constraint
+            WHERE conrelid = t.oid AND contype = 'p' AND conkey = ARRAY[a.attnum]
+        ) AND EXISTS (
+            SELECT FROM pg_sequence WHERE seqrelid <> '_opsim.skipped_ms'::regclass
+                AND NOT EXISTS (SELECT FROM pg_depend WHERE objid = seqrelid AND deptype IN ('a', 'i'))
+        ) AS is_serial,
     target.name AS target_table, target.attname::text AS target_column
 FROM _opsim.tables t
 JOIN pg_attribute a ON a.attrelid = t.oid AND a.attnum > 0 AND NOT a.attisdropped

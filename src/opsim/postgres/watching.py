@@ -25,7 +25,7 @@ Columns = Sequence[Sequence[Any]]
 _ASK_FOR_TLS = bytes.fromhex("0000000804d2162f")
 _TAKE = """
     WITH taken AS (DELETE FROM _opsim.changes WHERE $1 IN (0, backend) RETURNING *, ctid AS place)
-    SELECT name, before::text, after::text FROM taken ORDER BY at, place
+    SELECT name, before, after FROM taken JOIN _opsim.tables ON oid = relation ORDER BY at, place
 """
 
 

@@ -53,6 +53,8 @@ class RedisSession(Session):
                 )
                 return
             await self._serve(name, self._on_the_runs_clock(name, words))
+            if name == "quit":
+                return
 
     async def _serve(self, name: str, words: list[bytes]) -> None:
         queued, text = self._queued, _without_values(name, words)
@@ -152,9 +154,10 @@ def _timeout_s(name: str, words: list[bytes]) -> float | None:
 
 
 def _without_values(name: str, words: list[bytes]) -> str:
-    """The command and its key."""
-    key = words[3:4] if name.startswith(("eval", "fcall")) else words[1:2]
-    shown = [name.upper(), *(each[:200].decode(errors="replace") for each in key)]
+    """The command, and the first part of its key. The rest may be a session's id."""
+    keys = words[3:4] if name.startswith(("eval", "fcall")) else words[1:2]
+    parts = (key[:200].decode(errors="replace").partition(":") for key in keys)
+    shown = [name.upper(), *(first + ":?" * bool(colon) for first, colon, _ in parts)]
     return " ".join(shown + ["?"] * (len(words) > len(shown)))
 
 

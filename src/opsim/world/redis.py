@@ -25,9 +25,20 @@ _KEEPER = '"$@" >log 2>&1 & read _; kill -9 $!'
 _START_S = 20
 _SCRIPTS = {"eval", "evalsha", "fcall", "publish"}
 _AGE_KEYS = b"""
-for db in string.gmatch(redis.call('INFO', 'keyspace'), 'db(%d+):keys=%d+,expires=[1-9]') do
+local function age_pending(key, group)
+    for _, entry in ipairs(redis.call('XPENDING', key, group, '-', '+', 100000)) do
+        redis.call('XCLAIM', key, group, entry[2], 0, entry[1],
+            'IDLE', entry[3] + ARGV[1], 'RETRYCOUNT', entry[4], 'JUSTID')
+    end
+end
+for db in string.gmatch(redis.call('INFO', 'keyspace'), 'db(%d+):keys') do
     redis.call('SELECT', db)
     for _, key in ipairs(redis.call('KEYS', '*')) do
+        if redis.call('TYPE', key).ok == 'stream' then
+            for _, group in ipairs(redis.call('XINFO', 'GROUPS', key)) do
+                age_pending(key, group[2])
+            end
+        end
         local left = redis.call('PTTL', key)
         if left >= 0 then redis.call('PEXPIRE', key, left - ARGV[1]) end
     end

@@ -11,7 +11,16 @@ from opsim.model import Effect, RowChange, Table
 from opsim.wire.http import Listener, Rig
 from opsim.world.stores import Store, StoreSpec
 
-_TABLES = "SELECT name FROM {}.sqlite_master WHERE type = 'table' AND name NOT GLOB 'sqlite_*'"
+# A virtual table, such as a full-text index, keeps its rows in NAME_content and the rest in others.
+_TABLES = """
+    SELECT name FROM {0}.sqlite_master t
+    WHERE type = 'table' AND name NOT GLOB 'sqlite_*' AND rootpage AND NOT EXISTS (
+        SELECT 1 FROM {0}.sqlite_master v WHERE v.type = 'table' AND NOT v.rootpage
+            AND substr(t.name, length(v.name) + 1) IN ('_data', '_idx', '_docsize', '_config',
+                '_segments', '_segdir', '_stat', '_node', '_parent', '_rowid')
+            AND instr(t.name, v.name) = 1
+    )
+"""
 
 
 def copy_sqlite(source: Path, target: Path) -> None:

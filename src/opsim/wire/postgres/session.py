@@ -144,6 +144,7 @@ class PostgresSession(Session):
                 await self._send(batch)
             self.flush()
             return
+        self._has_ddl |= text[:6].lower() == "create"  # CREATE TABLE AS answers as a SELECT
         verb, is_open = verb_of(text), self._status != b"I"
         asked = {"text": text, "inTransaction": is_open, "mayConflict": self._may_conflict(verb)}
         asked["hasChanges"] = self._isolation is not None

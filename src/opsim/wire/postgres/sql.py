@@ -20,7 +20,8 @@ _CLOCKS = (
 )
 _MAY_READ_THE_CLOCK = re.compile(rb"(?i)now|timestamp|current_date")
 _CLOCK = re.compile(
-    rf"(?is){_COMMENT}|{_STRING}|{_NAME}|\bas\s+(?:current_\w+|localtimestamp)"
+    rf"(?is){_COMMENT}|{_STRING}|{_NAME}|(?P<code>\b(?:as|do)\s*)?(?P<tag>\$\w*\$)(?P<body>.*?)(?P=tag)"
+    rf"|\bas\s+(?:current_\w+|localtimestamp)"
     rf"|(?<![\w.])(?:pg_catalog\.)?(?P<name>{_CLOCKS})(?P<call>\s*\()?".encode()
 )
 _MAX_SHOWN = 2000
@@ -49,6 +50,8 @@ def on_the_runs_clock(sql: bytes) -> bytes:
     """`now()` and its like become our functions of the same names, which add the time skipped."""
 
     def ours(found: re.Match[bytes]) -> bytes:
+        if found["code"]:  # a function's body, where other text in dollars is data
+            return found["code"] + found["tag"] + on_the_runs_clock(found["body"]) + found["tag"]
         if not found["name"]:
             return found[0]
         return b'_opsim."%b"%b' % (found["name"].lower(), found["call"] or b"()")
