@@ -134,7 +134,7 @@ def test_time_counts_by_its_distance_from_the_runs_clock(until, right):
 def test_second_move_shows_though_the_amount_varies(start):
     clean = [[wallet(start, start + by)] for by in (7, 9)]
     assert results([[wallet(start, start + 4)]], *clean) == []
-    twice = [[wallet(start, start + 4)], [wallet(start + 4, start + 8)]]
+    twice = [[wallet(start, start + 4)], [wallet(start + 4, start + 9)]]
     assert results(twice, *clean) == ["duplicate-effect"]
 
 

@@ -52,7 +52,8 @@ def with_rows(check: str, elsewhere: Check) -> Check:
 
 @functools.lru_cache(maxsize=4)
 def _results(history: History, baseline: Baseline) -> list[tuple[str, Result]]:
-    if not any(call.wire.is_store for run in (history, baseline.clean) for call in run.calls):
+    calls = (call for run in (history, baseline.clean) for call in run.calls)
+    if history in baseline.runs or not any(call.wire.is_store for call in calls):
         return []
     found = list(_Judge(history, baseline).results())
     repeated = {result.operation for check, result in found if check == _DUPLICATE}
@@ -126,7 +127,7 @@ class _Judge:
         for other in (each for each in self._ours.made if each.table.name == name):
             earlier, theirs = other.steps[0]
             is_resend = (
-                earlier.is_unclear and earlier.seq < call.seq and earlier.source == call.source
+                earlier.is_unclear and earlier.seq < call.seq and earlier.names == call.names
             )
             differing = self._ours.first(row).items() - self._ours.first(other).items()
             has_same_amount = theirs and any(theirs.get(c) == values[c] for c in amounts)
@@ -164,7 +165,7 @@ class _Judge:
             return
         ours, theirs = self._ours.last(row), self._clean.last(usual)
         began = self._clean.meant(usual, usual.before or usual.steps[0][1])
-        # Even in a column whose values vary, a second move by the same amount shows.
+        # Even in a column whose values vary, a second move shows.
         moved = {c: calls for c in row.after if (calls := _incremented_again(row, usual, c))}
         for column, calls in moved.items():
             yield from self._moved_again(row, usual, column, calls)
@@ -196,7 +197,7 @@ class _Judge:
         self, row: Row, usual: Row, column: str, calls: list[Call]
     ) -> Iterator[tuple[str, Result]]:
         name = row.table.name
-        detail = f"{name}.{column} was moved again by the same amount."
+        detail = f"{name}.{column} was moved more often than in the clean run."
         detail += _compared(row, usual, column)
         cure = "Record a unique key in the same transaction, and skip the change if it is there."
         violation = attrs.evolve(_with_calls(name, detail, cure, calls, 1), columns=(column,))
@@ -296,12 +297,13 @@ class _Judge:
             yield check, attrs.evolve(need, columns=found.columns)
 
 
+@functools.lru_cache(maxsize=32)
 def _grouped(tables: Tables, stage: str) -> dict[Hashable, list[Row]]:
     """The rows that a run has made, by what they held at `first` or at `last`."""
     groups: dict[Hashable, list[Row]] = defaultdict(list)
     for row in tables.made:
         groups[row.table.name, frozenset(getattr(tables, stage)(row).items())].append(row)
-    return groups
+    return dict(groups)
 
 
 def _changed_columns(row: Row) -> tuple[str, ...]:
@@ -323,7 +325,8 @@ def _incremented_again(row: Row, usual: Row, column: str) -> list[Call]:
         return []
     own = Counter(by for _, by in ours)
     if own.total() > theirs.total() and own.keys().isdisjoint(theirs):  # it varies from run to run
-        return [call for call, by in ours if own[by] > max(theirs.values())]
+        goes_on = total != usual_total and all(by * usual_total > 0 for by in own)
+        return [call for call, _ in ours] if goes_on else []
     if total / usual_total <= 1:
         return []
     if row.before and ours[0][0].operation.endswith(":changes"):  # only the sum was seen

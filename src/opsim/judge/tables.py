@@ -80,7 +80,7 @@ def rows_of(history: History) -> list[Row]:
 class _Varying(NamedTuple):
     """A column that differs between clean runs."""
 
-    stable: set[str]
+    stable: frozenset[str]
     """The values that it has in all of them."""
     only_in_ids: bool
 
@@ -191,7 +191,7 @@ def _moments_in(clean: History) -> dict[Column, _Moments]:
 
 @functools.lru_cache(maxsize=16)
 def _values_in(run: History, clean: History) -> dict[Column, set[str]]:
-    return Tables(run, _moments_in(clean)).values()
+    return _tables(run, clean, frozenset()).values()
 
 
 @functools.lru_cache(maxsize=4)
@@ -201,10 +201,16 @@ def _noise_in(baseline: Baseline) -> dict[Column, _Varying]:
         seen = [run.get(column, set()) for run in runs]
         if any(each != seen[0] for each in seen):
             forms = {frozenset(map(without_ids_and_times, each)) for each in seen}
-            noise[column] = _Varying(set.intersection(*seen), only_in_ids=len(forms) == 1)
+            noise[column] = _Varying(
+                frozenset(set.intersection(*seen)), only_in_ids=len(forms) == 1
+            )
     return noise
 
 
-@functools.lru_cache(maxsize=16)
 def tables_of(history: History, baseline: Baseline) -> Tables:
-    return Tables(history, _moments_in(baseline.clean), _noise_in(baseline))
+    return _tables(history, baseline.clean, frozenset(_noise_in(baseline).items()))
+
+
+@functools.lru_cache(maxsize=16)
+def _tables(history: History, clean: History, noise: frozenset[tuple[Column, _Varying]]) -> Tables:
+    return Tables(history, _moments_in(clean), dict(noise))
