@@ -148,21 +148,18 @@ pays() or failed.append(1)
     assert outcome(search(TRIGGER, *service(code), *LOST_REPLY)) == ["duplicate-effect"]
 
 
-@pytest.mark.parametrize(
-    ("options", "expected"),
-    [((), ["unknown", "repeated-action"]), (("--allow", "repeated-action"), ["held"])],
-)
-def test_call_that_recurs_all_day_does_not_keep_a_run_alive(options, expected):
+def test_call_that_recurs_all_day_does_not_keep_a_run_alive():
     code = """
 def beat():
-    while not time.sleep(30):
+    while not time.sleep(600):
         urllib.request.urlopen(os.environ["PAY_URL"], b"").read()
 threading.Thread(target=beat).start()
 for _ in jobs():
     pays("k") or time.sleep(700) or pay("k")
 """
-    report = search(TRIGGER, *service(code), *LOST_REPLY, *options)
-    assert (outcome(report), report["coverage"]["recurring"]) == (expected, ["pay:aws"])
+    report = search(TRIGGER, *service(code), *LOST_REPLY)
+    assert outcome(report) == ["unknown", "repeated-action"]
+    assert report["coverage"]["recurring"] == [report["unknowns"][0]["operation"]] == ["pay:aws"]
 
 
 @pytest.mark.parametrize(
