@@ -3,6 +3,7 @@
 import shlex
 import shutil
 import socket
+import subprocess
 import sys
 import threading
 import time
@@ -10,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.interception.support import PAY
 from tests.run.support import LOST_REPLY, PROGRAMS, node, outcome, python, search
 from tests.support import NOT_HERE, needs
 
@@ -311,3 +313,15 @@ while not time.sleep(3600):
         "trigger.py",
     )
     assert outcome(search(trigger, *service(code), *LOST_REPLY)) == expected
+
+
+def test_progress_names_the_schedule_that_waits_and_why():
+    script = "curl -sf -d '' $PAY_URL/v1/charges || sleep 60"
+    command = [sys.executable, "-m", "opsim", "explore", "--api", f"pay={PAY}", "--depth", "1"]
+    command += "--max-runs", "1", "--", "sh", "-c", script
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as opsim:
+        line = next(each for each in opsim.stderr if b"waiting for" in each)
+        opsim.terminate()
+    assert line.endswith(
+        b"for pay:charge#1=error-after, since opsim cannot move the clock of sleep\n"
+    )
