@@ -20,6 +20,7 @@ def explore(tmp_path):
     (tmp_path / "site-packages").mkdir()
     (tmp_path / "shared").mkdir()
     env = {"PYTHONPATH": str(tmp_path / "site-packages"), "IMPORTS": str(tmp_path / "shared/log")}
+    env["PYTHONHASHSEED"] = "random"  # tox fixes it
 
     def explore(command, code, *options):
         (tmp_path / "site-packages/sdk.py").write_text(PRELUDE + code)

@@ -1,4 +1,4 @@
-"""Whether anybody on this machine sends to some ports. Linux's `sock_diag` tells it."""
+"""Whether anybody sends to some ports of this machine. Linux's `sock_diag` tells it."""
 
 import socket
 import struct
@@ -16,18 +16,18 @@ def watch_silence(addresses: Collection[str]) -> Callable[[], bool]:
         now = _sent_to(addresses)
         if before is None or now is None:
             return False
-        return all(port in before and sent <= before[port] for port, sent in now.items())
+        return all(end in before and sent <= before[end] for end, sent in now.items())
 
     return has_been_silent
 
 
-def _sent_to(addresses: Collection[str]) -> dict[int, int] | None:
-    """How much each connection to a HOST:PORT has sent, by its own port."""
+def _sent_to(addresses: Collection[str]) -> dict[tuple[int, int], int] | None:
+    """How much each end has sent, by its ports. Once it is closed, only one end may be left."""
     try:
-        ports = {int(address.rpartition(":")[2]) for address in addresses}
+        ports = {int(address.removeprefix("localhost:")) for address in addresses}
         families = (socket.AF_INET, socket.AF_INET6) if ports else ()
-        connections = (each for family in families for each in _connections(family))
-        return {own: sent for own, other, sent in connections if other in ports}
+        ends = (each for family in families for each in _connections(family))
+        return {(own, other): sent for own, other, sent in ends if ports & {own, other}}
     except (OSError, ValueError, AttributeError, struct.error):
         return None
 
