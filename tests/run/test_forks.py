@@ -41,7 +41,7 @@ def test_library_loads_once_and_the_program_each_time(explore, start):
     assert (imports.count("sdk"), imports.count("own")) == (3, 9), "two cold runs, and one origin"
 
 
-@pytest.mark.parametrize("key", ["sdk.INSTANCE", "str(hash('order'))", "str(random.random())"])
+@pytest.mark.parametrize("key", ["sdk.INSTANCE", "str(abs(hash('order')))", "str(random.random())"])
 def test_key_that_is_made_by_chance_differs_between_lives(explore, key):
     job = python(f"import random, sdk\npay({key})")
     assert explore(job, "INSTANCE = str(uuid.uuid4())", "--restart") == (["duplicate-effect"], True)
