@@ -88,9 +88,10 @@ class Timekeeper:
     @property
     def real_time(self) -> set[str]:
         """What has kept real time, as far as that has mattered. Ask after `close`."""
-        if self._thread:
-            self.notes.read()
-        return self._awaited | self.notes.unmoved if self._thread else set()
+        if not self._thread:
+            return set()
+        self.notes.read()
+        return self._awaited | self.notes.unmoved
 
     @property
     def spoken_stores(self) -> set[str]:

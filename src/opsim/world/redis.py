@@ -119,8 +119,9 @@ class Redis(Store):
 
     async def aclose(self) -> None:
         await self._sessions.aclose()
-        if self._link:
-            self._link[1].close()
+        async with self._lock:  # a question may outlast the session that has asked it
+            if self._link:
+                self._link[1].close()
 
     def _address(self, url: str) -> str:
         return f"{self.spec.scheme or 'redis'}://{URL(url).authority}/0"
