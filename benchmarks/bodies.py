@@ -5,7 +5,6 @@
 Each search has its address space capped at 6 GB. The exit status is 1 if a target is missed.
 """
 
-import argparse
 import json
 import os
 import resource
@@ -16,7 +15,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from scoreboard import Scoreboard
+from scoreboard import run_scenarios
 
 DOCUMENT = Path(__file__).resolve().with_name("uploads.yaml")
 ADDRESS_SPACE_BYTES = 6 * 10**9
@@ -103,17 +102,7 @@ SCENARIOS = {f.__name__: f for f in (rows, binary, too_large, signal)}
 
 
 def main():
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
-    )
-    parser.add_argument("scenarios", nargs="*", choices=[*SCENARIOS, []], metavar="SCENARIO")
-    parser.add_argument("--rounds", type=int, default=3)
-    options = parser.parse_args()
-    sys.stdout.reconfigure(line_buffering=True)
-    board = Scoreboard(options.rounds, 0)
-    for name in options.scenarios or SCENARIOS:
-        SCENARIOS[name](board)
-    return 1 if board.missed else 0
+    return run_scenarios(__doc__, SCENARIOS, lambda board, name, _: SCENARIOS[name](board))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,8 @@
 """Interleaved rounds, and their medians, spreads and ratios."""
 
+import argparse
 import statistics
+import sys
 
 import attrs
 
@@ -56,3 +58,20 @@ class Scoreboard:
         print(f"  {'met   ' if met else 'MISSED'} {name}: {spread(values)}, wanted {bound}")
         if not met:
             self.missed.append(name)
+
+
+def run_scenarios(description, scenarios, measure, parser=None):
+    """A benchmark's command line. `parser` has its own arguments. Returns the exit status."""
+    parser = argparse.ArgumentParser(
+        description=description,
+        formatter_class=argparse.RawTextHelpFormatter,
+        parents=[parser] if parser else [],
+    )
+    parser.add_argument("scenarios", nargs="*", choices=[*scenarios, []], metavar="SCENARIO")
+    parser.add_argument("--rounds", type=int, default=3)
+    options = parser.parse_args()
+    sys.stdout.reconfigure(line_buffering=True)
+    board = Scoreboard(options.rounds, 0)
+    for name in options.scenarios or scenarios:
+        measure(board, name, options)
+    return 1 if board.missed else 0

@@ -17,7 +17,7 @@ import time
 from functools import partial
 from pathlib import Path
 
-from scoreboard import Scoreboard, ratios
+from scoreboard import ratios, run_scenarios
 
 from opsim.config import Options
 from opsim.run import Command, Confinement, Runner
@@ -135,18 +135,11 @@ SCENARIOS = {f.__name__: f for f in (schedules, verdict, back_off, overhead)}
 
 
 def main():
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    own = argparse.ArgumentParser(add_help=False)
+    own.add_argument("--whole", action="store_true")
+    return run_scenarios(
+        __doc__, SCENARIOS, lambda board, name, options: SCENARIOS[name](board, options.whole), own
     )
-    parser.add_argument("scenarios", nargs="*", choices=[*SCENARIOS, []], metavar="SCENARIO")
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--whole", action="store_true")
-    options = parser.parse_args()
-    sys.stdout.reconfigure(line_buffering=True)
-    board = Scoreboard(options.rounds, 0)
-    for name in options.scenarios or SCENARIOS:
-        SCENARIOS[name](board, options.whole)
-    return 1 if board.missed else 0
 
 
 if __name__ == "__main__":

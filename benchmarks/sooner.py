@@ -16,7 +16,7 @@ import time
 from functools import partial
 from pathlib import Path
 
-from scoreboard import Scoreboard, ratios
+from scoreboard import ratios, run_scenarios
 from search import DOCUMENT, client
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -75,28 +75,21 @@ def explore(python, arguments, runs):
     return spent_s
 
 
-def main():
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+def compare(board, name, options):
+    (target, *arguments), runs = SCENARIOS[name], set()
+    pythons = {"this": sys.executable, "other": options.other}
+    times = board.interleave(
+        {who: partial(explore, python, arguments, runs) for who, python in pythons.items()}
     )
-    parser.add_argument("other", metavar="OTHER_PYTHON")
-    parser.add_argument("scenarios", nargs="*", choices=[*SCENARIOS, []], metavar="SCENARIO")
-    parser.add_argument("--rounds", type=int, default=3)
-    options = parser.parse_args()
-    sys.stdout.reconfigure(line_buffering=True)
-    board = Scoreboard(options.rounds, 0)
-    for name in options.scenarios or SCENARIOS:
-        (target, *arguments), runs = SCENARIOS[name], set()
-        pythons = {"this": sys.executable, "other": options.other}
-        times = board.interleave(
-            {who: partial(explore, python, arguments, runs) for who, python in pythons.items()}
-        )
-        for who, values in times.items():
-            board.show(f"{name}, {who}, {sorted(runs)} schedules", values, "s")
-        board.target(
-            f"{name}, times sooner", ratios(times["other"], times["this"]), at_least=target
-        )
-    return 1 if board.missed else 0
+    for who, values in times.items():
+        board.show(f"{name}, {who}, {sorted(runs)} schedules", values, "s")
+    board.target(f"{name}, times sooner", ratios(times["other"], times["this"]), at_least=target)
+
+
+def main():
+    own = argparse.ArgumentParser(add_help=False)
+    own.add_argument("other", metavar="OTHER_PYTHON")
+    return run_scenarios(__doc__, SCENARIOS, compare, own)
 
 
 if __name__ == "__main__":

@@ -164,7 +164,6 @@ class Coverage:
     recurring: list[str] = attrs.field(factory=list)
     """The operations that a timer calls all day. Those calls are left out."""
     is_forked: bool = False
-    is_pause_real: bool = True
     restart: bool = False
     workers: int = 1
     pause_s: float = 0

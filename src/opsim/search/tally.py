@@ -183,7 +183,6 @@ class Tally:
                 restart=options.restart,
                 workers=options.workers,
                 pause_s=self.pause.length_s,
-                is_pause_real=self.pause.is_real,
                 own_stores=sorted(self._own_stores),
                 real_time=sorted(self._real_time),
                 recurring=[call.operation for call in self._clean.habits] if self._clean else [],

@@ -26,7 +26,7 @@ from opsim.model import (
     Wire,
 )
 from opsim.wire.faulted import FaultedCall, act_out, reset_on_close
-from opsim.wire.http import Rig, Served
+from opsim.wire.http import Rig
 
 __all__ = ["STORE", "Session", "Sessions", "StoreCall", "Streams", "first_of", "take_effect"]
 
@@ -132,8 +132,7 @@ class StoreCall(FaultedCall[bool]):
             rig.journal.finish(record, output and output.copy, delivered=delivered)  # type: ignore[arg-type]
             self._traffic.in_flight.discard(self)
             self._finished.set()
-            for watcher in rig.watchers:
-                watcher(Served(None, record, None, None, (record.duration_ms or 0) / 1000))
+            rig.report(record)
         if not is_answered:
             raise ConnectionAbortedError
         session.flush()

@@ -11,12 +11,12 @@ from aiohttp.typedefs import Handler, Middleware
 
 from opsim.clock import Clock
 from opsim.faults import Faults
-from opsim.journal import Journal
+from opsim.journal import Journal, Record
 from opsim.model import Declarations
 from opsim.wire.http.double import Double, double_of
 from opsim.wire.http.errors import route_runner
 from opsim.wire.http.faults import Injector
-from opsim.wire.http.observer import Observer, Traffic
+from opsim.wire.http.observer import Observer, Served, Traffic
 
 _SHUTDOWN_WAIT_S = 0.5
 _TURNS_TO_READ_A_REQUEST = 12
@@ -116,6 +116,11 @@ class Rig:
             if last_seq < self.journal.last_seq:  # under steady traffic, a turn can take a second
                 return True
         return False
+
+    def report(self, record: Record, status: int | None = None) -> None:
+        """Tell the watchers that a call in another protocol than HTTP is over."""
+        for watcher in self.watchers:
+            watcher(Served(None, record, None, status, (record.duration_ms or 0) / 1000))
 
     def check_no_crash(self) -> None:
         __tracebackhide__ = True

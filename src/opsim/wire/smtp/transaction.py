@@ -9,7 +9,7 @@ import attrs
 from opsim.faults import Injection
 from opsim.model import FAULTS, Error, Fault, Phase, RefuseRecipient, Throttle
 from opsim.wire.faulted import FaultedCall, act_out
-from opsim.wire.http import Rig, Served
+from opsim.wire.http import Rig
 from opsim.wire.smtp.messages import SEND, SMTP, Message
 
 _NO_REPLY = ""
@@ -142,5 +142,4 @@ class Transaction(FaultedCall[str]):
         self._rig.journal.finish(record, output, delivered=delivered)
         self._rig.traffic.in_flight.discard(self)
         self._finished.set()
-        for watcher in self._rig.watchers:
-            watcher(Served(None, record, None, code, (record.duration_ms or 0) / 1000))
+        self._rig.report(record, code)
